@@ -1,0 +1,1 @@
+"""The commands, progress and the report."""

@@ -1,0 +1,1 @@
+"""The FAISS index of the reference, and the published keyword index."""

@@ -1,0 +1,1 @@
+"""Methods, correlations, reverse annotation and metrics: arrays in, arrays out."""

@@ -1,0 +1,93 @@
+"""What every method is given, and what it gives back."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from ..store.images import Images, Regions
+from .settings import MiningSettings
+
+
+class Reference(Protocol):
+    """The tagged collection. It may be far larger than memory, so ask in few, large, bounded calls."""
+
+    @property
+    def size(self) -> int: ...
+
+    def search(self, queries: Images, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Keys and cosines, each (queries, k), best first. An image is never its own neighbour.
+
+        Where the search runs short, the key is -1 and the cosine is -inf.
+        """
+        ...
+
+    def gather(self, keys: np.ndarray) -> Images:
+        """The images with these keys, which are distinct, ascending and never -1."""
+        ...
+
+    def sample(self, most: int) -> Images:
+        """The images with the lowest keys: a fair sample, or all of a small reference."""
+        ...
+
+
+@dataclass(frozen=True)
+class Words:
+    """What is known of the vocabulary."""
+
+    names: list[str]
+    counts: np.ndarray  # (words,) how many reference images carry each
+    indexed: np.ndarray  # (words,) bool: may be given as a keyword. The others are only evidence
+    exemplar_keys: np.ndarray  # (words, 10) int64: each word's top search results, best first; -1 if short
+    exemplars: Regions  # the vectors of each word's exemplars
+    cooccurrence: sparse.csr_array  # (words, words) Eq. 15, in 0..1, the top entries of each row
+    content: sparse.csr_array  # Eq. 16, likewise
+    combined: sparse.csr_array  # Eq. 17, likewise
+    text: np.ndarray | None = None  # (words, dimensions) from the encoder's text tower, if it has one
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """Clusters of the targets' regions, for reverse annotation."""
+
+    centres: np.ndarray  # (clusters, dimensions)
+    mass: np.ndarray  # (clusters,) the sum of d(centre, region) over each cluster's regions: p2's denominator
+
+
+@dataclass(frozen=True)
+class Context:
+    reference: Reference
+    words: Words
+    clusters: Clusters
+    settings: MiningSettings
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What a method learnt from the reference. Plain data, because it is stored and sent to workers."""
+
+    min_score: float = 0.0  # the default cut
+    choices: dict[str, Any] = field(default_factory=dict)  # JSON; recorded in manifest.json
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Scores:
+    scores: sparse.csr_array  # (targets, words) in 0..1. Only pairs with evidence, a bounded number a target
+    outliers: np.ndarray | None = None  # (targets,) the chance that a target resembles nothing in the reference
+
+
+class Method(Protocol):
+    """Deterministic and single-threaded: the job runs one call a core, and calls may share their arguments."""
+
+    @property
+    def together(self) -> int | None:
+        """None if a target's scores depend on no other target; else the most targets that one call may link."""
+        ...
+
+    def fit(self, context: Context) -> Fitted: ...
+
+    def score(self, targets: Images, context: Context, fitted: Fitted) -> Scores:
+        """Score a few thousand targets at most. `targets.tags` and `targets.captions` are their own, if any."""
+        ...

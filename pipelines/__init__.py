@@ -1,0 +1,1 @@
+"""The Beam stages, and the job that chains them."""

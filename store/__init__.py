@@ -1,0 +1,1 @@
+"""Schemas, shards, atomic writes and published snapshots."""
