@@ -53,6 +53,7 @@ class Clusters:
 
     centres: np.ndarray  # (clusters, dimensions)
     mass: np.ndarray  # (clusters,) the sum of d(centre, region) over each cluster's regions: p2's denominator
+    links: sparse.csr_array  # (clusters, words) p1, for each keyword's best clusters
 
 
 @dataclass(frozen=True)
