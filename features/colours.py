@@ -1,0 +1,60 @@
+"""Turns any pixel format into the 8-bit sRGB that a viewer shows on a white page."""
+
+import io
+from functools import lru_cache
+
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, TiffImagePlugin
+
+# Pillow rescales these PNG samples to 8 bits, but leaves the colour that is marked transparent as it was.
+_PNG_SAMPLE_SCALE = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
+
+
+def load_rgb(image: Image.Image) -> Image.Image:
+    """The pixels of an image that is open but not yet loaded."""
+    scale = _PNG_SAMPLE_SCALE.get(str(image.tile[0].args)) if image.format == "PNG" and image.tile else None  # pyright: ignore[reportAttributeAccessIssue]
+    image.load()
+    if scale and "transparency" in image.info:
+        key = (np.array(image.info["transparency"]) * scale).astype(int)
+        image.info["transparency"] = tuple(key.tolist()) if key.ndim else int(key)
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):
+        image = _eight_bits(image)
+    alpha = None
+    if image.has_transparency_data:
+        image = image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA")
+        alpha = image.getchannel("A")
+    mode = {"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB")
+    if image.mode != mode:
+        image = image.convert(mode)
+    if isinstance(profile, bytes) and (transform := _to_srgb(profile, mode)):
+        image = transform.apply(image)
+    if image.mode != "RGB":
+        image = image.convert("RGB")
+    return image if alpha is None else Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep greys at 255, which makes nearly all of them white."""
+    samples = np.asarray(image)
+    if image.mode == "F":
+        scaled = np.nan_to_num(samples) * (255 if samples.max() < 2 else 1)
+    else:
+        tags = image.tag_v2 if isinstance(image, TiffImagePlugin.TiffImageFile) else {}
+        scaled = samples >> (4 if tags.get(ExifTags.Base.BitsPerSample) == (12,) else 8)
+    grey = Image.fromarray(scaled.clip(0, 255).astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(samples != image.info["transparency"]))
+    return grey
+
+
+@lru_cache(maxsize=32)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None where there is nothing to do. Viewers ignore a profile that is broken or is for other channels."""
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if ImageCms.getProfileDescription(source).startswith("sRGB"):
+            return None
+        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+    except (OSError, ImageCms.PyCMSError):
+        return None
