@@ -1,0 +1,97 @@
+"""Networks on OpenVINO: imported without its telemetry, compiled once a machine, run on one core a call."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import queue
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..store.files import write_bytes
+
+
+@functools.cache
+def openvino() -> Any:
+    # OpenVINO's model converter reports usage as soon as it is imported. OpenVINO works without it.
+    sys.modules.setdefault("openvino.tools.ovc", None)  # pyright: ignore[reportArgumentType]
+    import openvino
+
+    return openvino
+
+
+@functools.cache
+def core() -> Any:
+    return openvino().Core()
+
+
+def has_bf16() -> bool:
+    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Network:
+    """A model whose inputs have a fixed batch size. Threads share it, and each call keeps one core busy."""
+
+    def __init__(self, compiled: Any) -> None:
+        self._compiled = compiled
+        self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.batch: int = compiled.inputs[0].shape[0]
+        self.dimensions = int(np.prod(list(compiled.outputs[0].shape))) // self.batch
+
+    def run(self, items: Sequence[Any], prepare: Callable[[Any], Sequence[np.ndarray]]) -> np.ndarray:
+        """(items, dimensions). `prepare` gives an item's row of each input, and is called a batch at a time."""
+        try:
+            request = self._idle.get_nowait()
+        except queue.Empty:
+            request = self._compiled.create_infer_request()
+        vectors = np.empty((len(items), self.dimensions), np.float32)
+        inputs = [tensor.data for tensor in request.input_tensors]
+        for start in range(0, len(items), self.batch):
+            batch = items[start : start + self.batch]
+            for row, item in enumerate(batch):
+                for rows, value in zip(inputs, prepare(item), strict=True):
+                    rows[row] = value
+            for rows in inputs:
+                rows[len(batch) :] = rows[0]
+            request.start_async()  # takes any free stream; `infer` ties a thread to one, which two may then share
+            request.wait()
+            output = request.get_output_tensor(0).data.reshape(self.batch, -1)
+            vectors[start : start + len(batch)] = output[: len(batch)]
+        self._idle.put(request)
+        return vectors
+
+
+def _options(precision: str) -> dict[str, Any]:
+    return {
+        "NUM_STREAMS": str(cores()),
+        "INFERENCE_NUM_THREADS": cores(),
+        "ENABLE_HYPER_THREADING": True,
+        "ENABLE_CPU_PINNING": False,
+        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
+    }
+
+
+def compile_model(model: Any, precision: str) -> Network:
+    return Network(core().compile_model(model, "CPU", _options(precision)))
+
+
+def compile_once(identity: str, build: Callable[[], Any], precision: str) -> Network:
+    """As `compile_model(build(), ...)`, through a cache on disk. A cache that is damaged or read-only is passed by."""
+    machine = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    key = hashlib.sha256(repr((identity, openvino().__version__, machine)).encode()).hexdigest()[:32]
+    path = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "tagmine" / f"{key}.blob"
+    with contextlib.suppress(OSError, RuntimeError):
+        return Network(core().import_model(openvino().tensor_from_file(str(path)), "CPU", _options(precision)))
+    compiled = core().compile_model(build(), "CPU", _options(precision))
+    with contextlib.suppress(OSError):
+        write_bytes(str(path), compiled.export_model().getbuffer())
+    return Network(compiled)

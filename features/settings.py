@@ -1,0 +1,27 @@
+"""Settings of the encoding stage."""
+
+from dataclasses import dataclass
+
+from ..store.options import option
+
+
+@dataclass(frozen=True)
+class EncoderSettings:
+    encoder: str = option(
+        "dinov2",
+        "what turns an image into a vector: dinov2, siglip, classic, two of them as NAME+NAME, or an ONNX file",
+        metavar="NAME",
+    )
+    image_size: int | None = option(
+        None,
+        "a network sees the whole picture at about this many pixels squared (default: the encoder's own)",
+        metavar="PX",
+        least=32,
+        most=1024,
+    )
+    weights: str | None = option(
+        None,
+        "read model.safetensors from this folder, or from its subfolder NAME, instead of the model hub",
+        metavar="FOLDER",
+    )
+    precision: str = option("auto", "the arithmetic of dinov2 and siglip", choices=("auto", "int8", "bf16", "fp32"))
