@@ -1,8 +1,47 @@
 """How tags, keywords and queries are spelled."""
 
+import re
 import unicodedata
+
+IRREGULAR = {
+    "calves": "calf",
+    "children": "child",
+    "feet": "foot",
+    "geese": "goose",
+    "halves": "half",
+    "hooves": "hoof",
+    "knives": "knife",
+    "leaves": "leaf",
+    "loaves": "loaf",
+    "men": "man",
+    "mice": "mouse",
+    "scarves": "scarf",
+    "shelves": "shelf",
+    "teeth": "tooth",
+    "wives": "wife",
+    "wolves": "wolf",
+    "women": "woman",
+}
+# Without its ending, each of these is another word.
+NOT_PLURAL = {"blues", "glasses", "goods", "jeans", "lens", "mars", "news", "paris", "shorts", "woods"}
+# "buses" and "horses", "cities" and "cookies": spelling cannot tell which singular ends in e, so both forms lose it.
+UNCERTAIN_E = re.compile(r"(?<=..)(?:(?<=ch|sh|ss|us)|(?<=[xzio]))e$")
 
 
 def normalise(text: str) -> str:
     """One spelling for case, Unicode forms and spacing. Accents and other scripts are kept."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def fold(text: str) -> str:
+    """A key that a word or phrase shares with its English plural. It is for matching, never for showing."""
+    head, space, word = normalise(text).rpartition(" ")
+    if word in IRREGULAR:
+        word = IRREGULAR[word]
+    elif word not in NOT_PLURAL and word.isalpha():
+        if len(word) > 3 and word.endswith("s") and not word.endswith(("ss", "us")):
+            word = word[:-1]
+        word = UNCERTAIN_E.sub("", word)
+        if word.endswith("i") and text.rstrip().casefold().endswith(("ie", "ies")):
+            word = word[:-1] + "y"
+    return head + space + word

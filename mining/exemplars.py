@@ -1,0 +1,104 @@
+"""A survey of the reference: each word's top search results, and whether pictures predict the word at all."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ..store.images import Images, Regions
+from .method import Reference, Words
+from .neighbours import neighbourhood
+from .ranking import entry_rows, places
+from .vocabulary import Vocabulary
+from .voices import Voices, scatter
+
+EXEMPLARS = 10
+CANDIDATES = 20  # kept for each word, since near-duplicates are dropped later
+CARRIERS = 12  # of each word, at least, are surveyed on average
+SURVEYED = 5000  # images, at least, are surveyed on average
+NEIGHBOURS = 16
+BLOCK = 1024
+
+CANDIDATE = np.dtype([("word", np.int32), ("agreement", np.float32), ("key", np.int64)])
+
+
+@dataclass(frozen=True)
+class Survey:
+    candidates: np.ndarray  # of CANDIDATE, by word and then best first
+    carriers: np.ndarray  # (words,) surveyed images that carry the word
+    agreement: np.ndarray  # (words,) the sum over those of the share of their neighbours that carry it too
+
+
+def survey(images: Images, reference: Reference, counts: np.ndarray) -> Survey:
+    """Survey one shard. An image's key and tags alone decide whether it takes part."""
+    rows = entry_rows(images.tags)
+    chance = np.maximum(CARRIERS / np.maximum(counts, 1), SURVEYED / reference.size)
+    chosen = np.unique(rows[scatter(images.keys)[rows] < chance[images.tags.indices]])
+    voices = Voices.measure(reference)
+    nothing = Survey(np.empty(0, CANDIDATE), np.zeros(len(counts)), np.zeros(len(counts)))
+    blocks = (images.take(chosen[start : start + BLOCK]) for start in range(0, len(chosen), BLOCK))
+    return merge_surveys([nothing, *(_survey_block(block, reference, voices) for block in blocks)])
+
+
+def _survey_block(images: Images, reference: Reference, voices: Voices) -> Survey:
+    near = neighbourhood(reference, images, NEIGHBOURS)
+    vectors = near.images.vectors[near.rows]
+    same = voices.same(voices.of(near.images)[near.rows], vectors @ vectors.transpose(0, 2, 1))
+    heard = near.found & ~voices.echoes(images, near) & ~np.tril(same, -1).any(axis=2)
+    weights = heard / np.maximum(heard.cumsum(axis=1), 1)
+    weights /= (1 / np.arange(1, NEIGHBOURS + 1)).sum()
+    rows, words = entry_rows(images.tags), images.tags.indices
+    candidates = np.empty(len(rows), CANDIDATE)
+    candidates["word"], candidates["key"] = words, images.keys[rows]
+    candidates["agreement"] = near.vote(weights)[rows, words]
+    size = images.tags.shape[1]
+    return Survey(candidates, np.bincount(words, minlength=size), np.bincount(words, candidates["agreement"], size))
+
+
+def merge_surveys(surveys: list[Survey]) -> Survey:
+    candidates = np.concatenate([part.candidates for part in surveys])
+    candidates = candidates[np.lexsort((candidates["key"], -candidates["agreement"], candidates["word"]))]
+    return Survey(
+        candidates[places(candidates["word"]) < CANDIDATES],
+        np.sum([part.carriers for part in surveys], axis=0),
+        np.sum([part.agreement for part in surveys], axis=0),
+    )
+
+
+def describe_words(
+    vocabulary: Vocabulary, counts: np.ndarray, survey: Survey, reference: Reference, text: np.ndarray | None
+) -> Words:
+    """Everything but the correlations, which are computed from this."""
+    listed = np.array(vocabulary.listed, bool)
+    keys, exemplars = _exemplars(survey.candidates, len(counts), reference)
+    empty = sparse.csr_array((len(counts), len(counts)), dtype=np.float32)
+    indexed = listed if listed.any() else _predictable(survey, counts, reference.size)
+    return Words(vocabulary.names, counts, indexed, keys, exemplars, empty, empty, empty, text)
+
+
+def _predictable(survey: Survey, counts: np.ndarray, size: int) -> np.ndarray:
+    lift = survey.agreement / np.maximum(survey.carriers, 1) - counts / size
+    good = lift > 0.05
+    return good if good.any() and size >= 200 else counts > 0
+
+
+def _exemplars(candidates: np.ndarray, words: int, reference: Reference) -> tuple[np.ndarray, Regions]:
+    ranked = np.full((words, CANDIDATES), -1, np.int64)
+    ranked[candidates["word"], places(candidates["word"])] = candidates["key"]
+    duplicate = Voices.measure(reference).duplicate
+    keys = np.full((words, EXEMPLARS), -1, np.int64)
+    # Filled in place: with a large vocabulary this is the job's largest array.
+    vectors = np.empty((words * EXEMPLARS, reference.sample(1).vectors.shape[1]), np.float32)
+    filled = 0
+    for start in range(0, words, BLOCK):
+        block = ranked[start : start + BLOCK]
+        distinct = np.unique(block[block >= 0])
+        if not len(distinct):
+            continue
+        found = reference.gather(distinct).vectors[np.searchsorted(distinct, block)]
+        kept = (block >= 0) & ~np.tril(found @ found.transpose(0, 2, 1) >= duplicate, -1).any(axis=2)
+        word, place = np.nonzero(kept & (kept.cumsum(axis=1) <= EXEMPLARS))
+        keys[start + word, places(word)] = block[word, place]
+        vectors[filled : filled + len(word)] = found[word, place]
+        filled += len(word)
+    return keys, Regions(np.concatenate([[0], np.cumsum((keys >= 0).sum(axis=1))]), vectors[:filled])

@@ -1,0 +1,63 @@
+"""How good keywords are, by the protocol of the Corel5k literature."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .ranking import entry_rows
+
+
+@dataclass(frozen=True)
+class Quality:
+    """In 0..1, but for `n_plus`. Averages run over the words that are true of some image."""
+
+    precision: float
+    recall: float
+    f1: float  # the harmonic mean of those two averages
+    n_plus: int  # words with any recall
+    micro_f1: float  # over all pairs, whatever their word
+    map: float
+
+
+def evaluate(truth: sparse.csr_array, given: sparse.csr_array, ranking: sparse.csr_array) -> Quality:
+    """All are (images, words). `given` marks the keywords; `ranking` stores a score for each pair in the index."""
+    truth, given = truth.astype(bool), given.astype(bool)
+    true, chosen, right = (pairs.sum(axis=0) for pairs in (truth, given, truth.multiply(given)))
+    words = true > 0
+    if not words.any():
+        return Quality(0.0, 0.0, 0.0, 0, 0.0, 0.0)
+    precision = float(np.mean(right[words] / np.maximum(chosen[words], 1)))
+    recall = float(np.mean(right[words] / true[words]))
+    return Quality(
+        precision=precision,
+        recall=recall,
+        f1=2 * precision * recall / (precision + recall) if right.any() else 0.0,
+        n_plus=int(np.count_nonzero(right)),
+        micro_f1=float(2 * right.sum() / (true.sum() + chosen.sum())),
+        map=float(average_precisions(truth, ranking)[words].mean()),
+    )
+
+
+def average_precisions(truth: sparse.csr_array, ranking: sparse.csr_array) -> np.ndarray:
+    """(words,). Pairs missing from the ranking come last, and in any tie the true pairs come last."""
+    images, words = truth.shape
+    true = truth.astype(bool).sum(axis=0)
+    true_columns, columns = truth.astype(bool).tocsc(), ranking.tocsc()
+    result = np.zeros(words)
+    for word in np.flatnonzero(true):
+        span, true_span = (slice(*matrix.indptr[word : word + 2]) for matrix in (columns, true_columns))
+        hit = np.isin(columns.indices[span], true_columns.indices[true_span][true_columns.data[true_span]])
+        ranks = 1 + np.flatnonzero(hit[np.lexsort((hit, -columns.data[span]))])
+        ranks = np.concatenate([ranks, np.arange(images - true[word] + len(ranks), images) + 1])
+        result[word] = np.mean(np.arange(1, true[word] + 1) / ranks)
+    return result
+
+
+def calibration_error(truth: sparse.csr_array, scores: sparse.csr_array, bins: int = 10) -> float:
+    """Expected calibration error of the stored scores: the mean gap to the share that is true, in bins of one width."""
+    if not scores.nnz:
+        return 0.0
+    true = truth[entry_rows(scores), scores.indices] != 0
+    gaps = np.bincount(np.minimum(scores.data * bins, bins - 1).astype(int), weights=scores.data - true)
+    return float(np.abs(gaps).sum() / scores.nnz)

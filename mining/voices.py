@@ -1,0 +1,45 @@
+"""One owner's images, or a set of near-duplicates, are one voice: they cannot confirm each other's tags."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..store.images import Images
+from .method import Reference
+from .neighbours import Neighbourhood
+
+PROBES = 256
+NEAR = 0.15  # a near-duplicate lies within this share of the usual distance to the nearest image
+
+
+@dataclass(frozen=True)
+class Voices:
+    duplicate: float  # the cosine from which two images are near-duplicates
+    house: int  # the owner of most of the reference, or -1. That owner is the collection, not one album in it
+
+    @classmethod
+    def measure(cls, reference: Reference) -> "Voices":
+        """No fixed cosine would do: in some embeddings, images that only share a subject are at 0.99."""
+        probes = reference.sample(PROBES)
+        distances = 1 - np.maximum(reference.search(probes, 1)[1], -1)
+        owners, counts = np.unique(probes.voices, return_counts=True)
+        return cls(
+            duplicate=1 - float(np.clip(NEAR * np.quantile(distances, 0.75), 1e-4, 0.07)),
+            house=int(owners[counts.argmax()]) if counts.max() > len(probes) / 2 else -1,
+        )
+
+    def of(self, images: Images) -> np.ndarray:
+        return np.where(images.voices == self.house, images.keys, images.voices)
+
+    def echoes(self, queries: Images, near: Neighbourhood) -> np.ndarray:
+        """(queries, k): the neighbours that are their query's own voice."""
+        return (near.cosines >= self.duplicate) | (self.of(near.images)[near.rows] == self.of(queries)[:, None])
+
+    def same(self, voices: np.ndarray, cosines: np.ndarray) -> np.ndarray:
+        """(..., n, n): which pairs are one voice, given (..., n) results of `of` and the cosines between the images."""
+        return (cosines >= self.duplicate) | (voices[..., :, None] == voices[..., None, :])
+
+
+def scatter(keys: np.ndarray) -> np.ndarray:
+    """A number in [0, 1) for each key, spread evenly even if the keys are not."""
+    return (keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(11)) / 2.0**53

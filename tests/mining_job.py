@@ -1,0 +1,53 @@
+"""The mining stages chained in memory, and synthetic collections to run them on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from tagmine.mining.correlations import correlate
+from tagmine.mining.exemplars import describe_words, survey
+from tagmine.mining.method import Context
+from tagmine.mining.neighbours import InMemory
+from tagmine.mining.reverse import cluster_mass, link_keywords, train_centres
+from tagmine.mining.settings import MiningSettings
+from tagmine.mining.vocabulary import choose_vocabulary, count_terms
+from tagmine.store.images import Images, unit
+
+
+def lists(terms):
+    return pa.array(terms, pa.list_(pa.string()))
+
+
+def as_images(vectors, terms, vocabulary, first_key=0, voices=None):
+    keys = first_key + np.arange(len(vectors))
+    tags = vocabulary.matrix(lists(terms or [[]] * len(keys)))
+    return Images(keys, unit(vectors), tags, keys if voices is None else voices, np.full(len(keys), "", object))
+
+
+def prepare(vectors, terms, listed=None, voices=None, text=None):
+    """The context and vocabulary of a reference. `text` maps the words' names to their vectors."""
+    owners = np.arange(len(vectors)) if voices is None else voices
+    vocabulary = choose_vocabulary(count_terms(lists(terms), owners), listed, len(vectors))
+    images = as_images(vectors, terms, vocabulary, voices=voices)
+    reference, counts = InMemory(images), images.tags.sum(axis=0).astype(np.int64)
+    surveyed = survey(images, reference, counts)
+    words = describe_words(vocabulary, counts, surveyed, reference, text and text(vocabulary.names))
+    cooccurrence, content, combined = correlate(np.arange(len(counts)), [images.tags], words)
+    words = replace(words, cooccurrence=cooccurrence, content=content, combined=combined)
+    return Context(reference, words, cluster(images, words), MiningSettings()), vocabulary
+
+
+def cluster(targets, words):
+    centres = train_centres(targets, len(targets))
+    return link_keywords(words, centres, cluster_mass(targets, centres))
+
+
+def scenes(count, seed=0, subjects=8, dimensions=32, spread=0.7, kept=1.0):
+    """Vectors around one centre for each subject; tags that name it with chance `kept`, and junk; the subjects."""
+    centres = np.random.default_rng(99).normal(size=(subjects, dimensions))
+    rng = np.random.default_rng(seed)
+    shown = np.arange(count) % subjects
+    vectors = centres[shown] + spread * rng.normal(size=(count, dimensions))
+    terms = [[f"subject{subject}"] * (rng.random() < kept) + [f"junk{rng.integers(5)}"] for subject in shown]
+    return vectors, terms, shown
