@@ -75,7 +75,7 @@ def build(w: Mapping[str, np.ndarray], side: int) -> Any:
     x = op.concat([graph.constant(w["embeddings.cls_token"] + table[0]), x], 1)
     for index in range(12):
         layer = block(w, index)
-        x, *_ = graph.attention(x, layer, str(index), first=index == 11)
+        x, *_ = graph.attention(x, layer, str(index), first=int(index == 11))
         x = graph.perceptron(x, layer.expand, layer.contract, str(index))
     x = graph.normalise(x) * graph.constant(w["layernorm.weight"]) + graph.constant(w["layernorm.bias"])
     return runtime.openvino().Model([x], [patches])
