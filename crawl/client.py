@@ -1,0 +1,169 @@
+"""One GET: kept-alive connections, the address rule, the limits on time and bytes, and a name for each failure."""
+
+import asyncio
+import socket
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from urllib.parse import urljoin
+from urllib.request import getproxies_environment
+
+import aiohttp
+from aiohttp.http import HttpProcessingError
+from yarl import URL
+
+from .addresses import PublicResolver, refuse_private
+from .backlog import POLL_SECONDS, Backlog
+from .download import Failure
+from .environment import proxy_for, tls_context
+from .headers import AGENT, opt_out, retry_after
+from .settings import FetchSettings
+from .urls import parse
+
+_ROBOTS_BYTES = 512 * 1024
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    body: bytes = b""
+    content_type: str | None = None
+    location: URL | None = None  # of a redirect
+
+
+class Client:
+    """Sends no cookies, and no credentials but those in the URL itself."""
+
+    def __init__(self, settings: FetchSettings, backlog: Backlog) -> None:
+        self._settings = settings
+        self._backlog = backlog
+        self._proxies = getproxies_environment()
+        self._routes: dict[tuple[str, str], str | None] = {}
+        self._tls = tls_context()
+        self._resolver = aiohttp.ThreadedResolver() if settings.allow_private_hosts else PublicResolver()
+        self._direct = self._session(self._resolver)
+        self._proxied = self._session(aiohttp.ThreadedResolver())  # The user's own proxy may well be private.
+
+    def _session(self, resolver: aiohttp.ThreadedResolver) -> aiohttp.ClientSession:
+        about = "; ".join(filter(None, ["image indexing bot", self._settings.contact]))
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                ssl=self._tls, resolver=resolver, limit=0, ttl_dns_cache=300, keepalive_timeout=5
+            ),
+            headers={"User-Agent": f"{AGENT}/{version('tagmine')} ({about})"},
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
+            read_bufsize=256 * 1024,
+            max_line_size=65_536,
+            max_field_size=65_536,
+        )
+
+    async def close(self) -> None:
+        await self._direct.close()
+        await self._proxied.close()
+
+    async def get(self, url: URL, seconds: float, *, is_robots: bool = False) -> Answer:
+        """Raises Failure for all but a body or a redirect."""
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                proxy = await self._route(url)
+                session = self._proxied if proxy else self._direct
+                async with session.get(url, allow_redirects=False, proxy=proxy) as response:
+                    if not 200 <= response.status <= 204:
+                        return await self._redirect_or_failure(url, response)
+                    if not is_robots:
+                        self._check_headers(response)
+                    body = await self._read(response, deadline, is_robots)
+                    return Answer(body, response.headers.get("Content-Type"))
+        except TimeoutError:
+            raise Failure("timeout", f"not done within --deadline {self._settings.deadline:g} s") from None
+        except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
+            raise _named(error) from None
+
+    async def _route(self, url: URL) -> str | None:
+        """Applies the address rule where the resolver will not see the host, and returns the proxy to use."""
+        site = (url.scheme, url.raw_authority)
+        if site in self._routes:
+            return self._routes[site]
+        host = url.raw_host or ""
+        unchecked = not self._settings.allow_private_hosts and not refuse_private(host)
+        proxy = proxy_for(url, self._proxies)
+        if proxy and unchecked:
+            try:
+                await self._resolver.resolve(host)
+            except OSError:
+                advice = "--allow-private-hosts leaves it to the proxy"
+                raise Failure("dns_error", f"cannot look up {host} to check that it is public; {advice}") from None
+        if len(self._routes) > 10_000:
+            self._routes.clear()
+        self._routes[site] = proxy
+        return proxy
+
+    async def _redirect_or_failure(self, url: URL, response: aiohttp.ClientResponse) -> Answer:
+        status, headers = response.status, response.headers
+        if status == 407:
+            raise Failure("proxy_error", "the proxy wants credentials (HTTP 407)")
+        message = f"HTTP {status} {response.reason}"
+        if status in (429, 503):
+            wait = retry_after(headers.get("Retry-After", ""), headers.get("Date", ""))
+            raise Failure(f"http_{status}", message, wait)
+        with suppress(EOFError, OSError, aiohttp.ClientError, HttpProcessingError):
+            async with asyncio.timeout(0.2):  # The connection can be kept only if the error page is read.
+                await response.content.readexactly(65_536)
+        if status in _REDIRECTS and "Location" in headers:
+            return Answer(location=parse(urljoin(str(url), headers["Location"])))
+        if status == 403 and not self._settings.contact:
+            message += "; some hosts want --contact"
+        raise Failure(f"http_{status}", message)
+
+    def _check_headers(self, response: aiohttp.ClientResponse) -> None:
+        if directive := opt_out(response.headers.getall("X-Robots-Tag", ())):
+            raise Failure("opted_out", f"X-Robots-Tag: {directive}")
+        self._check_size(response.content_length or 0)
+
+    def _check_size(self, size: int) -> None:
+        if size > self._settings.max_bytes:
+            raise Failure("too_large", f"over --max-bytes {self._settings.max_bytes}")
+
+    async def _read(self, response: aiohttp.ClientResponse, deadline: asyncio.Timeout, is_robots: bool) -> bytes:
+        chunks, size = [], 0
+        try:
+            while chunk := await response.content.readany():
+                chunks.append(chunk)
+                size += len(chunk)
+                if not is_robots:
+                    self._check_size(size)
+                elif size > _ROBOTS_BYTES:
+                    return b"".join(chunks).rpartition(b"\n")[0]  # Half a rule would be another rule.
+                self._backlog.arrive(response, len(chunk))
+                if self._backlog.must_wait(response):
+                    await self._wait_for_room(response, deadline)
+            return b"".join(chunks)
+        finally:
+            self._backlog.leave(response)
+
+    async def _wait_for_room(self, response: aiohttp.ClientResponse, deadline: asyncio.Timeout) -> None:
+        """The delay is ours, so it does not count against the server's deadline."""
+        now = asyncio.get_running_loop().time
+        left = (deadline.when() or 0) - now()
+        deadline.reschedule(None)
+        while self._backlog.must_wait(response):
+            await asyncio.sleep(POLL_SECONDS)
+        deadline.reschedule(now() + left)
+
+
+def _named(error: Exception) -> Failure:
+    if isinstance(error, aiohttp.ClientHttpProxyError):  # Its own text may hold the proxy's password.
+        return Failure("proxy_error", f"the proxy answered HTTP {error.status}")
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return Failure("proxy_error", f"cannot connect to the proxy {error.host}:{error.port}")
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return Failure("tls_error", str(error.certificate_error))
+    if isinstance(error, aiohttp.ClientSSLError):
+        return Failure("tls_error", str(error.os_error))
+    if isinstance(error, aiohttp.ClientConnectorError):
+        status = "dns_error" if isinstance(error.os_error, socket.gaierror) else "connection_error"
+        return Failure(status, f"cannot connect to {error.host}:{error.port}: {error.strerror or error.os_error}")
+    if isinstance(error, aiohttp.ClientResponseError):
+        return Failure("connection_error", f"the answer is not HTTP: {error.message}")
+    return Failure("bad_url" if isinstance(error, ValueError) else "connection_error", str(error) or repr(error))

@@ -1,0 +1,59 @@
+"""What goes into the fetcher, and what comes out."""
+
+from dataclasses import dataclass
+
+_TEMPORARY = frozenset(
+    {
+        "timeout",
+        "connection_error",
+        "dns_error",
+        "tls_error",
+        "proxy_error",
+        "robots_unavailable",
+        "host_unavailable",
+        "http_408",
+        "http_425",
+        "http_429",
+    }
+)
+
+# Other FetchSettings may turn these into images.
+DEPENDS_ON_SETTINGS = frozenset({"private_host", "too_large", "http_403"})
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    uri: str
+    url: str | None = None  # where to resume, after a redirect was handed over
+    redirects: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Download:
+    uri: str
+    url: str  # the last place that was asked, or for "handed_over" the next
+    status: str  # "ok" or a named reason
+    error: str | None = None
+    body: bytes | None = None
+    content_type: str | None = None  # the whole header, with any charset
+    redirects: int = 0
+
+
+class Failure(Exception):
+    def __init__(self, status: str, message: str, retry_after: float | None = None) -> None:
+        # Servers' bytes get into messages, and Parquet takes only valid UTF-8.
+        super().__init__(" ".join(message.split())[:300].encode(errors="replace").decode())
+        self.status = status
+        self.retry_after = retry_after
+
+    @property
+    def is_push_back(self) -> bool:
+        return self.status in ("http_429", "http_503")
+
+    @property
+    def may_pass_soon(self) -> bool:
+        return self.status == "connection_error" or (self.status.startswith("http_") and is_temporary(self.status))
+
+
+def is_temporary(status: str) -> bool:
+    return status in _TEMPORARY or status.startswith("http_5")

@@ -1,0 +1,69 @@
+"""URLs as people type them, turned into URLs as a browser sends them."""
+
+import re
+import socket
+from contextlib import suppress
+from functools import lru_cache
+from urllib.parse import quote
+
+from yarl import URL
+
+from .download import Failure
+
+_PARTS = re.compile(r"(https?://[^/?#\\]*)([^?#]*)\??([^#]*)", re.IGNORECASE)
+_SCHEME = re.compile(r"(?!https?:)([a-z][a-z0-9+.-]*):", re.IGNORECASE)
+_HOST_NAME = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f.]*:[0-9a-f:.]+", re.ASCII)
+_LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
+_MAX_LENGTH = 16_384
+_PLACEHOLDER = re.compile(
+    r"((photo|image|img|picture)[-_]?(unavailable|not[-_]?(available|found)|removed|deleted|missing)[\w-]*"
+    r"|unavailable|not[-_]?(available|found)|removed|deleted|placeholder|no[-_]?(image|photo)([-_]available)?)"
+    r"\.(png|gif|jpe?g|webp)",
+    re.IGNORECASE,
+)
+
+
+def parse(text: str) -> URL:
+    """Escapes what needs it and nothing else, since a signed URL breaks if its own escapes are rewritten."""
+    if len(text) > _MAX_LENGTH:
+        raise Failure("bad_url", f"the URL is longer than {_MAX_LENGTH:,} characters")
+    text = text.strip()
+    parts = _PARTS.match(text)
+    if not parts:
+        if scheme := _SCHEME.match(text):
+            raise Failure("unsupported_scheme", f"only http and https are fetched, not {scheme[1]}")
+        raise Failure("bad_url", "the URL does not start with http:// or https://")
+    try:
+        path = _escaped(parts[2].replace("\\", "/")) or "/"
+        return _site(parts[1]).join(URL.build(path=path, query_string=_escaped(parts[3]), encoded=True))
+    except ValueError as error:
+        raise Failure("bad_url", str(error)) from error
+
+
+def host_of(url: str) -> str:
+    """The unit of politeness: the host's name, with the port if it is not the usual one. "" if there is none."""
+    parts = _PARTS.match(url.strip())
+    try:
+        return (_site(parts[1]).host_port_subcomponent or "") if parts else ""
+    except ValueError:
+        return ""
+
+
+def is_placeholder(source: URL, target: URL) -> bool:
+    """Whether a redirect leads to a host's stock picture for photos that are gone."""
+    return source.raw_name != target.raw_name and bool(_PLACEHOLDER.fullmatch(target.raw_name))
+
+
+def _escaped(text: str) -> str:
+    return quote(_LONE_PERCENT.sub("%25", text), safe="%/:?@!$&'()*+,;=[]", errors="surrogateescape")
+
+
+@lru_cache(maxsize=16_384)
+def _site(text: str) -> URL:
+    site = URL(text)
+    name = site.raw_host or ""
+    if len(name) > 254 or not _HOST_NAME.fullmatch(name):
+        raise ValueError(f"{name!r} is not a host name")
+    with suppress(OSError):  # 2130706433, 0x7f.1 and 0177.0.0.1 all spell 127.0.0.1.
+        site = site.with_host(socket.inet_ntoa(socket.inet_aton(name.rstrip("."))))
+    return site.with_port(None) if site.is_default_port() else site
