@@ -1,0 +1,139 @@
+"""Turns columns, however they were typed or stored, into text, tags, vectors and URIs."""
+
+import json
+import os
+import posixpath
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute
+
+from ..store.errors import InputError
+from ..store.spelling import normalise
+
+pc: Any = pyarrow.compute  # its functions are made on import, so type checkers cannot see them
+NO_TEXT = pa.scalar(None, pa.string())
+_BETWEEN = "\x1f"
+_QUOTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'""")
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def text(column: pa.Array) -> pa.Array:
+    """Without outer spaces; null where blank. A list gives a line for each item."""
+    if is_list(column.type):
+        column = pc.binary_join(column.cast(pa.list_(pa.string())), "\n")
+    elif pa.types.is_nested(column.type):
+        column = as_json(column)
+    column = pc.utf8_trim_whitespace(column.cast(pa.string()))
+    return pc.if_else(pc.equal(column, ""), NO_TEXT, column)
+
+
+def as_json(column: pa.Array) -> pa.Array:
+    values = column.to_pylist()
+    return pa.array(
+        [None if v is None else json.dumps(v, ensure_ascii=False, default=str) for v in values], pa.string()
+    )
+
+
+def rewrite(column: pa.Array, pattern: str, change: Callable[[str], str]) -> pa.Array:
+    """Only the cells that match pay for Python."""
+    matching = pc.match_substring_regex(column, pattern).fill_null(False)
+    if not matching.true_count:
+        return column
+    changed = pa.array([change(cell) for cell in column.filter(matching).to_pylist()], pa.string())
+    return pc.replace_with_mask(column, matching, changed)
+
+
+def uris(column: pa.Array, folder: str) -> pa.Array:
+    """URLs stay as typed; paths become absolute, starting from `folder`."""
+    column = text(column)
+    is_url = pc.match_substring_regex(column, r"^(?i:[a-z][a-z0-9+.-]+://|data:)")
+    if not is_url.false_count:
+        return column
+    is_path = pc.invert(is_url).fill_null(False)
+    paths = pc.replace_substring(column.filter(is_path), "\\", "/")
+    odd = r"^[/~]|(^|/)\.\.?/|//"
+    joined = pc.binary_join_element_wise(folder.rstrip("/"), paths, "/")
+    paths = pc.if_else(pc.match_substring_regex(paths, odd), rewrite(paths, odd, lambda p: _resolve(p, folder)), joined)
+    return pc.replace_with_mask(column, is_path, paths)
+
+
+def _resolve(path: str, folder: str) -> str:
+    if re.match(r"//[\w-]+\.[\w.:-]+/", path):  # copied from a page's source
+        return "https:" + path
+    if path.startswith(("/", "~/")):
+        return posixpath.normpath(os.path.expanduser(path))
+    scheme, mark, rest = folder.rpartition("://")
+    return scheme + mark + posixpath.normpath(posixpath.join(rest, path))
+
+
+def has_phrases(column: pa.Array) -> bool | None:
+    """Whether punctuation separates these tags, so that `polar bear` is one tag. None if nothing shows it."""
+    if is_list(column.type):
+        return None
+    column = text(column)
+    punctuated = pc.match_substring_regex(column, r"[,;|\n]|^\[.*\]$").true_count
+    several = pc.match_substring_regex(column, r"[,;|\s]|^\[.*\]$").true_count
+    return punctuated * 20 >= several if several else None  # a stray comma does not overrule a file of spaces
+
+
+def tags(column: pa.Array, separator: str | None, phrases: bool) -> pa.Array:
+    """Lists of normalised tags, each once, in the order given."""
+    lists = column.cast(pa.list_(pa.string())) if is_list(column.type) else _split(text(column), separator, phrases)
+    rows = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())
+    typed = lists.flatten().fill_null("").dictionary_encode()
+    spelled = pc.ascii_lower(pc.ascii_trim_whitespace(typed.dictionary))
+    spelled = rewrite(spelled, r"[^ -~]|  ", normalise).dictionary_encode()
+    words = spelled.indices.to_numpy()[typed.indices.to_numpy()]
+    pairs = pa.array(rows * len(spelled.dictionary) + words)
+    rows, words = np.divmod(pairs.unique().to_numpy(), max(len(spelled.dictionary), 1))  # keeps first appearances
+    # U+FFFD stands for bytes that were not text.
+    kept = pc.match_substring_regex(spelled.dictionary, "^[^\ufffd]+$").to_numpy(zero_copy_only=False)[words]
+    offsets = np.searchsorted(rows[kept], np.arange(len(lists) + 1)).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, spelled.dictionary.take(words[kept]))
+
+
+def _split(column: pa.Array, separator: str | None, phrases: bool) -> pa.Array:
+    if separator:
+        marked = pc.replace_substring(column, separator, _BETWEEN)
+    else:
+        marked = column
+        for mark in ";|\n":
+            marked = pc.replace_substring(marked, mark, _BETWEEN)
+        weak = pc.replace_substring(marked, ",", _BETWEEN)
+        if not phrases:
+            weak = pc.replace_substring(pc.replace_substring(weak, " ", _BETWEEN), "\t", _BETWEEN)
+        marked = pc.if_else(pc.match_substring(marked, _BETWEEN), marked, weak)  # `paris, france; tower` is two tags
+    printed = r"(?s)^\[.*\]$"
+    marked = pc.if_else(pc.match_substring_regex(column, printed), rewrite(column, printed, _unprint), marked)
+    return pc.split_pattern(marked, _BETWEEN)
+
+
+def _unprint(cell: str) -> str:
+    """The items of a list as JSON, Python or NumPy prints it."""
+    try:
+        items = [str(item) for item in json.loads(cell) if item is not None]
+    except (ValueError, RecursionError):
+        items = [re.sub(r"\\(['\"\\])", r"\1", a or b) for a, b in _QUOTED.findall(cell)]
+        if not cell[1:].lstrip().startswith(("'", '"')):
+            items = re.split(r"[,;|]", cell[1:-1])
+    return _BETWEEN.join(items)
+
+
+def vectors(column: pa.Array, location: str) -> pa.Array:
+    try:
+        if pa.types.is_fixed_size_list(column.type):
+            return column.cast(pa.list_(pa.float32(), column.type.list_size), safe=False)
+        if not is_list(column.type):
+            column = text(pc.utf8_trim(text(column), "[](){}"))
+            column = pc.replace_substring(pc.replace_substring(column, ",", " "), ";", " ")
+            column = pc.ascii_split_whitespace(text(column))
+        return column.cast(pa.list_(pa.float32()), safe=False)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InputError(f"{location} has an embedding that is not a list of numbers: {str(error)[:120]}") from None

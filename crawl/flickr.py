@@ -1,0 +1,197 @@
+"""Flickr search, as in `flickr:tiger,lion?licence=4,5&from=2020-01-01&to=2020-12-31&limit=5000`."""
+
+import collections
+import datetime
+import http.client
+import itertools
+import json
+import math
+import os
+import re
+import threading
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl, unquote_plus, urlencode
+
+import pyarrow as pa
+
+from ..store.errors import InputError, RunError
+from .parts import ERROR, STATUS, Part
+
+ENDPOINT = "https://api.flickr.com/services/rest/"
+CALLS_AN_HOUR = 3600
+PER_PAGE = 500
+MOST_RESULTS = 4000  # after these, a query repeats its pages
+WINDOW_RESULTS = 3000  # totals are estimates, so windows are split well short of that
+RETRY_WAITS = (1, 4, 16, 60)
+_LICENCES = (
+    "All rights reserved|CC BY-NC-SA 2.0|CC BY-NC 2.0|CC BY-NC-ND 2.0|CC BY 2.0|CC BY-SA 2.0|CC BY-ND 2.0|"
+    "No known copyright restrictions|United States Government work|CC0 1.0|Public Domain Mark 1.0|"
+    "CC BY 4.0|CC BY-SA 4.0|CC BY-ND 4.0|CC BY-NC 4.0|CC BY-NC-SA 4.0|CC BY-NC-ND 4.0"
+)
+LICENCES = {str(number): name for number, name in enumerate(_LICENCES.split("|"))}
+_TEXTS = ["id", "url", "caption", "licence", "owner", "page_url", "owner_name", STATUS, ERROR]
+_SCHEMA = pa.schema(
+    [("tags", pa.list_(pa.string())), ("uploaded", pa.timestamp("s", "UTC")), *((n, pa.string()) for n in _TEXTS)]
+)
+
+Photo = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Search:
+    keywords: tuple[str, ...]
+    licences: str | None
+    start: int  # upload times in seconds, both inclusive
+    end: int
+    limit: int | None  # photos for each keyword
+
+    @staticmethod
+    def parse(location: str) -> "Search":
+        words, _, query = location.removeprefix("flickr:").partition("?")
+        keywords = tuple(dict.fromkeys(filter(None, (unquote_plus(word).strip() for word in words.split(",")))))
+        given = {name.replace("license", "licence"): value for name, value in parse_qsl(query, True)}
+        if not keywords:
+            raise InputError(f"{location} has no keywords: write them as in flickr:tiger,lion")
+        for name, value in given.items():
+            form = {"licence": r"\d+(,\d+)*", "from": ".+", "to": ".+", "limit": r"[1-9]\d{0,9}"}.get(name)
+            if form is None or not re.fullmatch(form, value):
+                raise InputError(f"cannot use {name}={value}: write as in licence=4,5&from=2020-01-31&to=…&limit=500")
+        start = _midnight(given.get("from", "2004-01-01"))
+        end = _midnight(given["to"]) + 86_399 if "to" in given else int(time.time())
+        if start > end:
+            raise InputError(f"{location} ends before it starts")
+        return Search(keywords, given.get("licence"), start, end, int(given["limit"]) if "limit" in given else None)
+
+
+def _midnight(date: str) -> int:
+    try:
+        return int(datetime.datetime.strptime(date, "%Y-%m-%d").replace(tzinfo=datetime.UTC).timestamp())
+    except ValueError:
+        raise InputError(f"{date} is not a date such as 2020-01-31") from None
+
+
+def search_parts(location: str) -> list[Part]:
+    """One part, so that one task keeps to the hourly limit."""
+    Search.parse(location)
+    return [Part(location, None, "flickr")]
+
+
+def read_search(location: str) -> Iterator[pa.Table]:
+    search = Search.parse(location)
+    seen: set[str] = set()
+    for keyword in search.keywords:
+        query = {"tags": keyword, "sort": "date-posted-desc"} | (
+            {"license": search.licences} if search.licences else {}
+        )
+        photos = _window(query, search.start, search.end, search.limit or math.inf)
+        photos = itertools.islice(_unseen(photos, seen), search.limit)
+        while batch := list(itertools.islice(photos, 10 * PER_PAGE)):
+            yield to_table(batch)
+
+
+def _unseen(photos: Iterator[Photo], seen: set[str]) -> Iterator[Photo]:
+    for photo in photos:
+        if photo["id"] not in seen:
+            seen.add(photo["id"])
+            yield photo
+
+
+def _window(query: dict[str, str], start: int, end: int, wanted: float) -> Iterator[Photo]:
+    """The photos uploaded between two times, newest first, halving the window until Flickr will give them all."""
+    dated = query | {"min_upload_date": start, "max_upload_date": end, "per_page": PER_PAGE}
+    answer = _call(dated)
+    total = int(answer["total"])
+    if min(total, wanted) > WINDOW_RESULTS and start < end:
+        middle = (start + end) // 2
+        yield from _window(query, middle + 1, end, wanted)
+        yield from _window(query, start, middle, wanted)
+        return
+    yield from answer["photo"]
+    for page in range(2, min(int(answer["pages"]), MOST_RESULTS // PER_PAGE) + 1):
+        yield from _call(dated | {"page": page})["photo"]
+    if total > MOST_RESULTS and start == end:
+        error = f"Flickr gives only {MOST_RESULTS} of the {total} photos that were uploaded in one second"
+        yield {"id": f"{query['tags']}@{start}", STATUS: "search_cut_short", ERROR: error}
+
+
+def top_photos(word: str, count: int) -> list[str]:
+    """The URLs of the photos, up to 500, that Flickr finds most relevant to a word."""
+    photos = _call({"text": word, "sort": "relevance", "per_page": min(count, PER_PAGE)})["photo"]
+    return [url for url in map(_url, photos) if url][:count]
+
+
+def _url(photo: Photo) -> str | None:
+    if url := photo.get("url_m"):
+        return url if re.match("https?://", url) else None
+    if photo.keys() >= {"server", "secret"}:
+        return f"https://live.staticflickr.com/{photo['server']}/{photo['id']}_{photo['secret']}.jpg"
+    return None
+
+
+def to_table(photos: list[Photo]) -> pa.Table:
+    rows = [
+        {
+            "id": str(photo["id"]),
+            "url": _url(photo),
+            "tags": str(photo.get("tags", "")).split(),
+            "caption": str(photo.get("title", "")),
+            "licence": LICENCES.get(licence := str(photo.get("license", "")), licence),
+            "owner": photo.get("owner"),
+            "page_url": photo.get("owner") and f"https://www.flickr.com/photos/{photo['owner']}/{photo['id']}",
+            "owner_name": str(photo.get("ownername", "")) or None,
+            "uploaded": int(photo["dateupload"]) if photo.get("dateupload") else None,
+            STATUS: photo.get(STATUS),
+            ERROR: photo.get(ERROR),
+        }
+        for photo in photos
+    ]
+    return pa.Table.from_pylist(rows, _SCHEMA)
+
+
+_calls: collections.deque[float] = collections.deque()
+_turn = threading.Lock()
+
+
+def _wait_for_turn() -> None:
+    with _turn:
+        if len(_calls) >= CALLS_AN_HOUR:
+            time.sleep(max(0, _calls.popleft() + 3600 - time.monotonic()))
+        _calls.append(time.monotonic())
+
+
+def _call(query: dict[str, Any]) -> dict[str, Any]:
+    key = os.environ.get("FLICKR_API_KEY", "").strip()
+    if not key:
+        raise InputError("a Flickr search needs a key in the environment variable FLICKR_API_KEY")
+    fixed = {"method": "flickr.photos.search", "api_key": key, "format": "json", "nojsoncallback": 1, "media": "photos"}
+    extras = {"extras": "tags,license,url_m,owner_name,date_upload"}
+    url = f"{os.environ.get('FLICKR_API_URL', ENDPOINT)}?{urlencode(query | fixed | extras)}"
+    problem = ""
+    for wait in (0, *RETRY_WAITS):
+        time.sleep(wait)
+        _wait_for_turn()
+        try:
+            request = urllib.request.Request(url, headers={"User-Agent": "tagmine"})
+            with urllib.request.urlopen(request, timeout=30) as response:
+                answer = json.loads(response.read(1 << 25))
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            problem = _without_key(str(error), key)
+            continue
+        if answer.get("stat") == "ok":
+            return answer["photos"]
+        code = str(answer.get("code"))
+        problem = _without_key(f"error {code}, {answer.get('message')}", key)
+        if code == "100":
+            raise InputError("Flickr refused the key in FLICKR_API_KEY")
+        if code not in ("10", "105"):  # the search, or the whole service, is down for now
+            break
+    raise RunError(f"the Flickr search failed: {problem}")
+
+
+def _without_key(message: str, key: str) -> str:
+    return " ".join(message.replace(key, "…").split())[:200]

@@ -1,0 +1,113 @@
+"""Tells the format of a file, or of a folder's worth of them, from names and first lines."""
+
+import posixpath
+import re
+
+from ..store import files
+from ..store.errors import InputError
+from . import nuswide
+from .delimited import find_header, yfcc_width
+from .image_folders import IMAGE_EXTENSIONS, image_parts, is_image
+from .parts import Part, file_part
+from .read_settings import ReadSettings
+from .shards import parquet_parts
+from .text_files import extension, first_lines, open_bytes
+
+_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".tar")
+_PAGES = (".html", ".htm", ".xhtml")
+_VECTORS = re.compile(r"(.*)/img_emb/img_emb_(\d+)\.npy")
+_METADATA = re.compile(r"(.*)/metadata/metadata_(\d+)\.parquet")
+_NOTES = re.compile(r"(?i)readme|licen[cs]e|.*_stats\.json")
+_URL = r"[a-zA-Z][\w+.-]+://"
+_IMAGE = rf"(?i:\.(?:{IMAGE_EXTENSIONS}))"
+
+
+def folder_parts(folder: str, found: list[files.File], settings: ReadSettings, need_images: bool) -> list[Part]:
+    """The parts of a folder's files, or of those that a glob matched."""
+    names = [file.location for file in found]
+    if settings.format == "images":
+        return image_parts(folder, found)
+    if settings.format == "pages" and (pages := [name for name in names if extension(name) in _PAGES]):
+        return [file_part(name, "page") for name in pages]
+    if parts := _clip_retrieval_parts(names) or ([] if need_images else nuswide.label_parts(names)):
+        return parts
+    if urls := [name for name in names if re.search(r"(?i)/nus-?wide[-_]urls\.txt$", name)]:
+        return [nuswide.url_part(name) for name in urls]
+    names = [name for name in names if not _NOTES.match(posixpath.basename(name)) or is_image(name)]
+    shards = {name.removesuffix(".parquet") for name in names if re.search(r"/\d+\.parquet$", name)}
+    if any(is_image(name) and posixpath.dirname(name) not in shards for name in names):
+        return image_parts(folder, found)
+    names = [
+        name for name in names if posixpath.dirname(name) not in shards and name.removesuffix(".tar") not in shards
+    ]
+    for extensions in (_TABLES, _PAGES, (".txt", "")):
+        if chosen := [name for name in names if extension(name) in extensions]:
+            return [part for name in chosen for part in file_parts(name, settings)]
+    return []
+
+
+def _clip_retrieval_parts(names: list[str]) -> list[Part]:
+    vectors, metadata = (
+        {(match[1], int(match[2])): match[0] for match in map(pattern.fullmatch, names) if match}
+        for pattern in (_VECTORS, _METADATA)
+    )
+    if vectors and (unpaired := sorted(vectors.keys() ^ metadata.keys())):
+        raise InputError(f"{(vectors | metadata)[unpaired[0]]} has no partner of its number in img_emb/ or metadata/")
+    pairs = [(key[0], file_part(vectors[key], "clip-retrieval", metadata[key])) for key in sorted(vectors)]
+    return [Part(root, p.stamp, p.format, companions=(p.location, *p.companions)) for root, p in pairs]
+
+
+def file_parts(location: str, settings: ReadSettings) -> list[Part]:
+    format = settings.format
+    if extension(location) in _PAGES and format in ("auto", "pages"):
+        return [file_part(location, "page")]
+    if format == "pages":
+        return [Part(location, None, "pages")]
+    if format in ("auto", "nuswide"):
+        if labels := nuswide.label_parts([location]):
+            return labels
+        format = _recognise(location, settings)
+    if format == "images":
+        return image_parts(posixpath.dirname(location), [files.File(location, 0, 0)])
+    if format == "parquet":
+        return parquet_parts(location)
+    return [nuswide.url_part(location) if format == "nuswide" else file_part(location, format)]
+
+
+def _recognise(location: str, settings: ReadSettings) -> str:
+    suffix = extension(location)
+    if is_image(location):
+        return "images"
+    if suffix == ".tar":
+        return "img2dataset"
+    with open_bytes(location) as stream:
+        magic = stream.read(4)
+    if magic == b"PAR1" or suffix in (".parquet", ".pq"):
+        return "parquet"
+    if magic in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
+        raise InputError(f"{location} is a workbook or a zip archive: save it as CSV, or unpack it")
+    head = first_lines(location, settings.encoding)
+    lines = [line for line in head if line.strip() and not line.startswith("#")]
+    if not lines:
+        return "urls"
+
+    def mostly(pattern: str | re.Pattern[str]) -> bool:
+        return 2 * sum(bool(re.match(pattern, line)) for line in lines) >= len(lines)
+
+    if re.match(r'\s*(\{\s*("|$)|\[\s*([{"\]]|$))', lines[0]) or suffix in (".json", ".jsonl", ".ndjson"):
+        one_a_line = lines[0].lstrip().startswith("{") and len(lines) > 1 and re.match(r"\{.*\}\s*$", lines[1])
+        return "jsonl" if one_a_line or suffix in (".jsonl", ".ndjson") else "json"
+    if nuswide.URL_HEADER.match(lines[0]):
+        return "nuswide"
+    if yfcc_width(lines):
+        return "yfcc100m"
+    if header := find_header(head, settings):
+        return "tsv" if header.delimiter == "\t" else "csv"
+    if mostly(nuswide.TAG_LINE) or settings.format == "nuswide":
+        return "nuswide-tags"
+    if "://" in lines[0] or re.search(_IMAGE, lines[0]) or not re.search("[\t,;|]", lines[0]):
+        if mostly(rf"[^\t]*\t{_URL}[^\t]*$|{_URL}[^\t]*\t[^\t]+$"):
+            return "cc3m"
+        if mostly(rf'\s*"?(?:{_URL}[^\t]*|[^\t,;]*{_IMAGE}"?)\s*$') and not mostly(rf'.*{_IMAGE}"?[,;]|.*[,;] '):
+            return "urls"
+    return "tsv" if "\t" in lines[0] else "csv"

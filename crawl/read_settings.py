@@ -1,0 +1,19 @@
+"""How inputs are read, where the usual names and shapes do not apply."""
+
+from dataclasses import dataclass
+
+from ..store.options import option
+
+FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "urls", "cc3m", "yfcc100m", "nuswide", "pages", "images")
+
+
+@dataclass(frozen=True)
+class ReadSettings:
+    format: str = option("auto", "format of the main input", choices=("auto", *FORMATS))
+    url_column: str | None = option(None, "column that holds each image's URL or path", metavar="NAME")
+    id_column: str | None = option(None, "column that holds ids", metavar="NAME")
+    tags_column: str | None = option(None, "column that holds tags", metavar="NAME")
+    caption_column: str | None = option(None, "column that holds captions", metavar="NAME")
+    embedding_column: str | None = option(None, "column that holds ready vectors", metavar="NAME")
+    tag_separator: str | None = option(None, "text between tags, in place of , ; | or else spaces", metavar="TEXT")
+    encoding: str = option("utf-8-sig", "encoding of text inputs, such as cp1252 or utf-16", metavar="NAME")

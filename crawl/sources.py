@@ -1,0 +1,175 @@
+"""From what the user typed to rows: `find_parts` once, and then `read_part` for each part."""
+
+import contextlib
+import dataclasses
+import glob
+import posixpath
+import re
+import tarfile
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+
+import pyarrow as pa
+
+from ..store import files
+from ..store.errors import InputError
+from ..store.spelling import normalise
+from . import delimited, flickr, image_folders, json_files, nuswide, pages, shards
+from .cells import has_phrases
+from .columns import choose_columns
+from .formats import file_parts, folder_parts
+from .parts import Part
+from .read_settings import FORMATS, ReadSettings
+from .rows import standardise
+from .settings import FetchSettings
+from .text_files import open_text
+
+_WEB = re.compile(r"(?i)https?://")
+_READERS: dict[str, Callable[[Part, ReadSettings], Iterator[pa.Table]]] = {
+    "csv": delimited.read_table,
+    "tsv": delimited.read_table,
+    "urls": delimited.read_list,
+    "cc3m": delimited.read_cc3m,
+    "yfcc100m": delimited.read_yfcc,
+    "json": json_files.read_document,
+    "jsonl": json_files.read_lines,
+    "parquet": shards.read_parquet,
+    "img2dataset": shards.read_img2dataset,
+    "clip-retrieval": shards.read_clip_retrieval,
+    "nuswide": nuswide.read_urls,
+    "nuswide-tags": nuswide.read_tags,
+    "nuswide-labels": nuswide.read_labels,
+    "images": image_folders.read_images,
+    "page": pages.read_saved_page,
+}
+
+
+def find_parts(location: str, settings: ReadSettings, *, need_images: bool = True, main: bool = True) -> list[Part]:
+    """Uses no network but an object store's.
+
+    Truth files do not `need_images`: ids will do. `--format` is for the `main` input, which must also have every
+    column that an option names; other inputs use those that they have.
+    """
+    if location.startswith("flickr:"):
+        return flickr.search_parts(location)
+    prefix, _, rest = location.partition(":")
+    if prefix in FORMATS and rest:
+        location, settings = rest, dataclasses.replace(settings, format=prefix)
+    elif not main:
+        settings = dataclasses.replace(settings, format="auto")
+    if _WEB.match(location):
+        if settings.format != "pages":
+            raise InputError(f"{location} is a URL: download the list first, or give --format pages for a web page")
+        return [Part(location, None, "pages")]
+    with reading(location):
+        parts = _find(location, settings, need_images)
+        parts = [dataclasses.replace(part, need_images=need_images, main=main) for part in parts]
+        if parts[0].format in ("csv", "tsv", "parquet", "jsonl", "json") and _shows_phrases(parts[0], settings):
+            parts = [dataclasses.replace(part, phrases=True) for part in parts]
+        return parts
+
+
+def _find(typed: str, settings: ReadSettings, need_images: bool) -> list[Part]:
+    if not typed.strip():
+        raise InputError("the name of an input is empty")
+    location = files.absolute(typed)
+    if files.is_folder(location):
+        folder, found = location, files.list_files(location)
+    elif files.exists(location):
+        return file_parts(location, settings)
+    elif glob.has_magic(typed):
+        folder, found = _glob(location)
+    else:
+        raise InputError(f"{typed} does not exist")
+    hidden = re.compile(r"/(\.|__MACOSX/|@eaDir/|_temporary/|_delta_log/|_SUCCESS$|_(common_)?metadata$)")
+    found = [file for file in found if not hidden.search(file.location, len(folder))]
+    parts = folder_parts(folder, found, settings, need_images)
+    if not parts and folder != location:  # a glob names its files, whatever their extension
+        parts = [part for file in found for part in file_parts(file.location, settings)]
+    if not parts:
+        raise InputError(f"{typed} {'holds' if folder == location else 'matches'} no images or manifests")
+    return parts
+
+
+def _glob(pattern: str) -> tuple[str, list[files.File]]:
+    """The folder that a pattern starts in, and the files that it matches or that lie in folders that it matches."""
+    folder = pattern
+    while glob.has_magic(folder) and not files.is_folder(folder):
+        folder = posixpath.dirname(folder)
+    steps = pattern[len(folder) :].strip("/").split("/")
+    found = files.list_files(folder, recursive=len(steps) > 1 or not posixpath.splitext(pattern)[1])
+    return folder, [file for file in found if _matches(file.location[len(folder) :].strip("/").split("/"), steps)]
+
+
+def _matches(names: list[str], steps: list[str]) -> bool:
+    if not steps or not names:
+        return not steps
+    if steps[0] == "**":
+        return _matches(names, steps[1:]) or _matches(names[1:], steps)
+    return fnmatchcase(names[0], steps[0]) and _matches(names[1:], steps[1:])
+
+
+def _shows_phrases(part: Part, settings: ReadSettings) -> bool:
+    """Also refuses a table that lacks a column, before any work starts."""
+    for table in filter(len, _READERS[part.format](part, settings)):
+        try:
+            name = choose_columns(table.schema, part, settings).get("tags")
+        except InputError:
+            if part.format.startswith("json"):  # later rows may bring the column
+                return False
+            raise
+        return name is not None and bool(has_phrases(table[name].combine_chunks()))
+    return False
+
+
+def read_tables(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
+    """A part that is not live, in the input's own columns."""
+    if part.format in ("json", "jsonl"):
+        return json_files.with_one_schema(lambda: _READERS[part.format](part, settings))
+    return _READERS[part.format](part, settings)
+
+
+def read_part(part: Part, settings: ReadSettings, fetching: FetchSettings) -> Iterator[pa.RecordBatch]:
+    """Batches of one schema: `ROWS`, then `embedding` or `data` if the input has it, then the user's columns."""
+    with reading(part.location):
+        if part.format == "flickr":
+            tables, settings = flickr.read_search(part.location), ReadSettings()
+        elif part.format == "pages":
+            tables, settings = pages.read_pages(listed_pages(part, settings), fetching), ReadSettings()
+        else:
+            tables = read_tables(part, settings)
+        yield from standardise(tables, part, settings)
+
+
+def listed_pages(part: Part, settings: ReadSettings) -> Iterator[str]:
+    if _WEB.match(part.location):
+        yield part.location
+        return
+    settings = dataclasses.replace(settings, format="auto")
+    for listing in file_parts(part.location, settings):
+        for batch in read_part(listing, settings, FetchSettings()):
+            yield from batch["uri"].drop_null().to_pylist()
+
+
+def read_word_list(location: str, encoding: str = ReadSettings.encoding) -> list[str]:
+    """One word or phrase a line, spelled as at its first appearance."""
+    words: dict[str, str] = {}
+    with reading(location), open_text(files.absolute(location), encoding) as lines:
+        for line in lines:
+            if "\0" in line:
+                raise UnicodeError
+            if word := line.replace("\ufeff", "").strip():
+                words.setdefault(normalise(word), word)
+    if not words:
+        raise InputError(f"{location} has no words")
+    return list(words.values())
+
+
+@contextlib.contextmanager
+def reading(location: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{location} does not exist") from None
+    except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError, tarfile.TarError) as error:
+        raise InputError(f"cannot read {location}: {' '.join(str(error).split())[:300]}") from None

@@ -1,0 +1,69 @@
+"""Streams text out of plain or compressed files."""
+
+import contextlib
+import io
+import posixpath
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+import pyarrow as pa
+
+from ..store import files
+from ..store.errors import InputError
+
+BLOCK = 4 << 20  # characters read at a time, and the longest row
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+
+
+def extension(location: str) -> str:
+    """In lower case, and looking past that of compression."""
+    stem, last = posixpath.splitext(location.lower())
+    return posixpath.splitext(stem)[1] if last in _COMPRESSIONS else last
+
+
+def open_bytes(location: str) -> Any:
+    compression = _COMPRESSIONS.get(posixpath.splitext(location.lower())[1])
+    return pa.input_stream(files.open_input(location), compression=compression, buffer_size=1 << 18)
+
+
+@contextlib.contextmanager
+def open_text(location: str, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
+    """Every kind of line ending reads as a newline."""
+    try:
+        stream = io.TextIOWrapper(open_bytes(location), encoding, errors)
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is not a text encoding") from None
+    try:
+        with stream:
+            yield stream
+    except UnicodeError:
+        raise wrong_encoding(location, encoding) from None
+
+
+def wrong_encoding(location: str, encoding: str) -> InputError:
+    return InputError(
+        f"{location} is not {encoding.removesuffix('-sig')} text: "
+        "save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16"
+    )
+
+
+def first_lines(location: str, encoding: str) -> list[str]:
+    """Enough of a file to tell its format, whether or not all of it decodes."""
+    with open_text(location, encoding, "replace") as stream:
+        text = stream.read(1 << 16)
+    if "\0" in text[:200]:
+        raise wrong_encoding(location, encoding)
+    return text.split("\n")[:100]
+
+
+def blocks(location: str, encoding: str, errors: str = "strict", skip: int = 0) -> Iterator[str]:
+    """The text after `skip` lines, in pieces that end with a newline."""
+    with open_text(location, encoding, errors) as stream:
+        for _ in range(skip):
+            stream.readline(BLOCK)
+        while block := stream.read(BLOCK):
+            rest = stream.readline(BLOCK)
+            if len(rest) == BLOCK:
+                raise InputError(f"{location} has a line of over {BLOCK:,} characters")
+            block += rest
+            yield block if block.endswith("\n") else block + "\n"
