@@ -1,5 +1,6 @@
 """How hard one host may be pressed, and when to stop trying. No I/O: the caller gives the time."""
 
+import random
 from collections import deque
 from dataclasses import dataclass
 
@@ -78,4 +79,4 @@ class Host:
             self._pauses = 0
         else:
             # Bad URLs come in runs. Trying another part of the list keeps one run from condemning the host.
-            self.jobs.rotate(len(self.jobs) * 3 // 8)
+            self.jobs.rotate(random.randint(0, len(self.jobs)))

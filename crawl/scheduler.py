@@ -164,7 +164,10 @@ class Scheduler:
         if not failure.may_pass_soon or job.attempts >= _MAX_ATTEMPTS:
             raise failure
         job.failure = Failure(failure.status, str(failure))  # Without the traceback, which holds the response.
-        asyncio.get_running_loop().call_later(_RETRY_SECONDS * job.attempts**2, self._queue, job)
+        if failure.retry_after:
+            host.jobs.appendleft(job)  # The whole host waits, and this is the request that it said to repeat.
+        else:
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS * job.attempts**2, self._queue, job)
 
     def _retire(self, host: Host) -> None:
         """A list may name millions of hosts, so idle ones are forgotten, unless they asked for a wait."""

@@ -60,7 +60,10 @@ def _escaped(text: str) -> str:
 
 @lru_cache(maxsize=16_384)
 def _site(text: str) -> URL:
-    site = URL(text)
+    try:
+        site = URL(text)
+    except IndexError as error:  # yarl's answer to brackets before an empty host
+        raise ValueError("the URL has no host") from error
     name = site.raw_host or ""
     if len(name) > 254 or not _HOST_NAME.fullmatch(name):
         raise ValueError(f"{name!r} is not a host name")

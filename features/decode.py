@@ -1,9 +1,11 @@
 """From the bytes of a file to the picture that a viewer shows, or to the named reason why there is none."""
 
+import ctypes
 import io
+import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 
 import simplejpeg
@@ -26,10 +28,13 @@ _UPRIGHT = {
 }
 _MAX_PAGES = 2000
 _MAX_JPEG_SCANS = 500  # Encoders write about ten. Each costs a pass over the picture, however few bytes it has.
-_JPEG_DAMAGE = ("premature end", "bad huffman code", "bad arithmetic code", "instead of rst")
+_JPEG_DAMAGE = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
+_JPEG_LEFTOVER = re.compile(r"\d{3,} extraneous bytes before marker 0xd9")  # Some cameras leave a few.
 
 # Pillow warns of odd metadata and of large sizes. The first is harmless, and `examine` rules on the second.
 warnings.filterwarnings("ignore", module=r"PIL\.")
+with suppress(OSError, AttributeError):  # libtiff prints its errors as well as returning them.
+    ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
 
 
 class BadImage(Exception):
@@ -153,7 +158,8 @@ def _check_jpeg(image: Image.Image, data: bytes) -> None:
     except ValueError as error:
         image.draft("L", (1, 1))
         image.load()
-        if any(sign in str(error).lower() for sign in _JPEG_DAMAGE):
+        is_padded = bytes(8) + b"\xff\xd9" in data
+        if _JPEG_DAMAGE.search(str(error)) or (_JPEG_LEFTOVER.search(str(error)) and not is_padded):
             raise BadImage("corrupt", str(error)) from error
 
 
