@@ -21,6 +21,7 @@ ENCODERS = {  # name: module
     "dinov2": "dinov2",
     "siglip": "siglip",
     "classic": "classic",
+    "regions": "regions",
 }
 
 _loading = threading.Lock()

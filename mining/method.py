@@ -45,6 +45,7 @@ class Words:
     content: sparse.csr_array  # Eq. 16, likewise
     combined: sparse.csr_array  # Eq. 17, likewise
     text: np.ndarray | None = None  # (words, dimensions) from the encoder's text tower, if it has one
+    wordnet: sparse.csr_array | None = None  # (words, words) Jiang-Conrath similarity, if the settings ask for it
 
 
 @dataclass(frozen=True)

@@ -18,3 +18,13 @@ class MiningSettings:
         least=0,
         most=1,
     )
+    reinforce: bool | None = option(None, "reinforce the image relations (default: only in graph-framework)")
+    progressive: bool | None = option(None, "choose keywords one after another (default: only in graph-framework)")
+    word_relation: str | None = option(
+        None,
+        "refine scores by co-occurrence (sc), by content (ccs), by both or by WordNet "
+        "(default: both in graph-framework, else none)",
+        choices=("none", "sc", "ccs", "both", "wordnet"),
+    )
+    wordnet: str = option("/usr/share/wordnet", "the folder of WordNet's database files", metavar="DIR")
+    exclusive: tuple[str, ...] = option((), "for random-walk: keywords that exclude each other", metavar="WORD,WORD")

@@ -11,13 +11,33 @@ if TYPE_CHECKING:
 
 METHODS = {
     "auto": "auto.Auto",
-    "vote": "vote.Vote",
+    "vote": "search.Vote",
+    "search-mine": "search.SearchMine",
+    "graph-patterns": "search.GraphPatterns",
+    "salient-phrases": "salient_phrases.SalientPhrases",
+    "seeded": "search.Seeded",
+    "random-walk": "walks.RandomWalk",
+    "compact-graph": "compact_graph.CompactGraph",
+    "mutual-knn": "walks.MutualKnn",
     "reverse": "reverse.Reverse",
+    "cmrm": "relevance.Cmrm",
+    "crm": "relevance.Crm",
+    "mbrm": "relevance.Mbrm",
+    "clm": "relevance.Clm",
+    "clp": "relevance.Clp",
+    "graph-framework": "relevance.GraphFramework",
 }
+SWITCHES = ("reinforce", "progressive", "word_relation", "exclusive")
 
 
 def make_method(settings: MiningSettings) -> "Method":
+    """A class that lists `switches` is built from the settings; any other takes no switch and no argument."""
     if settings.method not in METHODS:
         raise InputError(f"unknown method {settings.method!r}; choose one of {', '.join(METHODS)}")
     module, name = METHODS[settings.method].split(".")
-    return getattr(importlib.import_module(f".{module}", __package__), name)()
+    method = getattr(importlib.import_module(f".{module}", __package__), name)
+    taken = getattr(method, "switches", ())
+    for switch in SWITCHES:
+        if getattr(settings, switch) and switch not in taken:
+            raise InputError(f"--method {settings.method} does not take --{switch.replace('_', '-')}")
+    return method(settings) if taken else method()
