@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import cache
+from itertools import pairwise
 
 from ..store.spelling import normalise
 
@@ -25,22 +26,35 @@ FUNCTION_WORDS = frozenset(
 )
 ADDRESS = re.compile(r"(?:https?://|www\.)\S+|</?[a-z][^<>]*>")
 CLITIC = re.compile(r"['’](?:s|re|ve|ll|d|m)\b|\b\w+n['’]t\b")
+PARTICIPLE = re.compile(r"[aeiouy].*ing$")
 LOOSE_JOINER = re.compile(r"(?<!\w)[-']|[-'](?!\w)")
 
 
 def caption_terms(caption: str) -> list[str]:
-    """Distinct and normalised. A phrase never crosses punctuation, a number or a function word."""
+    """Distinct and normalised. A phrase never crosses punctuation, a number, a function word or a likely verb."""
     terms: dict[str, None] = {}
     for line in caption.splitlines():
         text = CLITIC.sub(" . ", ADDRESS.sub(" . ", normalise(line))).replace("’", "'")
-        text = LOOSE_JOINER.sub(" . ", "".join(map(_spaced, text)))
+        words = [".", *LOOSE_JOINER.sub(" . ", "".join(map(_spaced, text))).split()[:MOST_WORDS], "."]
         run: list[str] = []
-        for word in text.split()[:MOST_WORDS]:
-            is_content = word not in FUNCTION_WORDS and any(map(str.isalpha, word)) and len(word.encode()) > 1
-            run = [*run[1 - LONGEST :], word] if is_content else []
-            for start in reversed(range(len(run))):
-                terms[" ".join(run[start:])] = None
+        opener = "."
+        for word, following in pairwise(words):
+            if word in FUNCTION_WORDS or not any(map(str.isalpha, word)) or len(word.encode()) < 2:
+                run, opener = [], word
+            elif _is_verb(word, opener, bool(run), following):
+                run, opener = [], word
+                terms[word] = None
+            else:
+                run = [*run[1 - LONGEST :], word]
+                terms.update(dict.fromkeys(" ".join(run[start:]) for start in reversed(range(len(run)))))
     return list(terms)
+
+
+def _is_verb(word: str, opener: str, has_subject: bool, following: str) -> bool:
+    """True in "a dog runs" and "men wearing hats"; false in "dog toys", "a swimming pool" and "rock climbing."."""
+    if PARTICIPLE.search(word):
+        return opener in ("is", "are", "and", "while") or (has_subject and following != ".")
+    return has_subject and opener in ("a", "an", "one") and word.endswith("s") and not word.endswith(("ss", "us", "is"))
 
 
 @cache

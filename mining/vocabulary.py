@@ -17,7 +17,6 @@ from .voices import scatter
 MOST_WORDS = 50_000
 LONGEST_TERM = 100  # characters
 FEW_IMAGES = 200  # in a smaller reference, a word that only one voice uses is kept
-STICKINESS = 0.2  # a phrase must account for this share of the uses of its rarest word
 
 
 @dataclass(frozen=True)
@@ -63,10 +62,12 @@ def count_terms(terms: pa.ListArray, voices: np.ndarray) -> pa.Table:
 
 def choose_vocabulary(counts: pa.Table, listed: list[str] | None, reference_size: int) -> Vocabulary:
     """The listed words, then the commonest others, which beside a list serve only as evidence."""
-    names = list({normalise(name): name for name in reversed(listed or [])}.values())[::-1]
+    spelled: dict[str, str] = {}
+    for name in listed or []:
+        spelled.setdefault(normalise(name), name)
+    names = list(spelled.values())
     if len(names) > MOST_WORDS:
         raise InputError(f"the vocabulary lists {len(names):,} words; the limit is {MOST_WORDS:,}")
-    wanted = pa.array([normalise(name) for name in names], pa.string())
     counts = counts.filter(pc.less_equal(pc.utf8_length(counts["term"]), LONGEST_TERM))
     counts = counts.sort_by([("images", "descending"), ("term", "ascending")]).slice(0, 4 * MOST_WORDS)
     terms: list[str] = counts["term"].to_pylist()
@@ -76,8 +77,8 @@ def choose_vocabulary(counts: pa.Table, listed: list[str] | None, reference_size
         groups[fold(term)].append(row)
 
     # A list may hold both "window" and "windows": then each keeps its own spelling.
-    spellings = [[term] for term in wanted.to_pylist()]
-    taken = {own[0] for own in spellings}
+    spellings = [[term] for term in spelled]
+    taken = set(spelled)
     for own in spellings:
         others = [terms[row] for row in groups.pop(fold(own[0]), [])]
         own += sorted({*others, *_numbers(own[0])} - taken)

@@ -12,6 +12,7 @@ IRREGULAR = {
     "hooves": "hoof",
     "knives": "knife",
     "leaves": "leaf",
+    "lenses": "lens",
     "loaves": "loaf",
     "men": "man",
     "mice": "mouse",
@@ -25,7 +26,7 @@ IRREGULAR = {
 # Without its ending, each of these is another word.
 NOT_PLURAL = {"blues", "glasses", "goods", "jeans", "lens", "mars", "news", "paris", "shorts", "woods"}
 # "buses" and "horses", "cities" and "cookies": spelling cannot tell which singular ends in e, so both forms lose it.
-UNCERTAIN_E = re.compile(r"(?<=..)(?:(?<=ch|sh|ss|us)|(?<=[xzio]))e$")
+UNCERTAIN_E = re.compile(r"(?:(?<=.ch|.sh|.ss|.us)|(?<=..[xzo])|(?<=.i))e$")
 
 
 def normalise(text: str) -> str:
