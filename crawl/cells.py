@@ -79,7 +79,7 @@ def has_phrases(column: pa.Array) -> bool | None:
         return None
     column = text(column)
     punctuated = pc.match_substring_regex(column, r"[,;|\n]|^\[.*\]$").true_count
-    several = pc.match_substring_regex(column, r"[,;|\s]|^\[.*\]$").true_count
+    several = pc.match_substring_regex(column, r"[,;|\s\pZ]|^\[.*\]$").true_count
     return punctuated * 20 >= several if several else None  # a stray comma does not overrule a file of spaces
 
 
@@ -91,8 +91,8 @@ def tags(column: pa.Array, separator: str | None, phrases: bool) -> pa.Array:
     spelled = pc.ascii_lower(pc.ascii_trim_whitespace(typed.dictionary))
     spelled = rewrite(spelled, r"[^ -~]|  ", normalise).dictionary_encode()
     words = spelled.indices.to_numpy()[typed.indices.to_numpy()]
-    pairs = pa.array(rows * len(spelled.dictionary) + words)
-    rows, words = np.divmod(pairs.unique().to_numpy(), max(len(spelled.dictionary), 1))  # keeps first appearances
+    first = np.sort(np.unique(rows * len(spelled.dictionary) + words, return_index=True)[1])
+    rows, words = rows[first], words[first]
     # U+FFFD stands for bytes that were not text.
     kept = pc.match_substring_regex(spelled.dictionary, "^[^\ufffd]+$").to_numpy(zero_copy_only=False)[words]
     offsets = np.searchsorted(rows[kept], np.arange(len(lists) + 1)).astype(np.int32)
@@ -108,7 +108,8 @@ def _split(column: pa.Array, separator: str | None, phrases: bool) -> pa.Array:
             marked = pc.replace_substring(marked, mark, _BETWEEN)
         weak = pc.replace_substring(marked, ",", _BETWEEN)
         if not phrases:
-            weak = pc.replace_substring(pc.replace_substring(weak, " ", _BETWEEN), "\t", _BETWEEN)
+            for space in " \t\xa0\u3000":
+                weak = pc.replace_substring(weak, space, _BETWEEN)
         marked = pc.if_else(pc.match_substring(marked, _BETWEEN), marked, weak)  # `paris, france; tower` is two tags
     printed = r"(?s)^\[.*\]$"
     marked = pc.if_else(pc.match_substring_regex(column, printed), rewrite(column, printed, _unprint), marked)
@@ -132,7 +133,9 @@ def vectors(column: pa.Array, location: str) -> pa.Array:
             return column.cast(pa.list_(pa.float32(), column.type.list_size), safe=False)
         if not is_list(column.type):
             column = text(pc.utf8_trim(text(column), "[](){}"))
-            column = pc.replace_substring(pc.replace_substring(column, ",", " "), ";", " ")
+            # Between semicolons a comma is a decimal mark, which the cast refuses.
+            spaced = [pc.replace_substring(column, mark, " ") for mark in ";,"]
+            column = pc.if_else(pc.match_substring(column, ";"), *spaced)
             column = pc.ascii_split_whitespace(text(column))
         return column.cast(pa.list_(pa.float32()), safe=False)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:

@@ -13,16 +13,17 @@ from .read_settings import ReadSettings
 # The usual names for each role, best first. They match in any case, and with any spacing or punctuation.
 _USUAL = {
     "id": "id image_id photo_id img_id",
-    "uri": "path url uri image_url img_url photo_url image_uri image_link image_path img_path file_path file_name "
-    "image_file file image img photo src link urls paths",
+    "uri": "path photo_image_url image_url img_url url uri photo_url image_uri image_link image_path img_path "
+    "file_path file_name image_file file image img photo src link urls paths",
     "tags": "tags labels keywords user_tags tag label keyword",
-    "caption": "caption text captions alt alt_text txt description title",
+    "caption": "caption text captions alt alt_text txt",
     "licence": "licence license licence_name license_name licence_url license_url",
     "owner": "owner author creator photographer owner_name",
-    "page_url": "page_url page landing_url foreign_landing_url original_landing_url",
+    "page_url": "page_url landing_url foreign_landing_url original_landing_url",
     "embedding": "embedding embeddings image_embedding",
     "data": "jpg jpeg png webp image data",
 }
+_PROSE = ("description", "title")  # captions only where nothing else describes the image
 _RESERVED = {*ROWS.names, *IMAGES.names, "embedding", "data"}
 
 
@@ -38,7 +39,10 @@ def _named(settings: ReadSettings) -> dict[str, tuple[str, str]]:
 
 
 def known_names(settings: ReadSettings) -> set[str]:
-    return {plain(name) for name in [*" ".join(_USUAL.values()).split(), *(n for _, n in _named(settings).values())]}
+    return {
+        plain(name)
+        for name in [*" ".join(_USUAL.values()).split(), *_PROSE, *(n for _, n in _named(settings).values())]
+    }
 
 
 def holds_bytes(kind: pa.DataType) -> bool:
@@ -69,9 +73,13 @@ def choose_columns(schema: pa.Schema, part: Part, settings: ReadSettings) -> dic
         chosen[role] = found[0]
         if role == "uri" and plain(found[0]) == "path" and len(found) > 1 and "url" in plain(found[1]):
             chosen["other_uri"] = found[1]
+    if not chosen.keys() & {"tags", "caption"} and (found := _matches(_PROSE, names)):
+        chosen["caption"] = found[0]
     if not chosen.keys() & {"uri", "embedding", "data"} and (part.need_images or "id" not in chosen):
         wanted = "url, path or embedding" if part.need_images else "id, url or path"
         raise InputError(f"{part.location} has no {wanted} column; name one with --url-column, out of {listed}")
+    if "uri" in chosen and pa.types.is_nested(schema.field(chosen["uri"]).type):
+        raise InputError(f"{part.location} has several values in a cell of {chosen['uri']!r}: give each image a row")
     return {role: chosen[role] for role in [*_USUAL, "other_uri"] if role in chosen}
 
 
@@ -82,7 +90,12 @@ def _matches(wanted: Iterable[str], names: list[str]) -> list[str]:
 
 def carried_columns(schema: pa.Schema, chosen: dict[str, str]) -> dict[int, str]:
     """The position and the output name of each of the user's own columns."""
-    used = {STATUS, ERROR} | {name for role, name in chosen.items() if role != "other_uri"}
+    used = {STATUS, ERROR}
+    for role, name in chosen.items():
+        # An `author` or a `title` fills a role, but its owner will also look for it under its own name.
+        is_loose = role in ("other_uri", "licence", "owner", "page_url") or plain(name) in _PROSE
+        if not is_loose or plain(name) == plain(role):
+            used.add(name)
     taken = set(_RESERVED)
     carried = {}
     for position, name in enumerate(schema.names):

@@ -13,6 +13,7 @@ from ..store.errors import InputError
 from . import cells
 from .cells import NO_TEXT, pc
 from .columns import known_names, plain
+from .image_folders import IMAGE_EXTENSIONS
 from .parts import ERROR, STATUS, Part
 from .read_settings import ReadSettings
 from .stray_quotes import mend_quotes
@@ -20,6 +21,7 @@ from .text_files import blocks, first_lines
 
 csv: Any = pyarrow.csv
 _DELIMITERS = "\t,;|"
+_NAMES_AN_IMAGE = re.compile(rf"(?i)://|\.({IMAGE_EXTENSIONS})\b")
 
 
 class Header(NamedTuple):
@@ -33,14 +35,15 @@ def find_header(lines: list[str], settings: ReadSettings) -> Header | None:
     known = known_names(settings)
     best, most = None, 0
     for number, line in enumerate(lines[:30]):
-        if "://" in line and best:
-            break
-        if line.count("://") > 0:
+        if _NAMES_AN_IMAGE.search(line):
+            if best:
+                break
+            most = 1  # below a note that has a link, or in data, one known word does not make a header
             continue
         for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
             found = len(known & {plain(name) for name in line.split(delimiter)})
             # A title such as `Photo` is a known name too, but a later row of data that holds some is no header.
-            if found > most and (best is None or (most == 1 and found > 1 and not _fits(line, best))):
+            if found > most and (best is None or (most == 1 and not _fits(line, best))):
                 best, most = Header(number, delimiter, split_line(line, delimiter)), found
     return best
 
@@ -60,11 +63,13 @@ def read_table(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
     header = find_header(lines, settings)
     if header is None:  # the choice of columns will say what is missing
         number, line = next(((n, line) for n, line in enumerate(lines) if line.strip()), (0, ""))
+        if _NAMES_AN_IMAGE.search(line):
+            raise InputError(f"{part.location} has no header: add a first line that names its columns, as in url,tags")
         delimiter = max(_DELIMITERS, key=line.count)
         header = Header(number, delimiter, split_line(line, delimiter))
     names = [name or f"column_{number}" for number, name in enumerate(header.names, 1)]
     text = blocks(part.location, settings.encoding, skip=header.line + 1)
-    yield _parse("\n", names, header.delimiter, '"')  # a file of no rows still has columns
+    yield _parse("\n", names, header.delimiter, '"')[:0]  # a file of no rows still has columns
     for block in mend_quotes(text, header.delimiter):
         # In a single column, a comma is part of a URL.
         table = _lines(block, names[0]) if len(names) == 1 else _parse(block, names, header.delimiter, '"')
@@ -100,7 +105,7 @@ def _parse(block: str, names: list[str], delimiter: str, quote: str | bool) -> p
         mended, reasons = [], []
         for row in ragged:
             surplus = row.actual_columns - width
-            trimmed = row.text.rstrip(delimiter + " ")
+            trimmed = row.text.rstrip(delimiter + " ") if surplus > 0 else row.text
             missing = row.text.count(delimiter, len(trimmed)) - surplus
             mended.append(trimmed + delimiter * missing if missing >= 0 else "")
             reasons.append(
@@ -124,37 +129,55 @@ def _lines(block: str, name: str) -> pa.Table:
 
 def read_list(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
     """A URL or a path on each line."""
-    header = find_header(first_lines(part.location, settings.encoding)[:1], settings)
-    for block in blocks(part.location, settings.encoding, skip=1 if header else 0):
+    header = find_header(first_lines(part.location, settings.encoding), settings)
+    for block in blocks(part.location, settings.encoding, skip=header.line + 1 if header else 0):
         yield _lines(block, "url")
 
 
 def read_cc3m(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
     """Caption, tab, URL; or the other way round, as in CC12M."""
     lines = first_lines(part.location, settings.encoding)
-    url_first = sum(bool(re.match(r"\S+://\S+\t", line)) for line in lines) * 2 > sum("\t" in line for line in lines)
-    for block in blocks(part.location, settings.encoding):
-        yield _parse(block, ["url", "caption"] if url_first else ["caption", "url"], "\t", False)
+    url_first = sum(bool(re.match(r'"?\w+://\S+\t', line)) for line in lines) * 2 > sum("://" in line for line in lines)
+    return _read_headerless(part, settings, lines, ["url", "caption"] if url_first else ["caption", "url"])
+
+
+def _read_headerless(part: Part, settings: ReadSettings, lines: list[str], names: list[str]) -> Iterator[pa.Table]:
+    """These formats have no quoting, unless a program has saved them again with quotes around every URL."""
+    text = blocks(part.location, settings.encoding, skip=title_lines(lines))
+    first = next((line for line in lines[title_lines(lines) :] if "://" in line), "")
+    is_quoted = bool(re.search(r'(^|\t)"\w+://\S+"', first))
+    for block in mend_quotes(text, "\t") if is_quoted else text:
+        yield _parse(block, names, "\t", '"' if is_quoted else False)
+
+
+def title_lines(lines: list[str]) -> int:
+    """How many lines come before the first with a URL, if each is a comment or has one cell."""
+    for number, line in enumerate(lines):
+        if "://" in line and not line.startswith("# "):
+            return number
+        if "\t" in line.strip() and not line.startswith("#"):
+            break
+    return 0
 
 
 def yfcc_width(lines: list[str]) -> int | None:
-    for fields in (line.split("\t") for line in lines):
-        if len(fields) in (23, 25) and "://" in fields[len(fields) - 9] and fields[-1].strip() in ("0", "1"):
+    for fields in (line.rstrip().split("\t") for line in lines):
+        if len(fields) in (23, 25) and "://" in fields[len(fields) - 9] and fields[-1].strip('"') in ("0", "1"):
             return len(fields)
     return None
 
 
 def read_yfcc(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
-    width = yfcc_width(first_lines(part.location, settings.encoding))
+    lines = first_lines(part.location, settings.encoding)
+    width = yfcc_width(lines)
     if width is None:
         raise InputError(f"{part.location} does not have the 23 or 25 columns of YFCC100M")
     shift = width - 23  # the longer form adds a line number before the id, and a hash after it
-    places = {"owner": 1, "title": 6, "tags": 8, "page_url": 13, "url": 14, "licence": 15, "video": 22}
-    for block in blocks(part.location, settings.encoding, "replace"):
-        table = _parse(block, [str(number) for number in range(width)], "\t", False)
+    places = {"owner": 1, "caption": 6, "tags": 8, "page_url": 13, "url": 14, "licence": 15, "video": 22}
+    for table in _read_headerless(part, settings, lines, [str(number) for number in range(width)]):
         row = {name: table[place + shift].combine_chunks() for name, place in places.items()}
         row["id"] = table[shift // 2]
-        row["title"] = _unquote(row["title"])
+        row["caption"] = _unquote(row["caption"])
         tags = pc.split_pattern(row["tags"], ",")
         row["tags"] = pa.ListArray.from_arrays(tags.offsets, _unquote(tags.values))
         is_video = pc.equal(row.pop("video"), "1")

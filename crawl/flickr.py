@@ -30,10 +30,9 @@ WINDOW_RESULTS = 3000  # totals are estimates, so windows are split well short o
 RETRY_WAITS = (1, 4, 16, 60)
 _LICENCES = (
     "All rights reserved|CC BY-NC-SA 2.0|CC BY-NC 2.0|CC BY-NC-ND 2.0|CC BY 2.0|CC BY-SA 2.0|CC BY-ND 2.0|"
-    "No known copyright restrictions|United States Government work|CC0 1.0|Public Domain Mark 1.0|"
-    "CC BY 4.0|CC BY-SA 4.0|CC BY-ND 4.0|CC BY-NC 4.0|CC BY-NC-SA 4.0|CC BY-NC-ND 4.0"
+    "No known copyright restrictions|United States Government work|CC0 1.0|Public Domain Mark 1.0"
 )
-LICENCES = {str(number): name for number, name in enumerate(_LICENCES.split("|"))}
+_LICENCE_NAMES = {str(number): name for number, name in enumerate(_LICENCES.split("|"))}
 _TEXTS = ["id", "url", "caption", "licence", "owner", "page_url", "owner_name", STATUS, ERROR]
 _SCHEMA = pa.schema(
     [("tags", pa.list_(pa.string())), ("uploaded", pa.timestamp("s", "UTC")), *((n, pa.string()) for n in _TEXTS)]
@@ -133,6 +132,10 @@ def _url(photo: Photo) -> str | None:
     return None
 
 
+def licence_name(number: str) -> str:
+    return _LICENCE_NAMES.get(number, f"Flickr licence {number}")
+
+
 def to_table(photos: list[Photo]) -> pa.Table:
     rows = [
         {
@@ -140,7 +143,7 @@ def to_table(photos: list[Photo]) -> pa.Table:
             "url": _url(photo),
             "tags": str(photo.get("tags", "")).split(),
             "caption": str(photo.get("title", "")),
-            "licence": LICENCES.get(licence := str(photo.get("license", "")), licence),
+            "licence": licence_name(str(photo["license"])) if "license" in photo else None,
             "owner": photo.get("owner"),
             "page_url": photo.get("owner") and f"https://www.flickr.com/photos/{photo['owner']}/{photo['id']}",
             "owner_name": str(photo.get("ownername", "")) or None,

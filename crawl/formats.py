@@ -6,7 +6,7 @@ import re
 from ..store import files
 from ..store.errors import InputError
 from . import nuswide
-from .delimited import find_header, yfcc_width
+from .delimited import find_header, title_lines, yfcc_width
 from .image_folders import IMAGE_EXTENSIONS, image_parts, is_image
 from .parts import Part, file_part
 from .read_settings import ReadSettings
@@ -17,7 +17,7 @@ _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".ta
 _PAGES = (".html", ".htm", ".xhtml")
 _VECTORS = re.compile(r"(.*)/img_emb/img_emb_(\d+)\.npy")
 _METADATA = re.compile(r"(.*)/metadata/metadata_(\d+)\.parquet")
-_NOTES = re.compile(r"(?i)readme|licen[cs]e|.*_stats\.json")
+_NOTES = re.compile(r"(?i)(readme|licen[cs]e)(\.txt)?|\d+_stats\.json")
 _URL = r"[a-zA-Z][\w+.-]+://"
 _IMAGE = rf"(?i:\.(?:{IMAGE_EXTENSIONS}))"
 
@@ -33,7 +33,7 @@ def folder_parts(folder: str, found: list[files.File], settings: ReadSettings, n
         return parts
     if urls := [name for name in names if re.search(r"(?i)/nus-?wide[-_]urls\.txt$", name)]:
         return [nuswide.url_part(name) for name in urls]
-    names = [name for name in names if not _NOTES.match(posixpath.basename(name)) or is_image(name)]
+    names = [name for name in names if not _NOTES.fullmatch(posixpath.basename(name))]
     shards = {name.removesuffix(".parquet") for name in names if re.search(r"/\d+\.parquet$", name)}
     if any(is_image(name) and posixpath.dirname(name) not in shards for name in names):
         return image_parts(folder, found)
@@ -96,7 +96,8 @@ def _recognise(location: str, settings: ReadSettings) -> str:
 
     if re.match(r'\s*(\{\s*("|$)|\[\s*([{"\]]|$))', lines[0]) or suffix in (".json", ".jsonl", ".ndjson"):
         one_a_line = lines[0].lstrip().startswith("{") and len(lines) > 1 and re.match(r"\{.*\}\s*$", lines[1])
-        return "jsonl" if one_a_line or suffix in (".jsonl", ".ndjson") else "json"
+        is_named_so = suffix in (".jsonl", ".ndjson") and not lines[0].lstrip().startswith("[")
+        return "jsonl" if one_a_line or is_named_so else "json"
     if nuswide.URL_HEADER.match(lines[0]):
         return "nuswide"
     if yfcc_width(lines):
@@ -105,9 +106,10 @@ def _recognise(location: str, settings: ReadSettings) -> str:
         return "tsv" if header.delimiter == "\t" else "csv"
     if mostly(nuswide.TAG_LINE) or settings.format == "nuswide":
         return "nuswide-tags"
+    lines = [line.rstrip() for line in lines[title_lines(lines) :]]
     if "://" in lines[0] or re.search(_IMAGE, lines[0]) or not re.search("[\t,;|]", lines[0]):
-        if mostly(rf"[^\t]*\t{_URL}[^\t]*$|{_URL}[^\t]*\t[^\t]+$"):
+        if mostly(rf'[^\t]*\t"?{_URL}[^\t]*$|"?{_URL}[^\t]*\t[^\t]+$'):
             return "cc3m"
-        if mostly(rf'\s*"?(?:{_URL}[^\t]*|[^\t,;]*{_IMAGE}"?)\s*$') and not mostly(rf'.*{_IMAGE}"?[,;]|.*[,;] '):
+        if mostly(rf'\s*"?(?:{_URL}[^\t]*|[^\t,;]*{_IMAGE}"?)$') and not mostly(rf'.*{_IMAGE}"?[,;].|.*[,;] '):
             return "urls"
     return "tsv" if "\t" in lines[0] else "csv"

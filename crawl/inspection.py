@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ..store.schemas import ROWS
 from .columns import carried_columns, choose_columns
-from .flickr import LICENCES, Search
+from .flickr import Search, licence_name
 from .parts import Part
 from .read_settings import ReadSettings
 from .rows import standardise
@@ -80,7 +80,7 @@ def _plan(parts: list[Part], settings: ReadSettings) -> str:
         return f"read {count:,} web page{'s' * (count != 1)}, and take each image with the words of its block"
     search = Search.parse(parts[0].location)
     start, end = (datetime.datetime.fromtimestamp(time, datetime.UTC).date() for time in (search.start, search.end))
-    licences = search.licences and " or ".join(LICENCES.get(number, number) for number in search.licences.split(","))
+    licences = search.licences and " or ".join(map(licence_name, search.licences.split(",")))
     return (
         f"search Flickr for {f'up to {search.limit:,}' if search.limit else 'all'} photos with each of the tags "
         f"{', '.join(search.keywords)}, uploaded from {start} to {end}, under {licences or 'any licence'}"

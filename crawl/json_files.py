@@ -46,7 +46,7 @@ def _read_with_arrow(data: bytes) -> pa.Table | None:
 
 def _record(line: str) -> Any:
     try:
-        return json.loads(line)
+        return json.loads(line.strip("\ufeff\t ,"))
     except (ValueError, RecursionError):
         return {STATUS: "malformed_row", ERROR: f"not JSON: {line[:500]}"}
 
@@ -66,11 +66,25 @@ def read_document(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
         except (json.JSONDecodeError, RecursionError) as error:
             near = f" near {error.doc[error.pos :][:40]!r}" if isinstance(error, json.JSONDecodeError) else ""
             raise InputError(f"{part.location} is not valid JSON{near}") from None
+    yield _unwrap(document, part.location)
+
+
+def _unwrap(document: Any, location: str) -> pa.Table:
     lists = dict(_lists_of_objects(document, ""))
     if len(lists) > 1:
-        raise InputError(f"{part.location} holds several lists ({', '.join(lists)[:200]}): save the images' alone")
-    name, records = next(iter(lists.items()), ("", [document]))
-    yield flickr.to_table(records) if name == "photos.photo" else to_table(records)
+        raise InputError(f"{location} holds several lists ({', '.join(lists)[:200]}): save the list of images alone")
+    for name, records in lists.items():
+        return flickr.to_table(records) if name == "photos.photo" else to_table(records)
+    if not isinstance(document, dict):
+        raise InputError(f"{location} holds no list of images")
+    kinds = set(map(type, document.values()))
+    if kinds == {dict}:  # column by column, as pandas writes by default
+        labels = dict.fromkeys(itertools.chain.from_iterable(document.values()))
+        if len(labels) == max(map(len, document.values())):
+            return to_table([{name: column.get(label) for name, column in document.items()} for label in labels])
+    if kinds == {list} and len(set(map(len, document.values()))) == 1:
+        return to_table([dict(zip(document, row, strict=True)) for row in zip(*document.values(), strict=True)])
+    return to_table([document])
 
 
 def _items(text: str, stream: TextIO) -> Iterator[list[Any]]:

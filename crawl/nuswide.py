@@ -15,7 +15,7 @@ from .read_settings import ReadSettings
 from .text_files import blocks
 
 URL_HEADER = re.compile(r"\s*Photo_file\s+Photo_id\s", re.IGNORECASE)
-TAG_LINE = re.compile(r"(\d+|\d+_\d+\.jpg)( {2,}\S.*| *)$")
+TAG_LINE = re.compile(r"(\d+|\d+_\d+\.jpg)( {2,}\S.*| [^\t/.]*)?$")
 LABELS = re.compile(r"Labels_(.+?)(?:_(Train|Test))?\.txt$")
 _ENCODING = "utf-8-sig"
 

@@ -73,8 +73,8 @@ def _cut(parent: LexborNode, holders: set[int]) -> dict[int, str] | None:
     blocks: list[tuple[list[list[str]], list[list[int]]]] = [([[]], [])]
     for child in parent.iter(include_text=True):
         texts, runs = blocks[-1]
-        # In a card, the heading follows its image.
-        if (child.tag in _HEADINGS and any(texts)) or child.tag == "hr" or child.tag in _OWN_BLOCKS:
+        # In a card, which starts with its image, the heading comes straight after.
+        if (child.tag in _HEADINGS and (texts[0] or texts[-1])) or child.tag == "hr" or child.tag in _OWN_BLOCKS:
             blocks.append(([[]], []))
             texts, runs = blocks[-1]
         if child.mem_id in holders:

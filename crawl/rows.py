@@ -11,9 +11,11 @@ from .columns import carried_columns, choose_columns
 from .parts import BATCH_ROWS, ERROR, STATUS, Part
 from .read_settings import ReadSettings
 
+_TEXT = (pa.string(), pa.large_string(), pa.list_(pa.string()))
+
 
 def standardise(tables: Iterable[pa.Table], part: Part, settings: ReadSettings) -> Iterator[pa.RecordBatch]:
-    folder = part.location if part.format in ("images", "clip-retrieval") else posixpath.dirname(part.location)
+    folder = part.location if part.format == "clip-retrieval" else posixpath.dirname(part.location)
     phrases = part.phrases or None
     for table in tables:
         chosen = choose_columns(table.schema, part, settings)
@@ -26,7 +28,7 @@ def standardise(tables: Iterable[pa.Table], part: Part, settings: ReadSettings) 
             uri = given.get("uri", nothing)
             if "other_uri" in given:
                 uri = pc.coalesce(cells.text(uri), cells.text(given["other_uri"]))
-            row["uri"] = cells.uris(uri, folder)
+            row["uri"] = uri if part.format == "images" else cells.uris(uri, folder)
             row["tags"] = cells.tags(given.get("tags", nothing), settings.tag_separator, bool(phrases))
             for name in ("caption", "licence", "owner", "page_url"):
                 row[name] = cells.text(given.get(name, nothing))
@@ -51,6 +53,6 @@ def _account_for_imageless(row: dict[str, pa.Array], source: pa.RecordBatch, nee
     row["status"] = pc.coalesce(row["status"], pc.if_else(lacking, "no_url", NO_TEXT))
     row["error"] = pc.coalesce(row["error"], pc.if_else(lacking, "the row names no image", NO_TEXT))
     for column in source.columns:
-        lacking = pc.and_(lacking, (cells.text(column) if column.type == pa.string() else column).is_null())
+        lacking = pc.and_(lacking, (cells.text(column) if column.type in _TEXT else column).is_null())
     rows = pa.record_batch(row)
     return rows.filter(pc.invert(lacking)) if lacking.true_count else rows

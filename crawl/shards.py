@@ -15,7 +15,7 @@ from ..store import files
 from ..store.errors import InputError
 from .image_folders import SIDECARS, is_image, sidecar_row
 from .json_files import to_table
-from .parts import BATCH_BYTES, BATCH_ROWS, Part, file_part
+from .parts import BATCH_BYTES, BATCH_ROWS, Part, digest, file_part
 from .read_settings import ReadSettings
 from .text_files import open_bytes
 
@@ -32,8 +32,9 @@ def parquet_parts(location: str) -> list[Part]:
         if files.exists(stem + ".tar"):
             return [file_part(location, format, stem + ".tar")]
         if files.is_folder(stem):
-            pictures = [file.location for file in files.list_files(stem) if is_image(file.location)]
-            return [file_part(location, format, *pictures)]
+            pictures = [file for file in files.list_files(stem) if is_image(file.location)]
+            stamp = digest([files.stamp(location), pictures])
+            return [Part(location, stamp, format, companions=tuple(file.location for file in pictures))]
     starts, size = [0], 0
     for number in range(metadata.num_row_groups):
         if size >= PART_BYTES:

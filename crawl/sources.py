@@ -156,8 +156,6 @@ def read_word_list(location: str, encoding: str = ReadSettings.encoding) -> list
     words: dict[str, str] = {}
     with reading(location), open_text(files.absolute(location), encoding) as lines:
         for line in lines:
-            if "\0" in line:
-                raise UnicodeError
             if word := line.replace("\ufeff", "").strip():
                 words.setdefault(normalise(word), word)
     if not words:

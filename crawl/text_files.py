@@ -51,9 +51,9 @@ def first_lines(location: str, encoding: str) -> list[str]:
     """Enough of a file to tell its format, whether or not all of it decodes."""
     with open_text(location, encoding, "replace") as stream:
         text = stream.read(1 << 16)
-    if "\0" in text[:200]:
+    if text[:400].count("\0") * 8 > len(text[:400]):
         raise wrong_encoding(location, encoding)
-    return text.split("\n")[:100]
+    return text.replace("\0", "").split("\n")[:100]
 
 
 def blocks(location: str, encoding: str, errors: str = "strict", skip: int = 0) -> Iterator[str]:
@@ -65,5 +65,5 @@ def blocks(location: str, encoding: str, errors: str = "strict", skip: int = 0) 
             rest = stream.readline(BLOCK)
             if len(rest) == BLOCK:
                 raise InputError(f"{location} has a line of over {BLOCK:,} characters")
-            block += rest
+            block = (block + rest).replace("\0", "")  # fixed-width exports pad with NUL
             yield block if block.endswith("\n") else block + "\n"

@@ -1,0 +1,32 @@
+"""Reads an input as the job does."""
+
+import pyarrow as pa
+
+from tagmine.crawl.read_settings import ReadSettings
+from tagmine.crawl.settings import FetchSettings
+from tagmine.crawl.sources import find_parts, read_part
+from tagmine.store.schemas import ROWS
+
+LOOPBACK = FetchSettings(allow_private_hosts=True)
+
+
+def read(location, *, need_images=True, main=True, fetching=LOOPBACK, **options):
+    settings = ReadSettings(**options)
+    rows = []
+    for part in find_parts(str(location), settings, need_images=need_images, main=main):
+        batches = list(read_part(part, settings, fetching))
+        if batches:
+            table = pa.Table.from_batches(batches)  # refuses a change of schema
+            assert list(table.schema)[: len(ROWS)] == list(ROWS)
+            rows += table.to_pylist()
+    return rows
+
+
+def pick(rows, *names):
+    return [row[names[0]] if len(names) == 1 else tuple(row[name] for name in names) for row in rows]
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path

@@ -1,0 +1,140 @@
+import json
+import threading
+import traceback
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+from input_rows import pick, read
+from shared_data import data
+
+from tagmine.crawl import flickr
+from tagmine.crawl.inspection import inspect
+from tagmine.crawl.read_settings import ReadSettings
+from tagmine.store.errors import InputError, RunError
+
+KEY = "key-for-the-local-server"
+NEW_YEAR = 1_577_836_800  # of 2020
+
+
+def photo(number, uploaded, tags="tiger", licence=4):
+    texts = {"id": number, "dateupload": uploaded, "license": licence, "owner": "7@N0", "ownername": "Ann"}
+    return {name: str(value) for name, value in texts.items()} | {"tags": tags, "url_m": f"http://photos.test/{number}"}
+
+
+class Flickr(BaseHTTPRequestHandler):
+    """Inclusive dates, numbers as strings, errors with status 200, and pages that repeat after 4,000 results."""
+
+    def do_GET(self):
+        query = dict(parse_qsl(urlsplit(self.path).query))
+        self.server.calls.append(query)
+        code = 100 if query["api_key"] != KEY else self.server.errors.pop() if self.server.errors else None
+        self.send_response(200)
+        self.end_headers()
+        answer = {"stat": "fail", "code": code, "message": self.path} if code else self.search(query)
+        self.wfile.write(json.dumps(answer).encode())
+
+    def search(self, query):
+        start, end = int(query.get("min_upload_date", 0)), int(query.get("max_upload_date", 2**40))
+        word, size = query.get("tags") or query["text"], min(int(query["per_page"]), 500)
+        found = [p for p in self.server.photos if start <= int(p["dateupload"]) <= end and word in p["tags"].split()]
+        found = [p for p in found if p["license"] in query.get("license", p["license"]).split(",")]
+        first = (int(query.get("page", 1)) - 1) * size
+        page = found[first if first < 4000 else 0 :][:size]
+        return {"stat": "ok", "photos": {"total": str(len(found)), "pages": str(-(-len(found) // size)), "photo": page}}
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    with HTTPServer(("127.0.0.1", 0), Flickr) as server:
+        server.photos, server.calls, server.errors = [photo(1, NEW_YEAR)], [], []
+        monkeypatch.setenv("FLICKR_API_URL", f"http://127.0.0.1:{server.server_port}/")
+        monkeypatch.setenv("FLICKR_API_KEY", KEY)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(flickr, "RETRY_WAITS", (0, 0))
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def test_windows_get_past_the_cap_and_give_each_photo_once(server):
+    server.photos = [photo(n, NEW_YEAR + n // 3 * 20, "tiger lion" if n % 50 == 0 else "tiger") for n in range(9000)]
+    server.photos += [
+        photo(9000, NEW_YEAR + 86_399, "lion", 5),
+        photo(9001, NEW_YEAR + 86_400),
+        photo(9002, NEW_YEAR - 1),
+    ]
+    server.photos += [photo(9003, NEW_YEAR, licence=0)]
+    rows = read("flickr:tiger,lion?licence=4,5&from=2020-01-01&to=2020-01-01")
+    assert sorted(map(int, pick(rows, "id"))) == list(range(9001))
+    assert pick(rows, "tags", "licence", "owner", "page_url")[-1] == (
+        (["lion"], "CC BY-SA 2.0", "7@N0", "https://www.flickr.com/photos/7@N0/9000")
+    )
+    assert len(server.calls) < 40
+    assert KEY not in str(rows)
+
+
+def test_a_second_with_too_many_photos_is_reported(server):
+    server.photos = [photo(n, NEW_YEAR) for n in range(4100)]
+    assert pick(read("flickr:tiger?from=2020-01-01&to=2020-01-01"), "status") == [None] * 4000 + ["search_cut_short"]
+
+
+def test_a_limit_stops_early(server):
+    server.photos = [photo(n, NEW_YEAR + n) for n in range(5000)]
+    assert len(read("flickr:tiger?limit=600")) == 600
+    assert len(server.calls) == 2
+
+
+def test_top_photos(server):
+    server.photos = [photo(n, NEW_YEAR) for n in range(5)]
+    assert flickr.top_photos("tiger", 2) == ["http://photos.test/0", "http://photos.test/1"]
+    assert server.calls[0]["sort"] == "relevance"
+
+
+def test_temporary_errors_are_retried_and_never_show_the_key(server):
+    server.errors = [105, 105]
+    assert pick(read("flickr:tiger"), "id") == ["1"]
+    server.errors = [105] * 3
+    with pytest.raises(RunError, match="error 105") as raised:
+        read("flickr:tiger")
+    assert KEY not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize(("key", "calls"), [("wrong", 1), ("", 0)])
+def test_a_bad_key_is_not_retried(server, monkeypatch, key, calls):
+    monkeypatch.setenv("FLICKR_API_KEY", key)
+    with pytest.raises(InputError, match="FLICKR_API_KEY"):
+        read("flickr:tiger")
+    assert len(server.calls) == calls
+
+
+def test_the_hourly_limit(server, monkeypatch):
+    waits = []
+    monkeypatch.setattr(flickr, "CALLS_AN_HOUR", 2)
+    monkeypatch.setattr(flickr, "_calls", type(flickr._calls)())
+    monkeypatch.setattr(flickr.time, "sleep", lambda seconds: waits.append((len(server.calls), round(seconds, -2))))
+    read("flickr:a,b,c")
+    assert [wait for wait in waits if wait[1]] == [(2, 3600)]
+
+
+@pytest.mark.parametrize(
+    "search", ["", "a?from=01/02/2020", "a?licence=cc-by", "a?form=2020-01-01", "a?from=2021-01-01&to=2020-01-01"]
+)
+def test_a_mistyped_search_is_refused(server, search):
+    with pytest.raises(InputError):
+        read("flickr:" + search)
+
+
+def test_inspection_asks_nothing(server):
+    found = inspect("flickr:tiger?licence=4&to=2020-12-31", ReadSettings())
+    assert "tiger, uploaded from 2004-01-01 to 2020-12-31, under CC BY 2.0" in found.plan
+    assert (found.rows, server.calls) == (None, [])
+
+
+def test_a_real_response():
+    rows = read(data("url-lists/flickr-search-response.json"))
+    assert len(rows) == 30
+    assert rows[0]["uri"] == "https://live.staticflickr.com/65535/49514337848_bbdbb5f761.jpg"
