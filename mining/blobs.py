@@ -5,7 +5,7 @@ import numpy as np
 from scipy import sparse
 
 from ..store.images import Images
-from .ranking import from_columns, top_columns
+from .ranking import from_columns, top_columns, unit_sums
 from .relations import Related, is_segmented, kernel
 
 BLOBS = 500
@@ -39,13 +39,17 @@ def blob_prior(counts: sparse.csr_array) -> np.ndarray:
     return totals / totals.sum()
 
 
+def blob_gains(counts: sparse.csr_array, prior: np.ndarray) -> sparse.csr_array:
+    """(images, blobs) log P(blob | image), less its value for an image that lacks the blob."""
+    gains = unit_sums(counts)
+    gains.data = np.log1p((1 - BETA) * gains.data / (BETA * prior[gains.indices]))
+    return gains
+
+
 def blob_weights(near: Related, own: sparse.csr_array, others: sparse.csr_array, prior: np.ndarray) -> sparse.csr_array:
     """(queries, images) P(image | query), from the likelihood of the query's blobs under each neighbour's."""
-    sizes = np.repeat(others.sum(axis=1), np.diff(others.indptr))
-    gains = others.astype(np.float64)
-    gains.data = np.log1p((1 - BETA) * others.data / (sizes * BETA * prior[others.indices]))
-    pairs = own[np.repeat(np.arange(len(near.rows)), near.rows.shape[1])].multiply(gains[near.rows.ravel()])
-    return near.matrix(kernel(np.where(near.found, -pairs.sum(axis=1).reshape(near.rows.shape), np.inf), 1))
+    likelihood = near.products(own, blob_gains(others, prior))
+    return near.matrix(kernel(np.where(near.found, -likelihood, np.inf), 1))
 
 
 def _points(images: Images) -> np.ndarray:

@@ -20,7 +20,7 @@ HELD_OUT = 1000
 TOGETHER = 1000
 OWN_TAG = 0.5  # the chance that a target's own tag is right when no neighbour confirms it
 MOST_SCORES = 200  # kept for a target
-WIDTHS = (0.25, 0.06, 0.12, 0.18, 0.35, 0.5, 1.0, 2.0)  # in units of the choice `scale`
+WIDTHS = (0.18, 0.06, 0.12, 0.25, 0.35, 0.5, 1.0)  # in units of the choice `scale`
 
 Grid = Mapping[str, tuple[float, ...]]  # the values that each choice may take; the first wins a tie
 
@@ -30,14 +30,15 @@ class Composed:
 
     switches: ClassVar[tuple[str, ...]] = ("word_relation",)
     neighbours = 50
-    grid: Grid = {"width": WIDTHS}
+    grid: ClassVar[Grid] = {"width": WIDTHS}
     word_relation = "none"
     together: int | None = None
 
     def __init__(self, settings: MiningSettings) -> None:
         self.word_relation = settings.word_relation or self.word_relation
+        self.searched = dict(self.grid)
         if self.word_relation != "none":
-            self.grid = {**self.grid, "beta": (0.3, 0.15, 0.5), "rounds": (1, 2, 3)}
+            self.searched |= {"beta": (0.3, 0.15, 0.5), "rounds": (1, 2, 3)}
 
     def mine(self, near: Related, context: Context, fitted: Fitted) -> Scores:
         raise NotImplementedError
@@ -48,14 +49,14 @@ class Composed:
 
     def fit(self, context: Context) -> Fitted:
         near, truth = self._hold_out(context)
-        choices = {name: values[0] for name, values in self.grid.items()}
+        choices = {name: values[0] for name, values in self.searched.items()}
         fitted = Fitted(choices={"scale": _scale(near), **choices})
         fitted = replace(fitted, arrays=self.learn(near, truth, context, fitted))
         truth, top_k = _indexed(truth, context.words), context.settings.top_k
         mined = self.mine(near, context, fitted).scores
         best = self._finish(mined, context, fitted)
         merit = _merit(truth, best, top_k)
-        for name, values in self.grid.items():
+        for name, values in self.searched.items():
             for value in values[1:]:
                 trial = replace(fitted, choices={**fitted.choices, name: value})
                 raw = mined if name in ("beta", "rounds") else self.mine(near, context, trial).scores
@@ -123,8 +124,9 @@ def _scale(near: Related) -> float:
 
 
 def _merit(truth: sparse.csr_array, scores: sparse.csr_array, top_k: int) -> float:
+    """Per-word F1 is left out: on noisy tags it rewards dumping junk on a few words."""
     quality = evaluate(truth, top_entries(scores, top_k), scores)
-    return quality.f1 + quality.micro_f1 + quality.map
+    return quality.n_plus / max(len(np.unique(truth.indices)), 1) + quality.micro_f1 + quality.map
 
 
 def _indexed(matrix: sparse.csr_array, words: Words) -> sparse.csr_array:

@@ -23,8 +23,10 @@ def coherent(weights: sparse.csr_array, model: WordModel) -> sparse.csr_array:
     return posterior
 
 
-def progressive(weights: sparse.csr_array, model: WordModel, allowed: np.ndarray, steps: int) -> sparse.csr_array:
-    """Eq. 20: each chosen word reweights the neighbours.
+def progressive(
+    weights: sparse.csr_array, model: WordModel, allowed: np.ndarray, steps: int, strength: float
+) -> sparse.csr_array:
+    """Eq. 20: each chosen word reweights the neighbours by P(word | neighbour) ** strength.
 
     Conditional probabilities neither fall from step to step nor compare across images. So they give only the order,
     and the words then take the query's unconditional scores in that order.
@@ -41,7 +43,7 @@ def progressive(weights: sparse.csr_array, model: WordModel, allowed: np.ndarray
         chosen[rows[best]] = words[best]
         given = chosen[entry_rows(weights)]
         weights = weights.copy()
-        weights.data *= model.own[weights.indices, given] + model.background[given]
+        weights.data *= (model.own[weights.indices, given] + model.background[given]) ** strength
         weights = unit_sums(weights)
     scores.data[entries[np.lexsort((-values, turn, rows))]] = values[np.lexsort((-values, rows))]
     return scores

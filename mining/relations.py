@@ -77,6 +77,11 @@ class Related(Neighbourhood):
         """(queries, images) P(image | query)."""
         return self.matrix(kernel(self.distances, width))
 
+    def products(self, of_queries: sparse.csr_array, of_images: sparse.csr_array) -> np.ndarray:
+        """(queries, k) the dot product of each query's row with each of its neighbours' rows."""
+        queries = np.repeat(np.arange(len(self.rows)), self.rows.shape[1])
+        return of_queries[queries].multiply(of_images[self.rows.ravel()]).sum(axis=1).reshape(self.rows.shape)
+
     def each(self, rule: Callable[[Local], np.ndarray]) -> sparse.csr_array:
         """(queries, words) from a rule that scores the words of one neighbourhood."""
         rows, words, scores = [np.empty(0, np.int64)], [np.empty(0, np.int64)], [np.empty(0)]

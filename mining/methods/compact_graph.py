@@ -1,5 +1,7 @@
 """Label propagation with outliers, on the compact graph of some targets and their neighbours (section 5.1)."""
 
+from typing import ClassVar
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize import nnls
@@ -10,7 +12,7 @@ from ..ranking import from_columns, top_columns
 from ..relations import Related
 
 K = 10
-RIDGE = 0.1  # of the mean squared distance in a neighbourhood
+RIDGE = 0.03  # of the mean squared distance in a neighbourhood
 A = 0.99
 STRANGE = 0.05  # `a` falls for a target that is further from the reference than all but this share of its images
 KEPT = 100  # labelled images that a target's scores come from
@@ -18,7 +20,7 @@ KEPT = 100  # labelled images that a target's scores come from
 
 class CompactGraph(Composed):
     neighbours = 20
-    grid: Grid = {}
+    grid: ClassVar[Grid] = {"loop": (0.5, 0)}
     together = TOGETHER
 
     def learn(self, near: Related, truth: sparse.csr_array, context: Context, fitted: Fitted) -> dict[str, np.ndarray]:
@@ -28,11 +30,13 @@ class CompactGraph(Composed):
         targets, usual = near.queries, fitted.arrays["nearest"]
         others = near.images.take(np.flatnonzero(~np.isin(near.images.keys, targets.keys)))
         tags = sparse.csr_array(sparse.vstack([targets.tags, others.tags]))
-        # Weights that sum to 1 tie even the strangest image to its neighbours, so the graph alone finds no lone outlier.
+        # Weights that sum to 1 tie even the strangest image to others, so the graph alone finds no lone outlier.
         as_far = (len(usual) - np.searchsorted(usual, near.distances[:, 0]) + 1) / (len(usual) + 1)
         a = A * np.minimum(as_far / STRANGE, 1)
         z = compact_weights(np.vstack([targets.vectors, others.vectors]))
-        return propagate(z, tags, a)
+        # Without a loop, A joins only points that share a neighbour, and not a point to its neighbours themselves.
+        loop = fitted.choices["loop"]
+        return propagate((1 - loop) * z + loop * sparse.eye_array(len(targets) + len(others)), tags, a)
 
 
 def compact_weights(vectors: np.ndarray) -> sparse.csr_array:

@@ -1,5 +1,7 @@
 """The first paper's systems: an image relation, a word model and a learning rule each."""
 
+from typing import ClassVar
+
 import numpy as np
 from scipy import sparse
 
@@ -18,14 +20,16 @@ class Mbrm(Composed):
     progressive = False
 
     def __init__(self, settings: MiningSettings) -> None:
+        super().__init__(settings)
         if settings.reinforce is not None:
             self.reinforce = settings.reinforce
         if settings.progressive is not None:
             self.progressive = settings.progressive
         if self.reinforce:
             self.together = TOGETHER
-            self.grid = {"alpha": (0.5, 0.05, 0.25, 0.75), **self.grid}
-        super().__init__(settings)
+            self.searched = {"alpha": (0.5, 0.05, 0.8), **self.searched}
+        if self.progressive:
+            self.searched = {"strength": (0.5, 1, 0.2), **self.searched}
 
     def relation(self, near: Related, fitted: Fitted) -> sparse.csr_array:
         return near.weights(width(fitted))
@@ -41,7 +45,8 @@ class Mbrm(Composed):
         model = self.word_model(near.images.tags, context.words.counts, context.reference.size)
         weights = self.rule(weights, model)
         if self.progressive:
-            return Scores(learning.progressive(weights, model, context.words.indexed, context.settings.top_k))
+            steps, strength = context.settings.top_k, fitted.choices["strength"]
+            return Scores(learning.progressive(weights, model, context.words.indexed, steps, strength))
         return Scores(model.expect(weights))
 
 
@@ -61,7 +66,7 @@ class GraphFramework(Mbrm):
 
 class Cmrm(Crm):
     neighbours = 100
-    grid: Grid = {"width": (0.25,)}  # only for the graphs of reinforcement
+    grid: ClassVar[Grid] = {"width": (0.25,)}  # only for the graphs of reinforcement
 
     def learn(self, near: Related, truth: sparse.csr_array, context: Context, fitted: Fitted) -> dict[str, np.ndarray]:
         sample = context.reference.sample(blobs.SAMPLE)

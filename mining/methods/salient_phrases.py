@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +26,7 @@ class SalientPhrases(Composed):
     """The vocabulary holds the captions' phrases, and a tag counts as a phrase that stands alone."""
 
     neighbours = 30
-    grid: Grid = {"width": (0.35,)}
+    grid: ClassVar[Grid] = {"width": (0.35,)}
 
     def learn(self, near: Related, truth: sparse.csr_array, context: Context, fitted: Fitted) -> dict[str, np.ndarray]:
         describe = _describer(near, context, fitted)

@@ -1,5 +1,7 @@
 """Search, then mine: the baseline, and the second paper's ways to weigh the neighbours' tags."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from ..composed import Composed, Grid, width
@@ -15,14 +17,14 @@ LIFT = 2
 
 class Vote(Composed):
     neighbours = 10
-    grid: Grid = {}
+    grid: ClassVar[Grid] = {}
 
     def mine(self, near: Related, context: Context, fitted: Fitted) -> Scores:
         return Scores(near.vote(shares(near.found)))
 
 
 class SearchMine(Composed):
-    grid: Grid = {**Composed.grid, "reach": (4, 1, 2, 8)}
+    grid: ClassVar[Grid] = {**Composed.grid, "reach": (4, 1, 2, 8)}
 
     def mine(self, near: Related, context: Context, fitted: Fitted) -> Scores:
         return Scores(near.vote(kept_weights(near.distances, fitted)))
@@ -48,10 +50,7 @@ class Seeded(Composed):
 
     def mine(self, near: Related, context: Context, fitted: Fitted) -> Scores:
         seeds = near.queries.tags.multiply(rarity(context.words.counts, context.reference.size)).tocsr()
-        pairs = seeds[np.repeat(np.arange(len(near.rows)), self.neighbours)].multiply(
-            near.images.tags[near.rows.ravel()]
-        )
-        shared = pairs.sum(axis=1).reshape(near.rows.shape)
+        shared = near.products(seeds, near.images.tags)
         return Scores(near.vote(shares(kernel(near.distances, width(fitted)) * (1 + shared) ** 2)))
 
 

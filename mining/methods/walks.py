@@ -1,6 +1,7 @@
 """The second paper's walks, each on the small graph of one query's neighbours. Both are solved, not sampled."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -79,7 +80,7 @@ def _groups(context: Context) -> list[np.ndarray]:
 
 class MutualKnn(Composed):
     neighbours = LINKS
-    grid: Grid = {**Composed.grid, "k": (30, 10, 20), "restart": (0.7, 0.4, 0.9)}
+    grid: ClassVar[Grid] = {**Composed.grid, "k": (30, 10, 20), "restart": (0.7, 0.4, 0.9)}
 
     def mine(self, near: Related, context: Context, fitted: Fitted) -> Scores:
         idf, k = rarity(context.words.counts, context.reference.size), fitted.choices["k"]
