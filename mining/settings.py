@@ -28,3 +28,8 @@ class MiningSettings:
     )
     wordnet: str = option("/usr/share/wordnet", "the folder of WordNet's database files", metavar="DIR")
     exclusive: tuple[str, ...] = option((), "for random-walk: keywords that exclude each other", metavar="WORD,WORD")
+    exemplars: str | None = option(
+        None,
+        "take each keyword's top images from FOLDER/<keyword>/, or from a Flickr search if this is `flickr`",
+        metavar="FOLDER",
+    )

@@ -66,10 +66,18 @@ def stamp(location: str) -> str:
 
 def list_files(folder: str, *, recursive: bool = True) -> list[File]:
     """The files under a folder, sorted by location; none if the folder is missing."""
+    return sorted(File(at, info.size, info.mtime_ns) for at, info in _entries(folder, recursive) if info.is_file)
+
+
+def list_folders(folder: str) -> list[str]:
+    return sorted(at for at, info in _entries(folder, False) if info.type == pafs.FileType.Directory)
+
+
+def _entries(folder: str, recursive: bool) -> list[tuple[str, Any]]:
     filesystem, path = locate(folder)
     found = filesystem.get_file_info(pafs.FileSelector(path, recursive=recursive, allow_not_found=True))
     scheme = "" if is_local(folder) else folder.partition("://")[0] + "://"
-    return sorted(File(scheme + info.path, info.size, info.mtime_ns) for info in found if info.is_file)
+    return [(scheme + info.path, info) for info in found]
 
 
 def open_input(location: str) -> pa.NativeFile:
@@ -111,3 +119,20 @@ def remove(location: str) -> None:
     filesystem, path = locate(location)
     with contextlib.suppress(FileNotFoundError):
         filesystem.delete_file(path)
+
+
+def remove_folder(folder: str) -> None:
+    filesystem, path = locate(folder)
+    with contextlib.suppress(FileNotFoundError):
+        filesystem.delete_dir(path)
+
+
+def copy(source: str, destination: str) -> None:
+    """Copy within one file system. The copy outlives a power cut."""
+    filesystem, path = locate(source)
+    if is_local(destination):
+        Path(destination).parent.mkdir(parents=True, exist_ok=True)
+    filesystem.copy_file(path, locate(destination)[1])
+    if is_local(destination):
+        with open(destination, "rb") as stream:
+            os.fsync(stream.fileno())

@@ -1,0 +1,59 @@
+"""The `tagmine` command. Each command imports what it needs only when it runs, so `--help` is instant."""
+
+import contextlib
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from ..store.errors import InputError, RunError
+from . import inspecting, jobs, scoring
+from .options import Parser
+
+
+def make_parser() -> Parser:
+    parser = Parser(prog="tagmine", description="Make web images searchable by keyword, from noisy tags and captions.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (jobs, inspecting, scoring):
+        module.add_commands(commands)
+    return parser
+
+
+def execute(argv: Sequence[str]) -> None:
+    parser = make_parser()
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown and "beam_args" not in arguments:
+        parser.error(f"unknown option or argument {unknown[0]}")
+    arguments.beam_args = unknown
+    arguments.handle(arguments)
+
+
+def main() -> None:
+    if os.environ.get("TAGMINE_DEBUG"):
+        return execute(sys.argv[1:])
+    logging.disable()
+    warnings.simplefilter("ignore")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    try:
+        execute(sys.argv[1:])
+        sys.stdout.flush()
+    except InputError as error:
+        _stop(2, str(error))
+    except RunError as error:
+        _stop(1, str(error))
+    except KeyboardInterrupt:
+        _stop(130, "interrupted; the same command carries on from here")
+    except BrokenPipeError:  # as in `tagmine inspect --rows LIST | head`
+        os._exit(0)
+    except Exception as error:
+        _stop(1, f"{type(error).__name__}: {error} (TAGMINE_DEBUG=1 shows where)")
+
+
+def _stop(status: int, message: str) -> None:
+    from .terminal import printable
+
+    print(f"tagmine: {printable(message)}", file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)  # without waiting for tasks that are still running: every file is written whole or not at all

@@ -1,0 +1,30 @@
+"""From a method's scores to the pairs that are indexed, and the keywords that each image is given."""
+
+import numpy as np
+from scipy import sparse
+
+from .method import Words
+from .ranking import entry_rows, places
+
+
+def indexed_pairs(scores: sparse.csr_array, words: Words, cut: float) -> sparse.csr_array:
+    """(targets, words): the scores with any evidence that reach the cut, for the words that may be keywords."""
+    values = np.clip(scores.data, 0, 1).astype(np.float32)
+    kept = (values > 0) & (values >= cut) & words.indexed[scores.indices]
+    return sparse.csr_array((values[kept], (entry_rows(scores)[kept], scores.indices[kept])), shape=scores.shape)
+
+
+def best_keywords(pairs: sparse.csr_array, words: Words, most: int, *, pad: bool) -> tuple[np.ndarray, ...]:
+    """Target, rank from 1, word and score of each keyword. With `pad`, the commonest words fill up to `most`."""
+    target, word, score = entry_rows(pairs), pairs.indices, pairs.data
+    short = np.flatnonzero(np.diff(pairs.indptr) < most)
+    if pad and len(short):
+        candidates = np.flatnonzero(words.indexed)
+        commonest = candidates[np.argsort(-words.counts[candidates], kind="stable")[:most]]
+        row, column = np.nonzero(pairs[short][:, commonest].toarray() == 0)
+        target, word = np.append(target, short[row]), np.append(word, commonest[column])
+        score = np.append(score, np.zeros(len(row), np.float32))
+    order = np.lexsort((word, -words.counts[word], -score, target))
+    rank = places(target[order]) + 1
+    order = order[rank <= most]
+    return target[order], rank[rank <= most], word[order], score[order]

@@ -1,0 +1,125 @@
+"""Stage: give every row its outcome, in `images/`, and key the good rows by their content."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..crawl.fetch import host_of
+from ..store import files
+from ..store.errors import InputError, RunError
+from ..store.records import OUTCOME, content_keys, look_up
+from ..store.schemas import IMAGES
+from ..store.shards import Piece, Shard, read_shard, total_rows
+from .executor import Executor
+from .loading import is_file
+from .read import USER, Rows
+from .stage import Output, Stage, Tally, pieces_of
+
+_MEMBER = ("sha256", "collection", "image_id", "uri", "tags", "caption", "owner", "pack")
+
+
+@dataclass(eq=False)
+class CatalogImages(Stage):
+    """Tasks are `Shard`s of the URIs' keys. Also rewrites the records that are still in use into one piece."""
+
+    rows: list[Piece]
+    schema: pa.Schema
+    records: list[Piece]
+    title = "Listing outcomes"
+
+    def perform(self, task: Shard, tally: Tally) -> Output:
+        rows = read_shard(self.rows, task, schema=self.schema)
+        known = look_up(self.records, task, pc.if_else(rows["status"].is_null(), rows["uri"], None))
+        for name in OUTCOME:
+            rows = rows.set_column(rows.schema.get_field_index(name), name, pc.coalesce(rows[name], known[name]))
+        known = known.filter(known["uri"].is_valid())
+        known = known.take(pc.index_in(known["uri"].unique(), known["uri"].combine_chunks()))
+
+        own = [name for name in rows.column_names if name.startswith(USER)]
+        images = rows.select([*IMAGES.names, *own]).sort_by([("collection", "ascending"), ("image_id", "ascending")])
+        images = images.rename_columns([name.removeprefix(USER) for name in images.column_names])
+        good = pc.field("status") == "ok"
+        members = rows.filter(good).select(_MEMBER)
+        members = members.append_column("key", pa.array(content_keys(members["sha256"])))
+        failed = rows.filter(~good)["uri"].drop_null().to_pylist()
+        tally.add(len(rows))
+        return Output(
+            {
+                "images": [self.work.put_published("images", images)],
+                "members": [self.work.put_keyed("members", members)],
+                "records": [self.work.put_keyed("records", known)],
+            },
+            {
+                "statuses": rows.group_by(["collection", "status"]).aggregate([([], "count_all")]).to_pylist(),
+                "hosts": dict(Counter(host_of(uri) for uri in failed if not is_file(uri)).most_common(1000)),
+                "packs": Counter(known["pack"].drop_null().to_pylist()),
+            },
+        )
+
+
+@dataclass(frozen=True)
+class Catalog:
+    images: list[Piece]
+    members: list[Piece]  # the rows whose status is ok
+    records: list[Piece]
+    packs: Counter[str]  # how many pictures of each pack are in use
+    statuses: dict[str, dict[str, int]]  # by collection; the commonest first
+    failing_hosts: dict[str, int]  # the twenty with most failed rows
+
+
+def catalog_images(executor: Executor, rows: Rows) -> Catalog:
+    stage = CatalogImages(executor.work, rows.pieces, _one_schema(rows.schemas), executor.work.pieces("records"))
+    count, size = total_rows(rows.pieces), sum(piece.size for piece in rows.pieces)
+    outputs = executor.run(stage, executor.shards(max(count / 131_072, size / 2**25), 1), count)
+    statuses: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in sorted((row for output in outputs for row in output.facts["statuses"]), key=repr):
+        statuses[row["collection"]][row["status"]] += row["count_all"]
+    for collection, counts in statuses.items():
+        if not counts["ok"]:
+            reason, times = counts.most_common(1)[0]
+            hint = "; give --allow-private-hosts to fetch from such hosts" if reason == "private_host" else ""
+            raise RunError(
+                f"no image of the {collection} could be read: the commonest reason is {reason} "
+                f"({times:,} of {counts.total():,} rows){hint}"
+            )
+    return Catalog(
+        images=pieces_of(outputs, "images"),
+        members=pieces_of(outputs, "members"),
+        records=pieces_of(outputs, "records"),
+        packs=_summed(output.facts["packs"] for output in outputs),
+        statuses={collection: dict(counts.most_common()) for collection, counts in statuses.items()},
+        failing_hosts=dict(_summed(output.facts["hosts"] for output in outputs).most_common(20)),
+    )
+
+
+def _summed(counts: Iterable[dict[str, int]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for part in counts:
+        total.update(part)
+    return total
+
+
+def _one_schema(pieces: list[Piece]) -> pa.Schema:
+    """Every input's columns. One that holds numbers here and text there becomes text."""
+    types: dict[str, list[pa.DataType]] = defaultdict(list)
+    for piece in pieces:
+        with files.open_input(piece.location) as stream:
+            for field in pq.read_schema(stream):
+                types[field.name].append(field.type)
+    return pa.schema([(name, _one_type(name, found)) for name, found in types.items()])
+
+
+def _one_type(name: str, types: list[pa.DataType]) -> pa.DataType:
+    try:
+        return pa.unify_schemas([pa.schema([(name, kind)]) for kind in types], promote_options="permissive").types[0]
+    except pa.ArrowException:
+        if any(pa.types.is_nested(kind) for kind in types):
+            found = " and ".join(sorted({str(kind) for kind in types}))
+            raise InputError(
+                f"the column {name.removeprefix(USER)} has different types in the inputs: {found}"
+            ) from None
+        return pa.string()

@@ -1,0 +1,103 @@
+"""Stage: take the keywords' top images from outside the reference: a folder for each word, or a Flickr search."""
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..crawl.fetch import Request, fetch
+from ..crawl.flickr import top_photos
+from ..features import registry
+from ..features.settings import EncoderSettings
+from ..store import files
+from ..store.errors import InputError
+from ..store.images import Regions, unit
+from ..store.objects import put_object
+from ..store.shards import Piece
+from ..store.spelling import fold, normalise
+from ..store.work import read_arrays
+from .executor import Executor
+from .loading import load_bytes
+from .model import open_described
+from .settings import Settings
+from .stage import Output, Reduction, Tally
+
+Vectors = dict[int, np.ndarray]  # by word
+
+
+@dataclass(eq=False)
+class ReplaceExemplars(Reduction):
+    """A task maps words to their files; a word with none is searched for on Flickr. Other words keep their own."""
+
+    words: Piece
+    trained: Piece
+    encoding: EncoderSettings
+    settings: Settings
+    title = "Encoding each word's images"
+
+    def perform(self, task: dict[int, list[files.File]], tally: Tally) -> Vectors:
+        words, mean = open_described(self.work, self.words), read_arrays(self.trained)["mean"]
+        most, found = words.exemplar_keys.shape[1], {}
+        for word, own in task.items():
+            pictures = (
+                (files.read_bytes(file.location) for file in own) if own else self._search(words.names[word], most)
+            )
+            good = (data for data in pictures if load_bytes("", data, self.settings.pictures, store=False).sha256)
+            if chosen := list(itertools.islice(good, most)):
+                found[word] = unit(registry.load(self.encoding).encode(chosen).vectors - mean)
+            tally.add(1)
+        return found
+
+    def _search(self, word: str, most: int) -> list[bytes]:
+        urls = top_photos(word, most)
+        bodies = dict(fetch(map(Request, urls), self.settings.fetching, lambda download: (download.uri, download.body)))
+        return [body for url in urls if (body := bodies[url])]
+
+    def merge(self, partials: list[Vectors]) -> Vectors:
+        return {word: vectors for partial in partials for word, vectors in partial.items()}
+
+    def finish(self, merged: Vectors) -> Output:
+        if not merged:
+            raise InputError(f"--exemplars {self.settings.mining.exemplars} gave no readable image")
+        words = open_described(self.work, self.words)
+        own = np.split(words.exemplars.vectors, words.exemplars.offsets[1:-1])
+        vectors = [merged.get(word, kept) for word, kept in enumerate(own)]
+        keys = words.exemplar_keys.copy()
+        keys[list(merged)] = -1
+        exemplars = Regions(np.cumsum([0, *map(len, vectors)]), np.concatenate(vectors))
+        return Output(
+            {"words": [put_object(self.work, "words", replace(words, exemplars=exemplars, exemplar_keys=keys))]}
+        )
+
+
+def replace_exemplars(
+    executor: Executor, words: Piece, trained: Piece, encoding: EncoderSettings | None, settings: Settings
+) -> Piece:
+    source = settings.mining.exemplars
+    if source is None:
+        return words
+    if encoding is None:
+        raise InputError("--exemplars needs an encoder, but the vectors come from an embedding column")
+    described = open_described(executor.work, words)
+    if source == "flickr":  # one task, which alone keeps to Flickr's limits
+        tasks = [{int(word): [] for word in np.flatnonzero(described.indexed)}]
+    else:
+        found, workers = list(_by_word(files.absolute(source), described.names).items()), executor.runner.workers
+        tasks = [dict(found[first::workers]) for first in range(workers)]
+    stage = ReplaceExemplars(executor.work, words, trained, encoding, settings)
+    return executor.run(stage, tasks, sum(map(len, tasks)))[0].pieces["words"][0]
+
+
+def _by_word(folder: str, names: list[str]) -> dict[int, list[files.File]]:
+    numbers = {
+        spell(name): word for spell in (lambda n: fold(normalise(n)), normalise) for word, name in enumerate(names)
+    }
+    found = defaultdict(list)
+    for file in files.list_files(folder):
+        name = normalise(file.location[len(folder) + 1 :].partition("/")[0])
+        if (word := numbers.get(name, numbers.get(fold(name)))) is not None:
+            found[word].append(file)
+    if not found:
+        raise InputError(f"{folder} has no subfolder that is named after a word of the vocabulary")
+    return found

@@ -1,0 +1,99 @@
+"""Stage: fetch the pending URLs into packs."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..crawl.fetch import DEPENDS_ON_SETTINGS, Download, Request, fetch, is_temporary
+from ..crawl.settings import FetchSettings
+from ..features.picture_settings import PictureSettings
+from ..store.records import Loaded, store_pictures
+from ..store.shards import Piece, Shard, digest, even_shards, keys_of, read_shard, total_rows
+from .executor import Executor
+from .loading import load_bytes
+from .plan import PlanLoads, pending_table
+from .read import Rows
+from .settings import Settings
+from .stage import Output, Stage, Tally, pieces_of
+
+_PACK_BYTES, _PACK_ROWS, _PACK_SECONDS = 32 << 20, 50_000, 20  # the most that a crash can lose
+
+
+def settings_stamp(fetching: FetchSettings, pictures: PictureSettings) -> str:
+    return digest(fetching.allow_private_hosts, fetching.max_bytes, fetching.contact, pictures.max_pixels)
+
+
+@dataclass(eq=False)
+class FetchImages(Stage):
+    """Tasks are `Shard`s of the hosts' keys. A redirect to another task's host is handed over as pending."""
+
+    pending: list[Piece]
+    fetching: FetchSettings
+    pictures: PictureSettings
+    title = "Fetching"
+
+    def perform(self, task: Shard, tally: Tally) -> Output:
+        def owns(host: str) -> bool:
+            return task.first <= int(keys_of([host])[0]) <= task.last
+
+        held: list[Loaded] = []
+        handed: list[Download] = []
+        size, due = 0, time.monotonic() + _PACK_SECONDS
+        with closing(fetch(self._requests(task), self.fetching, self._load, owns=owns)) as results:
+            for result in results:
+                tally.add(1)
+                if isinstance(result, Download):
+                    handed.append(result)
+                    continue
+                held.append(result)
+                size += len(result.data or b"")
+                if size >= _PACK_BYTES or len(held) >= _PACK_ROWS or time.monotonic() >= due:
+                    self._store(held)
+                    held, size, due = [], 0, time.monotonic() + _PACK_SECONDS
+        self._store(held)
+        if not handed:
+            return Output()
+        table = pending_table([d.uri for d in handed], [d.url for d in handed], [d.redirects for d in handed])
+        return Output({"pending": [self.work.put_keyed("pending", table)]})
+
+    def _requests(self, shard: Shard) -> Iterator[Request]:
+        for piece in self.pending:
+            table = read_shard([piece], shard)
+            mixed = table.take(np.random.default_rng(0).permutation(len(table)))  # so that no host comes in one run
+            yield from map(Request, *mixed.select(["uri", "url", "redirects"]).to_pydict().values())
+
+    def _load(self, download: Download) -> Loaded | Download:
+        if download.status == "handed_over":
+            return download
+        if download.body is None:
+            loaded = Loaded(download.uri, download.status, download.error)
+        else:
+            loaded = load_bytes(download.uri, download.body, self.pictures, store=True)
+        if is_temporary(loaded.status):
+            return replace(loaded, stamp="temporary")
+        if loaded.status in (*DEPENDS_ON_SETTINGS, "too_many_pixels"):
+            return replace(loaded, stamp=settings_stamp(self.fetching, self.pictures))
+        return loaded
+
+    def _store(self, loaded: list[Loaded]) -> None:
+        if loaded:
+            self.work.put_keyed("records", store_pictures(self.work, loaded)[0])
+
+
+def load_images(executor: Executor, rows: Rows, settings: Settings) -> int:
+    """Bring the records of every URI up to date. Gives the number of URLs that were requested."""
+    work, count = executor.work, total_rows(rows.pieces)
+    packs = frozenset(work.name_of(piece.location) for piece in work.pieces("pictures"))
+    stamp = settings_stamp(settings.fetching, settings.pictures)
+    plan = PlanLoads(work, rows.pieces, rows.ids, work.pieces("records"), packs, stamp, settings.pictures)
+    pending = pieces_of(executor.run_anew(plan, executor.shards(count, 65_536), count), "pending")
+    requested = total_rows(pending)
+    # A fetch task uses every core of its machine, so one process needs only one.
+    shards = even_shards(1 if executor.runner.one_process else executor.runner.workers)
+    while pending:
+        stage = FetchImages(work, pending, settings.fetching, settings.pictures)
+        pending = pieces_of(executor.run_anew(stage, shards, total_rows(pending)), "pending")
+    return requested

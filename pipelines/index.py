@@ -1,0 +1,171 @@
+"""Stages: train the FAISS index on a sample, fill it shard by shard, and tune its search."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..index.build import EXACT, POINTS_A_LIST, choose_index, fill_index, finer, list_count, train_index
+from ..index.recall import QUERIES, TARGET, tune_probes
+from ..index.reference import ReferenceFiles, lowest_keys
+from ..index.settings import IndexSettings
+from ..mining.vocabulary import Vocabulary
+from ..store import files
+from ..store.columns import images_of, images_table, regions_of, unpack, whole
+from ..store.images import Images, unit
+from ..store.objects import read_object
+from ..store.shards import Piece, Shard, read_shard, total_rows
+from ..store.work import read_arrays
+from .encode import vectors_of
+from .executor import Executor
+from .model import open_reference
+from .pool import Pooled
+from .stage import Output, Stage, Tally, pieces_of
+
+_MEAN_SAMPLE = 30_000
+_SKETCH = 256  # the lowest keys of two collections overlap about as the collections do
+
+
+@dataclass(eq=False)
+class TrainIndex(Stage):
+    """One task: the FAISS factory string. Also measures the mean that all vectors are centred on."""
+
+    reference: list[Piece]
+    vectors: list[Piece]
+    title = "Training the index"
+    threads = None
+
+    def perform(self, task: str, tally: Tally) -> Output:
+        points = list_count(task) * POINTS_A_LIST
+        keys = lowest_keys(self.reference, max(points, _MEAN_SAMPLE))["key"].to_numpy()
+        found = []
+        for piece in self.vectors:  # one at a time: the targets' vectors lie between the reference's
+            if piece.rows and piece.quantiles[0] <= keys[-1]:
+                table = read_shard([piece], Shard(0, keys[-1]), ["key", "vector"])
+                found.append(unpack(table["vector"], np.float32)[np.isin(table["key"], keys)])
+        sample = np.concatenate(found)
+        mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+        index = train_index(task, unit(sample[: max(points, 1)] - mean))
+        return Output({"trained": [self.work.put_arrays("trained", {"mean": mean, "index": index})]})
+
+
+@dataclass(eq=False)
+class FillIndex(Stage):
+    """Tasks are `Shard`s of the contents' keys. Writes both collections as the methods will see them."""
+
+    pooled: Pooled
+    vectors: list[Piece]
+    vocabulary: Piece
+    trained: Piece
+    title = "Filling the index"
+
+    def perform(self, task: Shard, tally: Tally) -> Output:
+        vocabulary, trained = read_object(self.work, self.vocabulary, [Vocabulary]), read_arrays(self.trained)
+        reference, targets = (read_shard(pieces, task) for pieces in (self.pooled.reference, self.pooled.targets))
+        vectors = vectors_of(self.vectors, task, np.union1d(reference["key"], targets["key"]))
+        pieces = {}
+        if len(reference):
+            images = _images(reference, vectors, trained["mean"], vocabulary)
+            pieces["reference"] = [self.work.put_keyed("reference", images_table(images))]
+            pieces["index"] = [
+                self.work.put("index", fill_index(trained["index"], images.keys, images.vectors), ".faiss")
+            ]
+            pieces["counts"] = [self.work.put_arrays("counts", {"counts": images.tags.sum(axis=0, dtype=np.int64)})]
+        if len(targets):
+            table = images_table(_images(targets, vectors, trained["mean"], vocabulary))
+            table = table.append_column("image_id", targets["image_id"]).append_column("uri", targets["uri"])
+            pieces["targets"] = [self.work.put_keyed("targets", table)]
+        tally.add(len(reference))
+        return Output(pieces)
+
+
+def _images(pooled: pa.Table, vectors: pa.Table, mean: np.ndarray, vocabulary: Vocabulary) -> Images:
+    keys = pooled["key"].to_numpy()
+    if len(keys) < len(vectors):
+        vectors = vectors.take(np.searchsorted(vectors["key"].to_numpy(), keys))
+    return Images(
+        keys=keys,
+        vectors=unit(unpack(vectors["vector"], np.float32) - mean),
+        tags=vocabulary.matrix(whole(pooled["terms"])),
+        voices=pooled["voice"].to_numpy(),
+        captions=pooled["caption"].to_numpy(),
+        regions=regions_of(vectors),
+    )
+
+
+@dataclass(eq=False)
+class TuneSearch(Stage):
+    """One task: the number of inverted lists. The queries are targets where there are enough of them."""
+
+    reference: ReferenceFiles
+    targets: list[Piece]
+    title = "Measuring recall"
+    threads = None
+
+    def perform(self, task: int, tally: Tally) -> Output:
+        pieces = self.targets if total_rows(self.targets) >= QUERIES else self.reference.images
+        queries = images_of(lowest_keys(pieces, QUERIES), self.reference.words)
+        probes, recall = tune_probes(open_reference(self.reference), queries, task)
+        return Output(facts={"probes": probes, "recall_at_10": recall})
+
+
+@dataclass(frozen=True)
+class Built:
+    reference: ReferenceFiles
+    targets: list[Piece]
+    counts: list[Piece]
+    trained: Piece
+    facts: dict[str, Any]  # for manifest.json, and so for the next run
+
+
+@dataclass(frozen=True)
+class IndexBuilder:
+    executor: Executor
+    pooled: Pooled
+    vectors: list[Piece]
+    vocabulary: Output
+    settings: IndexSettings
+
+    def build(self, earlier: dict[str, Any] | None) -> Built:
+        """`earlier` is the last snapshot's `facts`. Its training serves until the reference has changed too much."""
+        size = total_rows(self.pooled.reference)
+        dimensions = lowest_keys(self.vectors, 1)["vector"].type.byte_width // 4
+        factory = choose_index(size, dimensions, self.settings)
+        sketch = [f"{key:016x}" for key in lowest_keys(self.pooled.reference, _SKETCH)["key"].to_pylist()]
+        if factory != EXACT and earlier and (trained := self._still_fitting(earlier, sketch)):
+            built = self._fill(earlier["factory"], trained)
+            if built.facts["recall_at_10"] >= TARGET and built.facts["probes"] <= 2 * earlier["training"]["probes"]:
+                return replace(built, facts={**built.facts, "retrained": False, "training": earlier["training"]})
+        built = self._fill(factory, self._train(factory))
+        if built.facts["recall_at_10"] < TARGET:
+            built = self._fill(finer(factory), self._train(finer(factory)))
+        file = self.executor.work.name_of(built.trained.location)
+        training = {"images": size, "probes": built.facts["probes"], "file": file, "sketch": "".join(sketch)}
+        return replace(built, facts={**built.facts, "retrained": True, "training": training})
+
+    def _still_fitting(self, earlier: dict[str, Any], sketch: list[str]) -> Piece | None:
+        shared = sum(key in earlier["training"]["sketch"] for key in sketch)
+        if earlier["factory"] == EXACT or shared < len(sketch) / 2:
+            return None
+        location = self.executor.work.at(earlier["training"]["file"])
+        found = files.list_files(location.rpartition("/")[0])
+        return next((Piece(file.location, file.size) for file in found if file.location == location), None)
+
+    def _train(self, factory: str) -> Piece:
+        stage = TrainIndex(self.executor.work, self.pooled.reference, self.vectors)
+        return self.executor.run(stage, [factory])[0].pieces["trained"][0]
+
+    def _fill(self, factory: str, trained: Piece) -> Built:
+        executor = self.executor
+        executor.keep([trained])
+        stage = FillIndex(executor.work, self.pooled, self.vectors, self.vocabulary.pieces["vocabulary"][0], trained)
+        shards = executor.shards(sum(piece.size for piece in self.vectors), 48 << 20)
+        outputs = executor.run(stage, shards, total_rows(self.pooled.reference))
+        images, indexes, targets = (pieces_of(outputs, kind) for kind in ("reference", "index", "targets"))
+        reference = ReferenceFiles(images, indexes, self.vocabulary.facts["words"], self.settings.memory_gb)
+        facts = {"probes": 1, "recall_at_10": 1.0}  # exact search is its own yardstick
+        if factory != EXACT:
+            facts = executor.run(TuneSearch(executor.work, reference, targets), [list_count(factory)])[0].facts
+        facts = {"factory": factory, "shards": len(indexes), "in_memory": reference.resident, **facts}
+        return Built(replace(reference, probes=facts["probes"]), targets, pieces_of(outputs, "counts"), trained, facts)

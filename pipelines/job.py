@@ -1,0 +1,166 @@
+"""The jobs: `crawl` and `run` chain the stages and publish a snapshot."""
+
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ..crawl.sources import find_parts, read_word_list
+from ..crawl.wordnet import check_wordnet
+from ..features import registry
+from ..features.settings import EncoderSettings
+from ..mining.methods.registry import make_method
+from ..store.errors import InputError
+from ..store.objects import put_object
+from ..store.options import check
+from ..store.shards import Piece, shard_count, total_rows
+from ..store.snapshot import Snapshot
+from .annotate import annotate_targets
+from .encode import encode_images
+from .executor import Progress
+from .exemplars import replace_exemplars
+from .fit import FitMethod, TrainCentres
+from .index import IndexBuilder
+from .lifecycle import Inputs, Job, open_job
+from .model import Model, Searchable
+from .pool import Pooled, pool_images
+from .prune import prune_work
+from .rank import rank_keywords
+from .read import read_rows
+from .settings import Settings
+from .stage import pieces_of
+from .vocabulary import ChooseVocabulary
+from .words import CorrelateWords, SurveyWords
+
+Location = str | os.PathLike[str]
+_DEFAULTS = Settings()
+
+
+def crawl(
+    source: Location,
+    *,
+    out: Location,
+    settings: Settings = _DEFAULTS,
+    beam_args: Sequence[str] = (),
+    progress: Progress | None = None,
+) -> Snapshot:
+    """Fetch only, and publish `images/`. Nothing stored in `out` is dropped, and an index there stays published."""
+    check(settings)
+    inputs = _find_inputs({"reference": source}, settings)
+    with open_job(out, inputs, settings, beam_args, progress) as job:
+        catalog = job.load(read_rows(job.executor, inputs, settings))
+        earlier = job.earlier.manifest if job.earlier else {}
+        tables = {name: job.earlier.locations(name) for name in earlier.get("files", [])} if job.earlier else {}
+        facts = {name: earlier[name] for name in _MINED if name in earlier}
+        snapshot = job.publish("crawl", {**tables, "images": _locations(catalog.images)}, facts)
+        job.prune_snapshots(snapshot)
+        return snapshot
+
+
+def run(
+    reference: Location,
+    *,
+    out: Location,
+    targets: Location | None = None,
+    settings: Settings = _DEFAULTS,
+    beam_args: Sequence[str] = (),
+    progress: Progress | None = None,
+) -> Snapshot:
+    """The main job. Without `targets` it re-tags the reference. Raises `InputError` or `RunError`."""
+    check(settings)
+    mining, encoding = settings.mining, registry.resolve(settings.encoding)
+    make_method(mining)
+    if mining.word_relation == "wordnet":
+        check_wordnet(mining.wordnet)
+    listed = None if mining.vocabulary is None else read_word_list(mining.vocabulary, settings.reading.encoding)
+    inputs = _find_inputs({"reference": reference, "targets": targets}, settings)
+    with open_job(out, inputs, settings, beam_args, progress) as job:
+        executor = job.executor
+        rows = read_rows(executor, inputs, settings)
+        if not rows.tagged and not (listed and not rows.length and registry.encode_text(encoding, []) is not None):
+            raise InputError(
+                f"{inputs['reference'][0]} has no tags or captions; "
+                "for untagged photos give --encoder siglip and --vocabulary"
+            )
+        catalog = job.load(rows)
+        pooled = pool_images(executor, catalog.members, "targets" if "targets" in inputs else "reference")
+        identity = f"embedding column of {rows.length} values" if rows.length else registry.identity(encoding)
+        vectors, encoded = encode_images(executor, pooled.sources, encoding, identity, rows.vectors)
+        tables, facts = _mine(job, pooled, vectors, listed, identity, None if rows.length else encoding)
+        job.counts["encoded"] = encoded
+        snapshot = job.publish("run", {**tables, "images": _locations(catalog.images)}, facts)
+        if job.prune_snapshots(snapshot):
+            prune_work(executor, catalog, pooled.sources, identity)
+        return snapshot
+
+
+_MINED = ("encoder", "index", "method", "vocabulary", "searchable")  # what `_mine` adds to a manifest
+
+
+def _mine(
+    job: Job,
+    pooled: Pooled,
+    vectors: list[Piece],
+    listed: list[str] | None,
+    identity: str,
+    encoding: EncoderSettings | None,
+) -> tuple[dict[str, list[str]], dict[str, Any]]:
+    executor, work, settings = job.executor, job.executor.work, job.settings
+    size, terms = total_rows(pooled.reference), total_rows(pooled.terms)
+    [vocabulary] = executor.run(ChooseVocabulary(work, pooled.terms, listed, size), executor.shards(terms, 1e6), terms)
+    if not (words := vocabulary.facts["words"]):
+        raise InputError("the reference's readable images have no tags in common, so there is nothing to learn from")
+    earlier = job.earlier.manifest if job.earlier else {}
+    builder = IndexBuilder(executor, pooled, vectors, vocabulary, settings.indexing)
+    built = builder.build(earlier["index"] if earlier.get("encoder") == identity else None)
+
+    survey = SurveyWords(work, built.reference, vocabulary.pieces["vocabulary"][0], built.counts, encoding)
+    [surveyed] = executor.run(survey, executor.shards(size, 32_768), size)
+    described = replace_exemplars(executor, surveyed.pieces["words"][0], built.trained, encoding, settings)
+    step = math.ceil(words / (1 if words < 2000 else shard_count(words, 4000, executor.runner.workers)))
+    blocks = [range(first, min(first + step, words)) for first in range(0, words, step)]
+    correlated = executor.run(CorrelateWords(work, built.reference, described), blocks, words)
+    correlations = pieces_of(correlated, "correlations")
+
+    [centres] = pieces_of(executor.run(TrainCentres(work, built.targets), [words]), "centres")
+    fitting = FitMethod(work, built.targets, centres, built.reference, described, correlations, settings.mining)
+    [fitted] = executor.run(fitting, executor.shards(sum(piece.size for piece in built.targets), 32 << 20))
+    model = Model(built.reference, described, correlations, fitted.pieces["fitted"][0], settings.mining)
+    annotated = annotate_targets(executor, built.targets, model)
+    ranked = rank_keywords(executor, pieces_of(annotated, "pairs"))
+
+    searchable = put_object(work, "searchable", Searchable(model, built.targets, built.trained, encoding))
+    executor.keep([searchable])
+    tables = {
+        "keyword_index": pieces_of(ranked, "keyword_index"),
+        "annotations": pieces_of(annotated, "annotations"),
+        "word_correlations": pieces_of(correlated, "word_correlations"),
+    }
+    job.counts |= {
+        "reference_images": size,
+        "target_images": total_rows(built.targets),
+        "annotated": sum(output.facts.get("annotated", 0) for output in annotated),
+        "keywords": len({keyword for output in ranked for keyword in output.facts["keywords"]}),
+        "pairs": total_rows(tables["keyword_index"]),
+    }
+    facts = {
+        "encoder": identity,
+        "index": built.facts,
+        "method": {"name": settings.mining.method, **fitted.facts},
+        "vocabulary": {"words": words, "indexed": surveyed.facts["indexed"], "listed": listed},
+        "searchable": work.name_of(searchable.location),
+    }
+    return {name: _locations(pieces) for name, pieces in tables.items()}, facts
+
+
+def _locations(pieces: list[Piece]) -> list[str]:
+    """A table without rows still has one file, which gives its columns."""
+    return [piece.location for piece in [piece for piece in pieces if piece.rows] or pieces[:1]]
+
+
+def _find_inputs(typed: dict[str, Location | None], settings: Settings) -> Inputs:
+    names = {collection: os.fspath(location) for collection, location in typed.items() if location is not None}
+    return {
+        collection: (name, find_parts(name, settings.reading, main=collection == "reference"))
+        for collection, name in names.items()
+    }

@@ -1,0 +1,62 @@
+"""Stage: check the ids, load the files that are new or changed, and list the URLs that still need fetching."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..crawl.fetch import host_of
+from ..features.picture_settings import PictureSettings
+from ..store.errors import InputError
+from ..store.records import look_up, store_pictures
+from ..store.shards import Piece, Shard, keys_of, read_shard
+from .loading import is_file, load_file
+from .stage import Output, Stage, Tally
+
+
+@dataclass(eq=False)
+class PlanLoads(Stage):
+    """Tasks are `Shard`s of the URIs' keys."""
+
+    rows: list[Piece]
+    ids: list[Piece]
+    records: list[Piece]
+    packs: frozenset[str]  # the packs that exist: a picture whose pack was deleted is fetched again
+    fetch_stamp: str
+    pictures: PictureSettings
+    title = "Checking images"
+
+    def perform(self, task: Shard, tally: Tally) -> Output:
+        if self.ids:
+            check_ids(read_shard(self.ids, task))
+        rows = read_shard(self.rows, task, ["key", "uri", "status"])
+        uris = rows.filter(rows["status"].is_null())["uri"].unique()
+        tally.add(len(rows) - len(uris))
+        known = look_up(self.records, task, uris).select(["status", "stamp", "pack"]).to_pydict()
+        loaded, pending = [], []
+        for uri, status, stamp, pack in zip(uris.to_pylist(), *known.values(), strict=True):
+            if is_file(uri):
+                loaded.append(load_file(uri, stamp, self.pictures))
+            elif status is None or stamp not in (None, self.fetch_stamp) or (pack and pack not in self.packs):
+                pending.append(uri)
+            tally.add(1)
+        pieces = {}
+        if loaded := [item for item in loaded if item]:
+            pieces["records"] = [self.work.put_keyed("records", store_pictures(self.work, loaded)[0])]
+        if pending:
+            pieces["pending"] = [self.work.put_keyed("pending", pending_table(pending, pending, [0] * len(pending)))]
+        return Output(pieces)
+
+
+def pending_table(uris: list[str], urls: list[str], redirects: list[int]) -> pa.Table:
+    """Keyed by host, so that one task has all of a host's URLs and alone decides how hard it is pressed."""
+    hosts = pa.array([host_of(url) for url in urls]).dictionary_encode()
+    keys = keys_of(hosts.dictionary.to_pylist())[hosts.indices.to_numpy()]
+    return pa.table({"key": keys, "uri": uris, "url": urls, "redirects": redirects})
+
+
+def check_ids(ids: pa.Table) -> None:
+    images = ids.group_by("image_id", use_threads=False).aggregate([("image", "min"), ("image", "max")])
+    for clash in images.filter(pc.field("image_min") != pc.field("image_max")).slice(0, 1).to_pylist():
+        which = f": {clash['image_min']} and {clash['image_max']}" if "/" in clash["image_min"] else ""
+        raise InputError(f"the id {clash['image_id']!r} is on two different images{which}")

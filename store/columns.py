@@ -1,0 +1,86 @@
+"""Arrays as Parquet columns. Vectors are stored as bytes, which Parquet reads many times faster than lists."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from .images import Images, Regions
+
+
+def pack(rows: np.ndarray) -> pa.Array:
+    """(n, width) numbers as n fixed-size values."""
+    rows = np.ascontiguousarray(rows)
+    kind = pa.binary(rows.shape[1] * rows.itemsize)
+    return pa.FixedSizeBinaryArray.from_buffers(kind, len(rows), [None, pa.py_buffer(rows.reshape(-1))])
+
+
+def unpack(column: pa.Array | pa.ChunkedArray, dtype: type) -> np.ndarray:
+    array = whole(column)
+    width = array.type.byte_width // np.dtype(dtype).itemsize
+    if not len(array):
+        return np.empty((0, width), dtype)
+    values = np.frombuffer(array.buffers()[1], dtype, len(array) * width, array.offset * array.type.byte_width)
+    return values.reshape(-1, width)
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def lists(offsets: np.ndarray, values: pa.Array | np.ndarray) -> pa.Array:
+    return pa.ListArray.from_arrays(offsets.astype(np.int32), values)
+
+
+def offsets_of(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(pc.list_value_length(column).to_numpy(), dtype=np.int64)])
+
+
+def region_columns(regions: Regions | None) -> dict[str, pa.Array]:
+    if regions is None:
+        return {}
+    columns = {"regions": lists(regions.offsets, pack(regions.vectors.astype(np.float32, copy=False)))}
+    if regions.boxes is not None:
+        columns["boxes"] = lists(regions.offsets, pack(regions.boxes.astype(np.int32, copy=False)))
+    return columns
+
+
+def regions_of(table: pa.Table) -> Regions | None:
+    if "regions" not in table.column_names:
+        return None
+    boxes = unpack(pc.list_flatten(table["boxes"]), np.int32) if "boxes" in table.column_names else None
+    return Regions(offsets_of(table["regions"]), unpack(pc.list_flatten(table["regions"]), np.float32), boxes)
+
+
+def images_table(images: Images) -> pa.Table:
+    """Half precision is ample for vectors of unit length, and halves the reference's memory."""
+    return pa.table(
+        {
+            "key": images.keys,
+            "vector": pack(images.vectors.astype(np.float16)),
+            "words": lists(images.tags.indptr, images.tags.indices.astype(np.int32)),
+            "voice": images.voices,
+            "caption": pa.array(images.captions, pa.string()),
+            **region_columns(images.regions),
+        }
+    )
+
+
+def tags_of(table: pa.Table, words: int) -> sparse.csr_array:
+    indices = pc.list_flatten(table["words"]).to_numpy()
+    ones = np.ones(len(indices), np.float32)
+    return sparse.csr_array((ones, indices.copy(), offsets_of(table["words"])), shape=(len(table), words))
+
+
+def images_of(table: pa.Table, words: int) -> Images:
+    halves = unpack(table["vector"], np.float16)
+    return Images(
+        keys=table["key"].to_numpy(),
+        vectors=halves.astype(np.float32),
+        tags=tags_of(table, words),
+        voices=table["voice"].to_numpy(),
+        captions=table["caption"].to_numpy(),
+        regions=regions_of(table),
+    )

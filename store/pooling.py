@@ -1,0 +1,46 @@
+"""Rows that name the same image, by URI or by content, become one image with all their tags and captions."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .columns import lists, offsets_of, whole
+from .shards import keys_of
+
+
+def pool_rows(rows: pa.Table) -> pa.Table:
+    """One row for each `key`, with its rows' `tags`, their distinct captions as lines of one `caption`, and a `voice`.
+
+    The voice is the same for all images of one owner. The result does not depend on the order of the rows.
+    """
+    rows = rows.sort_by([("key", "ascending"), ("owner", "ascending"), ("image_id", "ascending")])
+    keys, starts = np.unique(rows["key"].to_numpy(), return_index=True)
+    tags = whole(rows["tags"])
+    owners = rows["owner"].take(starts).fill_null("")
+    owned = pc.not_equal(owners, "").to_numpy()
+    voices = keys.copy()
+    voices[owned] = keys_of(owners.filter(owned).to_pylist())
+    captions = grouped(rows.select(["key", "caption"]).drop_null(), keys)["caption"]
+    return pa.table(
+        {
+            "key": keys,
+            "tags": lists(offsets_of(tags)[np.append(starts, len(rows))], tags.flatten()),
+            "caption": pc.binary_join(captions, "\n"),
+            "voice": voices,
+        }
+    )
+
+
+def names_of(rows: pa.Table, keys: np.ndarray) -> dict[str, pa.Array]:
+    """For each key, the lists `image_id` and `uri`: the same picture may have several ids, and each gets keywords."""
+    names = rows.group_by(["key", "image_id"], use_threads=False).aggregate([("uri", "min")])
+    return grouped(names.rename_columns({"uri_min": "uri"}), keys)
+
+
+def grouped(rows: pa.Table, keys: np.ndarray) -> dict[str, pa.Array]:
+    """For each of the sorted keys, lists of its distinct rows' other columns."""
+    others = [name for name in rows.column_names if name != "key"]
+    rows = rows.group_by(["key", *others], use_threads=False).aggregate([])
+    rows = rows.sort_by([(name, "ascending") for name in ("key", *others)])
+    offsets = np.append(np.searchsorted(rows["key"].to_numpy(), keys), len(rows))
+    return {name: lists(offsets, whole(rows[name])) for name in others}

@@ -1,0 +1,67 @@
+"""What is known of each URI, and the packs that hold fetched pictures. Both outlive the run that wrote them."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .shards import Piece, Shard, keys_of, read_shard
+from .work import Work
+
+RECORDS = pa.schema(
+    [
+        ("key", pa.int64()),  # of the URI
+        ("uri", pa.string()),
+        ("status", pa.string()),
+        ("error", pa.string()),
+        ("sha256", pa.string()),
+        ("width", pa.int32()),
+        ("height", pa.int32()),
+        ("pack", pa.string()),  # the work file that holds the picture; null for a file, which is read where it lies
+        ("stamp", pa.string()),  # the record holds only while this does; null if always
+        ("time", pa.int64()),
+    ]
+)
+OUTCOME = ("status", "error", "sha256", "width", "height", "pack")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    uri: str
+    status: str
+    error: str | None = None
+    sha256: str | None = None
+    width: int | None = None
+    height: int | None = None
+    stamp: str | None = None
+    data: bytes | None = None  # the picture to store, if it cannot be read again for free
+
+
+def store_pictures(work: Work, loaded: Sequence[Loaded]) -> tuple[pa.Table, list[Piece]]:
+    """Write the pictures into a pack, if there are any. Gives the records, and that pack."""
+    kept = [item for item in loaded if item.data is not None]
+    packs = []
+    if kept:
+        columns = {name: [getattr(item, name) for item in kept] for name in ("uri", "sha256", "data")}
+        packs.append(work.put_keyed("pictures", pa.table({"key": keys_of(columns["uri"]), **columns})))
+    now = time.time_ns()
+    rows = [
+        {**vars(item), "key": key, "time": now, "pack": None if item.data is None else work.name_of(packs[0].location)}
+        for item, key in zip(loaded, keys_of(item.uri for item in loaded).tolist(), strict=True)
+    ]
+    return pa.Table.from_pylist(rows, RECORDS), packs
+
+
+def look_up(records: Sequence[Piece], shard: Shard, uris: pa.Array | pa.ChunkedArray) -> pa.Table:
+    """The newest record of each URI, or a row of nulls."""
+    known = read_shard(records, shard, schema=RECORDS)
+    known = known.take(np.argsort(-known["time"].to_numpy(), kind="stable"))
+    return known.take(pc.index_in(uris, known["uri"].combine_chunks(), skip_nulls=True))
+
+
+def content_keys(sha256: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    prefixes = bytes.fromhex("".join(pc.utf8_slice_codeunits(sha256, 0, 16).to_pylist()))
+    return (np.frombuffer(prefixes, ">u8") >> np.uint64(1)).astype(np.int64)

@@ -1,0 +1,119 @@
+"""Keyed tables: how work is divided, and how rows move between stages.
+
+Every work table has a `key` column and is sorted by it. A shard is a range of keys, and a task reads its range from
+all the pieces that the stage before it wrote. So a shuffle goes through files, and no stage needs to know how
+another was divided.
+"""
+
+import hashlib
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+
+from . import files
+
+LAST_KEY = 2**63 - 1
+
+
+class Shard(NamedTuple):
+    """The keys from `first` to `last`, both included."""
+
+    first: int = 0
+    last: int = LAST_KEY
+
+
+EVERYTHING = Shard()
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One work file. Its name is a hash of its content."""
+
+    location: str
+    size: int
+    rows: int = field(default=0, repr=False)
+    quantiles: Sequence[int] = field(default=(), repr=False)  # evenly spaced keys, from the first to the last
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:32]
+
+
+def keys_of(texts: Iterable[str]) -> np.ndarray:
+    """A stable, evenly spread key for each text."""
+    hashes = b"".join([hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts])
+    return (np.frombuffer(hashes, ">u8") >> np.uint64(1)).astype(np.int64)
+
+
+def shard_count(amount: float, most: float, workers: int) -> int:
+    """Enough shards to keep each under `most`, and a multiple of `workers`, since work is dealt round-robin."""
+    return max(1, math.ceil(amount / most / workers)) * workers
+
+
+def even_shards(count: int) -> list[Shard]:
+    """For keys that are hashes."""
+    return _between([(LAST_KEY + 1) * number // count for number in range(1, count)])
+
+
+def balanced_shards(pieces: Sequence[Piece], count: int) -> list[Shard]:
+    """At most `count` shards with about equal rows, for keys that are not evenly spread."""
+    filled = [piece for piece in pieces if piece.rows]
+    if not filled:
+        return [EVERYTHING]
+    keys = np.concatenate([np.array(piece.quantiles, np.int64) for piece in filled])
+    weights = np.concatenate([np.full(len(piece.quantiles), piece.rows / len(piece.quantiles)) for piece in filled])
+    order = np.argsort(keys)
+    rows_before = np.cumsum(weights[order]) - weights[order]
+    places = np.searchsorted(rows_before, weights.sum() * np.arange(1, count) / count)
+    return _between(sorted(set(keys[order][places[places < len(keys)]].tolist()) - {0}))
+
+
+def _between(starts: list[int]) -> list[Shard]:
+    return [Shard(first, end - 1) for first, end in itertools.pairwise([0, *starts, LAST_KEY + 1])]
+
+
+def total_rows(pieces: Iterable[Piece]) -> int:
+    return sum(piece.rows for piece in pieces)
+
+
+def read_shard(
+    pieces: Sequence[Piece],
+    shard: Shard = EVERYTHING,
+    columns: Sequence[str] | None = None,
+    schema: pa.Schema | None = None,
+) -> pa.Table:
+    """A shard's rows, sorted by key. Without pieces there must be a schema."""
+    table = _dataset(pieces, shard, schema).to_table(
+        columns=None if columns is None else list(columns), filter=_within(shard), fragment_readahead=2
+    )
+    return by_key(table)
+
+
+def count_shard(pieces: Sequence[Piece], shard: Shard) -> int:
+    return _dataset(pieces, shard, None).count_rows(filter=_within(shard))
+
+
+def by_key(table: pa.Table) -> pa.Table:
+    keys = table["key"].to_numpy()
+    return table if np.all(keys[:-1] <= keys[1:]) else table.take(np.argsort(keys, kind="stable"))
+
+
+def _within(shard: Shard) -> pc.Expression:
+    return (pc.field("key") >= shard.first) & (pc.field("key") <= shard.last)
+
+
+def _dataset(pieces: Sequence[Piece], shard: Shard, schema: pa.Schema | None) -> ds.Dataset:
+    if not pieces:
+        return ds.dataset([], schema=schema)
+    touched = [
+        p for p in pieces if not p.quantiles or (p.quantiles[0] <= shard.last and p.quantiles[-1] >= shard.first)
+    ]
+    paths = [files.locate(piece.location)[1] for piece in touched or pieces[:1]]
+    return ds.dataset(paths, schema=schema, format="parquet", filesystem=files.locate(pieces[0].location)[0])

@@ -1,0 +1,80 @@
+"""OUT/work: the files that stages leave for each other and for later runs."""
+
+import hashlib
+import io
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from . import files
+from .shards import Piece, by_key
+
+_ROW_GROUPS = 32  # so that a task reads little more than its shard of a piece
+_LEAST_ROW_GROUP_BYTES = 256 << 10
+_QUANTILES = 65
+
+
+@dataclass(frozen=True)
+class Work:
+    """Files here are named by their content and written whole, so a task may run twice or be killed at any moment."""
+
+    out: str
+    run: str = field(default_factory=lambda: uuid.uuid4().hex, repr=False, compare=False)
+
+    def at(self, name: str) -> str:
+        return f"{self.out}/work/{name}"
+
+    def name_of(self, location: str) -> str:
+        return location.removeprefix(self.at(""))
+
+    def pieces(self, kind: str) -> list[Piece]:
+        """What this and earlier runs left of one kind."""
+        found = files.list_files(self.at(kind))
+        return [Piece(file.location, file.size) for file in found if file.location.endswith(".parquet")]
+
+    def put(self, kind: str, data: bytes | pa.Buffer, suffix: str) -> Piece:
+        location = self.at(f"{kind}/{hashlib.sha256(data).hexdigest()[:32]}{suffix}")
+        files.write_bytes(location, data)
+        return Piece(location, len(data))
+
+    def put_keyed(self, kind: str, table: pa.Table) -> Piece:
+        table = by_key(table)
+        piece = self.put(kind, work_parquet(table), ".parquet")
+        places = np.linspace(0, len(table) - 1, min(len(table), _QUANTILES)).round().astype(int)
+        return Piece(piece.location, piece.size, len(table), table["key"].to_numpy()[places].tolist())
+
+    def put_published(self, kind: str, table: pa.Table) -> Piece:
+        """A file that users will read: compressed, with statistics on every column."""
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, compression="zstd", row_group_size=65_536)
+        piece = self.put(kind, sink.getvalue(), ".parquet")
+        return Piece(piece.location, piece.size, len(table))
+
+    def put_arrays(self, kind: str, arrays: Mapping[str, Any]) -> Piece:
+        buffer = io.BytesIO()
+        np.savez(buffer, allow_pickle=False, **arrays)
+        return self.put(kind, buffer.getvalue(), ".npz")
+
+
+def read_arrays(piece: Piece) -> dict[str, np.ndarray]:
+    return dict(np.load(io.BytesIO(files.read_bytes(piece.location))))
+
+
+def work_parquet(table: pa.Table) -> pa.Buffer:
+    """Parquet that is quick to write, and to read a range of. Vectors and pictures do not compress."""
+    groups = min(_ROW_GROUPS, table.nbytes // _LEAST_ROW_GROUP_BYTES + 1)
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table.combine_chunks(),  # the bytes, and so the file's name, must not depend on how the rows arrived
+        sink,
+        row_group_size=max(1, -(-len(table) // groups)),
+        compression="none" if {"vector", "data"} & set(table.column_names) else "snappy",
+        use_dictionary=False,
+        write_statistics=["key"],
+    )
+    return sink.getvalue()
