@@ -43,8 +43,8 @@ def survey(images: Images, reference: Reference, counts: np.ndarray) -> Survey:
 def _survey_block(images: Images, reference: Reference, voices: Voices) -> Survey:
     near = neighbourhood(reference, images, NEIGHBOURS)
     vectors = near.images.vectors[near.rows]
-    same = voices.same(voices.of(near.images)[near.rows], vectors @ vectors.transpose(0, 2, 1))
-    heard = near.found & ~voices.echoes(images, near) & ~np.tril(same, -1).any(axis=2)
+    firsts = voices.firsts(voices.of(near.images)[near.rows], vectors @ vectors.transpose(0, 2, 1))
+    heard = near.found & ~voices.echoes(images, near) & (firsts == np.arange(NEIGHBOURS))
     weights = heard / np.maximum(heard.cumsum(axis=1), 1)
     weights /= (1 / np.arange(1, NEIGHBOURS + 1)).sum()
     rows, words = entry_rows(images.tags), images.tags.indices

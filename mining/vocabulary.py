@@ -16,7 +16,7 @@ from .voices import scatter
 
 MOST_WORDS = 50_000
 LONGEST_TERM = 100  # characters
-FEW_IMAGES = 200  # in a smaller reference, a word that only one voice uses is kept
+FEW_IMAGES = 200  # in a smaller reference, a word that only one image carries is kept
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,8 @@ def count_terms(terms: pa.ListArray, voices: np.ndarray) -> pa.Table:
 
 
 def choose_vocabulary(counts: pa.Table, listed: list[str] | None, reference_size: int) -> Vocabulary:
-    """The listed words, then the commonest others, which beside a list serve only as evidence."""
+    """The listed words, then the commonest others, those of only one voice last. Beside a list, the others are
+    only evidence."""
     spelled: dict[str, str] = {}
     for name in listed or []:
         spelled.setdefault(normalise(name), name)
@@ -85,12 +86,9 @@ def choose_vocabulary(counts: pa.Table, listed: list[str] | None, reference_size
         taken.update(own)
 
     totals = {key: sums[rows].sum(axis=0) for key, rows in groups.items()}
-    shared = {key for key, (images, voice, squared) in totals.items() if images * squared > voice**2}
-    if reference_size < FEW_IMAGES:
-        shared = set(totals)
-    elif not shared:  # the whole reference has one owner
-        shared = {key for key, total in totals.items() if total[0] > 1}
-    others = sorted(shared, key=lambda key: (-totals[key][0], key))[: MOST_WORDS - len(names)]
+    one_voice = {key: images * squared == voice**2 for key, (images, voice, squared) in totals.items()}
+    others = [key for key, total in totals.items() if total[0] > 1 or reference_size < FEW_IMAGES]
+    others = sorted(others, key=lambda key: (one_voice[key], -totals[key][0], key))[: MOST_WORDS - len(names)]
     return Vocabulary(
         names=names + [terms[groups[key][0]] for key in others],
         listed=[True] * len(names) + [False] * len(others),

@@ -9,13 +9,14 @@ from .method import Reference
 from .neighbours import Neighbourhood
 
 PROBES = 256
+HOUSE = 0.8
 NEAR = 0.15  # a near-duplicate lies within this share of the usual distance to the nearest image
 
 
 @dataclass(frozen=True)
 class Voices:
     duplicate: float  # the cosine from which two images are near-duplicates
-    house: int  # the owner of most of the reference, or -1. That owner is the collection, not one album in it
+    house: int  # the owner of nearly all the reference, or -1. That owner is the collection, not one album in it
 
     @classmethod
     def measure(cls, reference: Reference) -> "Voices":
@@ -25,7 +26,7 @@ class Voices:
         owners, counts = np.unique(probes.voices, return_counts=True)
         return cls(
             duplicate=1 - float(np.clip(NEAR * np.quantile(distances, 0.75), 1e-4, 0.07)),
-            house=int(owners[counts.argmax()]) if counts.max() > len(probes) / 2 else -1,
+            house=int(owners[counts.argmax()]) if counts.max() > HOUSE * len(probes) else -1,
         )
 
     def of(self, images: Images) -> np.ndarray:
@@ -35,9 +36,9 @@ class Voices:
         """(queries, k): the neighbours that are their query's own voice."""
         return (near.cosines >= self.duplicate) | (self.of(near.images)[near.rows] == self.of(queries)[:, None])
 
-    def same(self, voices: np.ndarray, cosines: np.ndarray) -> np.ndarray:
-        """(..., n, n): which pairs are one voice, given (..., n) results of `of` and the cosines between the images."""
-        return (cosines >= self.duplicate) | (voices[..., :, None] == voices[..., None, :])
+    def firsts(self, voices: np.ndarray, cosines: np.ndarray) -> np.ndarray:
+        """(..., n): the first image of each one's voice, from (..., n) results of `of` and (..., n, n) cosines."""
+        return ((cosines >= self.duplicate) | (voices[..., :, None] == voices[..., None, :])).argmax(axis=-1)
 
 
 def scatter(keys: np.ndarray) -> np.ndarray:

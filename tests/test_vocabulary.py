@@ -67,14 +67,14 @@ def test_listed_words_keep_their_spelling_and_need_no_image():
     assert [list(row.nonzero()[0]) for row in vocabulary.matrix(lists(terms)).toarray()] == [[0, 2], [3], [4], [1]]
 
 
-def test_a_word_needs_two_voices_however_the_reference_is_sharded():
-    terms = [["album", "sea"]] * 150 + [["sea", f"once{i}"] for i in range(150)]
-    voices = np.array([7] * 150 + list(range(100, 250)))
+def test_one_owners_word_comes_last_however_the_reference_is_sharded():
+    terms = [["album"]] * 200 + [["sea", f"once{i}"] for i in range(100)]
+    voices = np.array([7] * 200 + list(range(100, 200)))
     shards = pa.concat_tables(count_terms(lists(terms[i::3]), voices[i::3]) for i in range(3))
     columns = shards.column_names[1:]
     summed = shards.group_by("term").aggregate([(name, "sum") for name in columns]).rename_columns(["term", *columns])
-    assert choose_vocabulary(summed, None, 300).names == ["sea"]
-    assert choose(terms, voices=[7] * 300).names == ["sea", "album"]
+    assert choose_vocabulary(summed, None, 300).names == ["sea", "album"]
+    assert choose(terms, voices=[7] * 300).names == ["album", "sea"]
 
 
 def test_the_vocabulary_is_bounded(monkeypatch):

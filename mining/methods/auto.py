@@ -1,24 +1,117 @@
-"""The default method, which fits itself to the reference."""
+"""The default method: kernel ridge and further evidence, weighed and calibrated on held-out reference images."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ...store.images import Images
-from ..correlations import refine
-from ..method import Context, Fitted, Scores
-from ..neighbours import neighbourhood
-from ..ranking import top_entries
+from ..evidence import STEPS, Evidence, Sources, gather_evidence
+from ..hints import Hints
+from ..logistic import Logistic
+from ..method import Context, Fitted, Scores, Words
+from ..metrics import calibration_error, evaluate
+from ..ranking import entry_rows, from_columns, top_entries
+from ..ridge import Kernel, WholeRidge, surround
+from ..stack import Stack, fit_stack
+from ..tuning import choose_cut, choose_kernel
+from ..voices import Voices
+
+SAMPLE = 20_000  # reference images that the fit reads
+HELD_OUT = 2500  # of those, to weigh the evidence
+TUNING = 800  # of those, to choose the kernel
+WHOLE = 6000  # up to this many reference images, the ridge runs over all of them
+COEFFICIENTS = 2_500_000  # bounds images x words of that ridge; rarer words rely on neighbours
+UNFITTED_CUT = 0.25
+MODELS = ("picture", "text", "hinted")
 
 
+@dataclass(frozen=True)
 class Auto:
+    steps: tuple[str, ...] = ("tuning", "whole", *STEPS, "hints")  # fewer only to measure what each adds
     together = None
 
     def fit(self, context: Context) -> Fitted:
-        return Fitted(min_score=0.1)
+        reference, words = context.reference, context.words
+        if not words.indexed.any():
+            return Fitted(UNFITTED_CUT)
+        sample = reference.sample(SAMPLE)
+        held_out = sample.take(np.arange(min(HELD_OUT, len(sample))))
+        sources = self._sources(sample, context)
+        near = surround(reference, held_out, sources.voices, held_out=True)
+        evidence = gather_evidence(held_out, near, context, sources, self.steps, held_out=True)
+        stack, tried = fit_stack(evidence, words.counts > 0, self.steps)
+        familiar = float(np.quantile(near.cosines.max(axis=1, initial=0), 0.02))
+        fitted = _pack(sources, stack, familiar)
+        if not tried:
+            return fitted
+
+        unaided = replace(evidence, own=np.zeros_like(evidence.own))
+        scores = stack.scores(unaided, words.counts > 0, np.ones(len(held_out)), np.zeros(len(held_out), bool))
+        ranking, true = _matrix(scores, evidence, words), sparse.csr_array(held_out.tags * words.indexed)
+        given = top_entries(ranking, context.settings.top_k)
+        quality = asdict(evaluate(true, given, ranking)) | {"calibration_error": calibration_error(true, given)}
+        quality = {"images": len(held_out)} | {name: round(value, 4) for name, value in quality.items()}
+        cut = choose_cut(given.data, true[entry_rows(given), given.indices], true.count_nonzero())
+        return Fitted(cut, fitted.choices | {"evidence": tried, "held_out": quality}, fitted.arrays)
 
     def score(self, targets: Images, context: Context, fitted: Fitted) -> Scores:
-        near = neighbourhood(context.reference, targets, 32)
-        weights = np.exp(10 * (near.cosines - 1))
-        votes = near.vote(weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30))
-        scores = top_entries(0.8 * refine(votes, context.words.combined) + 0.2 * targets.tags, 64)
-        scores.data = np.clip(scores.data, 0, 1)
-        return Scores(scores)
+        words = context.words
+        if not len(targets) or not words.indexed.any():
+            return Scores(sparse.csr_array(targets.tags.shape, dtype=np.float32))
+        sources, stack = unpack(fitted)
+        near = surround(context.reference, targets, sources.voices)
+        evidence = gather_evidence(targets, near, context, sources, stack.steps, held_out=False)
+        # The calibration never saw an image so far from all others, and would give it the commonest words.
+        nearest = near.cosines.max(axis=1, initial=1e-3)
+        familiar = (nearest / np.maximum(nearest, fitted.choices["familiar_cosine"])) ** 3
+        scores = stack.scores(evidence, words.counts > 0, familiar, np.diff(targets.tags.indptr) > 0)
+        return Scores(_matrix(scores, evidence, words))
+
+    def _sources(self, sample: Images, context: Context) -> Sources:
+        reference, words = context.reference, context.words
+        voices, kernel, whole, spread = Voices.measure(reference), Kernel(), None, 1.0
+        few = sample.take(np.arange(min(TUNING, len(sample))))
+        if "tuning" in self.steps:
+            near = surround(reference, few, voices, held_out=True)
+            near = replace(near, tags=sparse.csr_array(near.tags[:, np.flatnonzero(words.indexed)]))
+            kernel = choose_kernel(near, few.tags[:, np.flatnonzero(words.indexed)], words.counts[words.indexed])
+        carried = np.flatnonzero(words.indexed & (words.counts > 0))
+        if "whole" in self.steps and reference.size <= WHOLE and len(carried):
+            commonest = carried[np.argsort(-words.counts[carried], kind="stable")[: COEFFICIENTS // len(sample)]]
+            whole = WholeRidge.fit(sample, np.sort(commonest), kernel, voices)
+        if words.text is not None:
+            spread = max(float(np.std(few.vectors @ words.text[words.text.any(axis=1)][:1000].T)), 1e-3)
+        return Sources(voices, kernel, Hints.count(sample, words.indexed, voices), whole, spread)
+
+
+def _matrix(scores: np.ndarray, evidence: Evidence, words: Words) -> sparse.csr_array:
+    matrix = from_columns((scores * evidence.known).astype(np.float32), evidence.words, len(words.names))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _pack(sources: Sources, stack: Stack, familiar: float) -> Fitted:
+    parts = {"hints": sources.hints, "whole": sources.whole} | {name: getattr(stack, name) for name in MODELS}
+    arrays = {f"{part}.{name}": array for part, value in parts.items() if value for name, array in vars(value).items()}
+    choices = {
+        "kernel": asdict(sources.kernel),
+        "ridge_over": "the whole reference" if sources.whole else "neighbours",
+        "steps": stack.steps,
+        "voices": asdict(sources.voices),
+        "familiar_cosine": familiar,
+        "text_spread": sources.text_spread,
+    }
+    return Fitted(UNFITTED_CUT, choices, arrays)
+
+
+def unpack(fitted: Fitted) -> tuple[Sources, Stack]:
+    def part(name: str, kind: type) -> Any:
+        arrays = {key.partition(".")[2]: array for key, array in fitted.arrays.items() if key.startswith(f"{name}.")}
+        return kind(**arrays) if arrays else None
+
+    choices = fitted.choices
+    voices, kernel = Voices(**choices["voices"]), Kernel(**choices["kernel"])
+    sources = Sources(voices, kernel, part("hints", Hints), part("whole", WholeRidge), choices["text_spread"])
+    return sources, Stack(choices["steps"], *(part(name, Logistic) for name in MODELS))
