@@ -56,7 +56,7 @@ class CatalogImages(Stage):
             {
                 "statuses": rows.group_by(["collection", "status"]).aggregate([([], "count_all")]).to_pylist(),
                 "hosts": dict(Counter(host_of(uri) for uri in failed if not is_file(uri)).most_common(1000)),
-                "packs": Counter(known["pack"].drop_null().to_pylist()),
+                "packs": dict(Counter(known["pack"].drop_null().to_pylist())),
             },
         )
 
