@@ -12,13 +12,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
-
-import pyarrow.dataset as ds
+from typing import TYPE_CHECKING, Any
 
 from . import files
 from .errors import InputError
 from .schemas import FORMAT_VERSION
+
+if TYPE_CHECKING:
+    import pyarrow.dataset as ds
 
 TABLES = ("keyword_index", "annotations", "word_correlations", "images")
 _MARK = "work/tagmine.json"
@@ -34,7 +35,9 @@ class Snapshot:
             raise InputError(f"{self.out} holds only a crawl, with no {table}: use `tagmine run` first")
         return [f"{self.out}/{name}" for name in self.manifest["files"][table]]
 
-    def dataset(self, table: str) -> ds.Dataset:
+    def dataset(self, table: str) -> "ds.Dataset":
+        import pyarrow.dataset as ds  # it imports pandas, which would double the time of a query
+
         paths = [files.locate(location)[1] for location in self.locations(table)]
         return ds.dataset(paths, format="parquet", filesystem=files.locate(self.out)[0])
 

@@ -1,0 +1,84 @@
+"""The commands `query`, `why` and `report`."""
+
+import argparse
+import json
+import sys
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    parser = commands.add_parser("query", help="find images by keyword, or by likeness to an image")
+    parser.add_argument("out", metavar="OUT")
+    parser.add_argument("words", metavar="WORD", nargs="*", help='keywords, or "quoted phrases"; an image needs all')
+    parser.add_argument("--any", action="store_true", help="one of the words is enough")
+    parser.add_argument(
+        "--not", dest="exclude", action="append", default=[], metavar="WORD", help="leave out images with this keyword"
+    )
+    parser.add_argument("--image", metavar="FILE", help="rank by likeness to this image, and show its keywords")
+    _add_listing(parser, "hit")
+    parser.set_defaults(handle=_query)
+
+    parser = commands.add_parser("why", help="show the reference images that gave an image a keyword")
+    parser.add_argument("out", metavar="OUT")
+    parser.add_argument("image_id", metavar="IMAGE_ID")
+    parser.add_argument("keyword", metavar="KEYWORD")
+    _add_listing(parser, "reference image")
+    parser.set_defaults(handle=_why)
+
+    parser = commands.add_parser("report", help="write OUT/report/index.html, a page for browsing the results")
+    parser.add_argument("out", metavar="OUT")
+    parser.set_defaults(handle=_report)
+
+
+def _add_listing(parser: argparse.ArgumentParser, item: str) -> None:
+    parser.add_argument("--top", type=int, default=20, metavar="N", help="the most to list (default: %(default)s)")
+    parser.add_argument("--json", action="store_true", help=f"print one JSON object a {item}")
+
+
+def _query(arguments: argparse.Namespace) -> None:
+    how = {"match_any": arguments.any, "exclude": arguments.exclude, "top": arguments.top}
+    if arguments.image is None:
+        from ..index.keywords import open_index
+
+        hits = open_index(arguments.out).search(arguments.words, **how)
+    else:
+        from ..pipelines.similar import search_image
+        from .terminal import printable
+
+        found = search_image(arguments.out, arguments.image, arguments.words, **how)
+        hits, keywords = found.images, [f"{row['keyword']} {row['score']:.2f}" for row in found.keywords.to_pylist()]
+        line = printable(f"Keywords: {', '.join(keywords) or 'none is likely enough'}")
+        print(line, file=sys.stderr if arguments.json else sys.stdout)
+    show(hits, "score", arguments.json, "no image matches")
+
+
+def _why(arguments: argparse.Namespace) -> None:
+    from ..pipelines.why import why
+
+    sources = why(arguments.out, arguments.image_id, arguments.keyword, top=arguments.top)
+    show(sources, "weight", arguments.json, "no reference image near this one speaks for the keyword")
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    from .report import write_report
+    from .terminal import printable
+
+    print(printable(write_report(arguments.out)))
+
+
+def show(table: Any, measure: str, as_json: bool, if_empty: str) -> None:
+    rows = table.to_pylist()
+    if not rows:
+        print(if_empty, file=sys.stderr)
+    elif as_json:
+        print("\n".join(map(json.dumps, rows)))
+    else:
+        from .terminal import printable
+
+        width = min(40, max(len(row["image_id"]) for row in rows))
+        for row in rows:
+            boxes = [
+                "{keyword}: page {page} at {left},{top}-{right},{bottom}".format(**box) for box in row.get("boxes", [])
+            ]
+            cells = [f"{row[measure]:.3f}", row["image_id"].ljust(width), row["uri"] or "", *boxes]
+            print(printable("  ".join(cells).rstrip()))

@@ -1,0 +1,151 @@
+"""The best images under several keywords at once, exactly, reading no more of each list than it must.
+
+An image scores as its weakest keyword does. Lists are sorted by score, so once there are enough hits, the rest of a
+list cannot change them if it starts no higher than the last hit.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .row_groups import RowGroup, Run, to_arrow, to_numpy
+
+_PRINT_BITS = 21
+_FIRST_ROWS = 4096
+_MOST_RUNS = 16  # that are held at once
+
+
+class Postings(NamedTuple):
+    ids: pa.Array
+    scores: np.ndarray
+    prints: np.ndarray  # a short hash of each id: comparing these first spares comparing most ids
+
+
+class Hits(NamedTuple):
+    ids: pa.Array
+    scores: np.ndarray
+    prints: np.ndarray
+    places: np.ndarray  # (hits, keywords so far): rank - 1 under each
+
+    def take(self, rows: np.ndarray) -> "Hits":
+        return Hits(self.ids.take(to_arrow(rows)), self.scores[rows], self.prints[rows], self.places[rows])
+
+
+def _joined(parts: Sequence[Hits]) -> Hits:
+    ids, *arrays = zip(*parts, strict=True)
+    return Hits(pa.concat_arrays(ids), *map(np.concatenate, arrays))
+
+
+def _read_postings(group: RowGroup) -> Postings:
+    rows = group.read(["image_id", "score"])
+    return Postings(rows["image_id"], to_numpy(rows["score"]), _prints(rows["image_id"]))
+
+
+def _prints(ids: pa.Array) -> np.ndarray:
+    """From the first and the last eight bytes of each."""
+    _, offsets, data = ids.buffers()
+    offsets = np.frombuffer(offsets, np.int32, len(ids) + 1, 4 * ids.offset).astype(np.intp)
+    padded = np.concatenate([np.frombuffer(data, np.uint8), np.zeros(8, np.uint8)])
+    windows = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    starts, ends = offsets[:-1], offsets[1:]
+    beyond = (8 * np.maximum(8 - (ends - starts), 0)).astype(np.uint64)  # a short id's window runs into the next id
+    mixed = (windows[starts] << beyond) * np.uint64(0x9E3779B97F4A7C15)
+    mixed ^= windows[np.maximum(ends - 8, starts)] << beyond
+    mixed ^= mixed >> np.uint64(32)
+    return (mixed * np.uint64(0xD6E8FEB86659FD93) >> np.uint64(64 - _PRINT_BITS)).astype(np.int32)
+
+
+class Intersector:
+    def __init__(self, cached_groups: int) -> None:
+        self._postings = functools.lru_cache(cached_groups)(_read_postings)
+        self._pool = ThreadPoolExecutor(min(pa.cpu_count(), 8))
+
+    def load(self, runs: Sequence[Run]) -> None:
+        list(self._pool.map(self._postings, [run.group for run in runs]))
+
+    def best(self, required: Sequence[Sequence[Run]], excluded: Sequence[Sequence[Run]], top: int) -> Hits:
+        """`required` lists are best given shortest first."""
+        leader, *others = required
+        kept: list[Hits] = []
+
+        def wanted(score: float) -> bool:
+            return not kept or len(kept[0].scores) < top or score > kept[0].scores[-1]
+
+        def narrow(hits: Hits, lists: Sequence[Sequence[Run]]) -> None:
+            if not lists:
+                hits = _joined([*kept, hits])
+                kept[:] = [hits.take(np.lexsort((hits.places[:, 0], -hits.scores))[:top])]
+                return
+            marked = _marks(hits)
+            for batch in _batches(lists[0]):
+                if kept and not (len(hits.scores) and wanted(batch[0][1].group.best)):
+                    return
+                narrow(_matched(hits, self._sift(batch, marked)), lists[1:])
+
+        for hits in self._growing(leader):
+            if not wanted(hits.scores[0]):
+                break
+            for runs in excluded:
+                hits = self._without(hits, runs)
+            narrow(hits, others)
+        return kept[0]
+
+    def _rows(self, place: int, run: Run) -> Hits:
+        ids, scores, prints = (column[run.rows] for column in self._postings(run.group))
+        return Hits(ids, scores, prints, np.arange(place, place + len(ids))[:, None])
+
+    def _growing(self, runs: Sequence[Run]) -> Iterator[Hits]:
+        for number, batch in enumerate(_batches(runs)):
+            hits = _joined([self._rows(*placed) for placed in batch])
+            parts = np.split(np.arange(len(hits.scores)), [] if number else [_FIRST_ROWS])
+            yield from (hits.take(rows) for rows in parts if len(rows))
+
+    def _sift(self, batch: Sequence[tuple[int, Run]], marked: np.ndarray) -> Hits:
+        """The rows whose prints are marked."""
+
+        def sift(place: int, run: Run) -> Hits:
+            ids, scores, prints = (column[run.rows] for column in self._postings(run.group))
+            rows = np.flatnonzero(marked.take(prints))
+            return Hits(ids.take(to_arrow(rows)), scores[rows], prints[rows], place + rows[:, None])
+
+        return _joined(list(self._pool.map(sift, *zip(*batch, strict=True))))
+
+    def _without(self, hits: Hits, runs: Sequence[Run]) -> Hits:
+        marked, absent = _marks(hits), np.ones(len(hits.scores), bool)
+        for batch in _batches(runs):
+            absent[_pairs(hits, self._sift(batch, marked))[0]] = False
+        return hits.take(np.flatnonzero(absent))
+
+
+def _marks(hits: Hits) -> np.ndarray:
+    marked = np.zeros(1 << _PRINT_BITS, bool)
+    marked[hits.prints] = True
+    return marked
+
+
+def _batches(runs: Sequence[Run]) -> Iterator[list[tuple[int, Run]]]:
+    """Ever more runs at a time, each with the place of its first row."""
+    places = np.cumsum([0, *(run.rows.stop - run.rows.start for run in runs)]).tolist()
+    placed, start = list(zip(places, runs, strict=False)), 0
+    while batch := placed[start : start + min(start + 1, _MOST_RUNS)]:
+        yield batch
+        start += len(batch)
+
+
+def _pairs(hits: Hits, found: Hits) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each that have the same id."""
+    likely = np.flatnonzero(_marks(found).take(hits.prints))
+    rows = pc.index_in(found.ids, hits.ids.take(to_arrow(likely)))
+    return likely[to_numpy(rows.drop_null())], to_numpy(pc.indices_nonzero(rows.is_valid()))
+
+
+def _matched(hits: Hits, found: Hits) -> Hits:
+    ours, theirs = _pairs(hits, found)
+    hits = hits.take(ours)
+    scores = np.minimum(hits.scores, found.scores[theirs])
+    return hits._replace(scores=scores, places=np.hstack([hits.places, found.places[theirs]]))

@@ -1,0 +1,153 @@
+"""Queries on the published keyword index."""
+
+import difflib
+import functools
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ..store.errors import InputError
+from ..store.schemas import KEYWORD_INDEX
+from ..store.snapshot import Snapshot, open_snapshot
+from ..store.spelling import fold, normalise
+from .intersection import Intersector
+from .row_groups import Layout, RowGroup, Run, count_rows, to_arrow, to_numpy
+
+TOP = 20
+_CACHED_GROUPS = 256  # about 2 MB each, with ids of 16 letters
+_LONGEST_PHRASE = 5  # words
+
+
+class UnknownWord(InputError):
+    def __init__(self, word: str, suggestions: list[str]) -> None:
+        hint = f"; did you mean {' or '.join(map(repr, suggestions))}?" if suggestions else ""
+        super().__init__(f"no image has the keyword {word!r}{hint}")
+        self.word, self.suggestions = word, suggestions
+
+
+class KeywordIndex:
+    """One snapshot's index. It remembers the row groups it used last, and may be shared between threads."""
+
+    def __init__(self, snapshot: Snapshot, cached_groups: int = _CACHED_GROUPS) -> None:
+        self.snapshot = snapshot
+        self._layout = Layout(snapshot.locations("keyword_index"))
+        self._cached_groups = cached_groups
+        self._intersector = Intersector(cached_groups)
+        self._details = functools.lru_cache(4)(_read_details)
+
+    def search(
+        self, words: str | Sequence[str], *, match_any: bool = False, exclude: str | Sequence[str] = (), top: int = TOP
+    ) -> pa.Table:
+        """`image_id`, `score` and `uri`, best first, and `boxes` if the index has any. Raises `UnknownWord`.
+
+        The score is the lowest of the words' scores, or with `match_any` the highest.
+        """
+        check_top(top)
+        terms = self._terms(words)
+        if not terms:
+            raise InputError("give a word to search for")
+        excluded = [self._layout.runs(keyword) for term in self._terms(exclude) for keyword in term]
+        choices = terms if match_any else [[keyword for term in terms for keyword in term]]
+        hits = pa.concat_tables(self._search_all(keywords, excluded, top) for keywords in choices)
+        order = np.argsort(-to_numpy(hits["score"].combine_chunks()), kind="stable") if len(hits) else None
+        if order is None or len(choices) == 1:
+            return hits
+        ids = hits["image_id"].combine_chunks().dictionary_encode().indices
+        firsts = np.unique(to_numpy(ids)[order], return_index=True)[1]
+        return hits.take(to_arrow(order[np.sort(firsts)[:top]]))
+
+    def keywords(self) -> pa.Table:
+        """Every `keyword` and its number of `images`, the commonest first."""
+        counts = self._layout.counts
+        table = pa.table([[*counts], [*counts.values()]], pa.schema({"keyword": pa.string(), "images": pa.int64()}))
+        return table.sort_by([("images", "descending"), ("keyword", "ascending")])
+
+    def keyword(self, word: str) -> str:
+        """The index's spelling of a word or phrase. Raises `UnknownWord`."""
+        if found := self._find(word):
+            return found
+        text, names = normalise(word), self._by_spelling
+        within = [name for name in names if f" {text}" in f" {name}"]
+        close = dict.fromkeys([*difflib.get_close_matches(text, names, cutoff=0.7), *within])
+        raise UnknownWord(word, [names[name] for name in close][:3])
+
+    def preload(self) -> None:
+        """Read the commonest keywords' ids and scores now, so that no later query waits for a long list."""
+        commonest = sorted(self._by_fold.values(), key=self._layout.counts.__getitem__, reverse=True)
+        runs = [run for keyword in commonest[: self._cached_groups] for run in self._layout.runs(keyword)]
+        self._intersector.load(runs[: self._cached_groups * 3 // 4][::-1])
+
+    def _terms(self, words: str | Sequence[str]) -> list[list[str]]:
+        """For each word or phrase, its keyword; for a phrase that is no keyword, those of its words."""
+        words = [word for word in ([words] if isinstance(words, str) else words) if word.strip()]
+        if all(map(self._find, words)):
+            return [[self.keyword(word)] for word in words]
+        terms = []
+        while words:  # a phrase may have been typed without quotes
+            lengths = range(min(len(words), _LONGEST_PHRASE), 1, -1)
+            length = next((length for length in lengths if self._find(" ".join(words[:length]))), 1)
+            phrase, words = " ".join(words[:length]), words[length:]
+            if self._find(phrase) or len(phrase.split()) == 1:
+                terms.append([self.keyword(phrase)])
+            else:
+                terms.append([keyword for term in self._terms(phrase.split()) for keyword in term])
+        return terms
+
+    def _find(self, word: str) -> str | None:
+        for spelling in (word, normalise(word)):  # the usual case needs no list of all the keywords
+            if self._layout.runs(spelling):
+                return spelling
+        return self._by_spelling.get(normalise(word)) or self._by_fold.get(fold(word))
+
+    @functools.cached_property
+    def _by_spelling(self) -> dict[str, str]:
+        counts = self._layout.counts
+        return {normalise(keyword): keyword for keyword in sorted(counts, key=counts.__getitem__, reverse=True)}
+
+    @functools.cached_property
+    def _by_fold(self) -> dict[str, str]:
+        return {fold(keyword): keyword for keyword in reversed(self._by_spelling.values())}
+
+    def _search_all(self, keywords: list[str], excluded: list[list[Run]], top: int) -> pa.Table:
+        lists = {keyword: self._layout.runs(keyword) for keyword in keywords}
+        keywords = sorted(lists, key=lambda keyword: (count_rows(lists[keyword]), keyword))
+        hits = self._intersector.best([lists[keyword] for keyword in keywords], excluded, top)
+        details = self._details_at(lists[keywords[0]], hits.places[:, 0])
+        table = pa.table({"image_id": hits.ids, "score": to_arrow(hits.scores), "uri": details["uri"]})
+        if details.num_columns == 1:
+            return table
+        boxes = [
+            self._details_at(lists[keyword], places).drop_columns("uri").to_pylist()
+            for keyword, places in zip(keywords, hits.places.T, strict=True)
+        ]
+        found = [
+            [{"keyword": word, **box} for word, box in zip(keywords, row, strict=True) if None not in box.values()]
+            for row in zip(*boxes, strict=True)
+        ]
+        kind = pa.list_(pa.struct([("keyword", pa.string()), *details.drop_columns("uri").schema]))
+        return table.append_column("boxes", pa.array(found, kind))
+
+    def _details_at(self, runs: list[Run], places: np.ndarray) -> pa.Table:
+        starts = np.cumsum([0, *(count_rows([run]) for run in runs)])
+        numbers = np.searchsorted(starts, places, "right") - 1
+        parts = [
+            self._details(runs[n].group).take(to_arrow(places[numbers == n] - starts[n] + runs[n].rows.start))
+            for n in sorted(set(numbers.tolist())) or [0]
+        ]
+        return pa.Table.from_batches(parts).take(to_arrow(np.argsort(np.argsort(numbers, kind="stable"))))
+
+
+def _read_details(group: RowGroup) -> pa.RecordBatch:
+    """Any columns beyond the usual ones give the box where the keyword was found."""
+    return group.read(["uri", *(name for name in group.footer.schema.names if name not in KEYWORD_INDEX.names)])
+
+
+def check_top(top: int) -> None:
+    if top < 1:
+        raise InputError(f"--top must be at least 1, not {top}")
+
+
+def open_index(out: str | os.PathLike[str]) -> KeywordIndex:
+    return KeywordIndex(open_snapshot(out))

@@ -1,0 +1,98 @@
+"""Where each keyword's rows lie in the published Parquet, found from its statistics, and reading them."""
+
+import bisect
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..store import files
+
+
+# Arrow's own conversions import pandas if it is installed, which takes longer than the rest of a query.
+def to_numpy(array: pa.Array) -> np.ndarray:
+    return np.from_dlpack(array)
+
+
+def to_arrow(values: np.ndarray) -> pa.Array:
+    data = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, data])
+
+
+@dataclass(eq=False)
+class RowGroup:
+    location: str
+    footer: pq.FileMetaData
+    number: int
+
+    def __post_init__(self) -> None:
+        group, names = self.footer.row_group(self.number), self.footer.schema.names
+        keywords, scores = (group.column(names.index(name)).statistics for name in ("keyword", "score"))
+        self.rows: int = group.num_rows
+        self.first, self.last, self.best = keywords.min, keywords.max, scores.max
+
+    def read(self, columns: Sequence[str], dictionary: Sequence[str] = ()) -> pa.RecordBatch:
+        with files.open_input(self.location) as stream:
+            file = pq.ParquetFile(stream, metadata=self.footer, read_dictionary=dictionary)
+            return file.read_row_group(self.number, columns, use_threads=False).combine_chunks().to_batches()[0]
+
+    @functools.cached_property
+    def spans(self) -> dict[str, slice]:
+        """The rows of each keyword."""
+        if self.first == self.last:
+            return {self.first: slice(0, self.rows)}
+        column = self.read(["keyword"], dictionary=["keyword"])["keyword"]
+        codes, names = to_numpy(column.indices), column.dictionary.to_pylist()
+        edges = [0, *(np.flatnonzero(codes[1:] != codes[:-1]) + 1).tolist(), self.rows]
+        return {names[codes[start]]: slice(start, stop) for start, stop in itertools.pairwise(edges)}
+
+
+class Run(NamedTuple):
+    """Consecutive rows of one keyword."""
+
+    group: RowGroup
+    rows: slice
+
+
+def count_rows(runs: Sequence[Run]) -> int:
+    return sum(run.rows.stop - run.rows.start for run in runs)
+
+
+class Layout:
+    """Reads a file's footer only when it is needed."""
+
+    def __init__(self, locations: Sequence[str]) -> None:
+        self._locations = locations
+        self._groups = functools.cache(_groups_of)
+
+    def runs(self, keyword: str) -> list[Run]:
+        """Best first; none if it is not a keyword."""
+        start = bisect.bisect_left(self._locations, True, key=lambda at: self._reaches(at, keyword))
+        groups = itertools.takewhile(lambda group: group.first <= keyword, self._groups_from(start))
+        return [Run(g, g.spans[keyword]) for g in groups if g.last >= keyword and keyword in g.spans]
+
+    @functools.cached_property
+    def counts(self) -> dict[str, int]:
+        """Every keyword's number of rows."""
+        counts: dict[str, int] = {}
+        for group in self._groups_from(0):
+            for keyword, rows in group.spans.items():
+                counts[keyword] = counts.get(keyword, 0) + rows.stop - rows.start
+        return counts
+
+    def _reaches(self, location: str, keyword: str) -> bool:
+        return any(group.last >= keyword for group in self._groups(location))
+
+    def _groups_from(self, start: int) -> Iterator[RowGroup]:
+        return itertools.chain.from_iterable(map(self._groups, self._locations[start:]))
+
+
+def _groups_of(location: str) -> list[RowGroup]:
+    with files.open_input(location) as stream:
+        footer = pq.read_metadata(stream)
+    return [RowGroup(location, footer, number) for number in range(footer.num_row_groups if footer.num_rows else 0)]
