@@ -1,5 +1,6 @@
 """Turns columns, however they were typed or stored, into text, tags, vectors and URIs."""
 
+import contextlib
 import json
 import os
 import posixpath
@@ -30,6 +31,9 @@ def text(column: pa.Array) -> pa.Array:
         column = pc.binary_join(column.cast(pa.list_(pa.string())), "\n")
     elif pa.types.is_nested(column.type):
         column = as_json(column)
+    elif pa.types.is_floating(column.type):  # pandas makes floats of whole numbers once one is missing
+        with contextlib.suppress(pa.ArrowInvalid):
+            column = column.cast(pa.int64())
     column = pc.utf8_trim_whitespace(column.cast(pa.string()))
     return pc.if_else(pc.equal(column, ""), NO_TEXT, column)
 

@@ -34,6 +34,7 @@ def _read_with_arrow(data: bytes) -> pa.Table | None:
         return None
     try:
         table = arrow_json.read_json(pa.BufferReader(data), arrow_json.ReadOptions(False, len(data) + 1))
+        table.validate(full=True)  # Arrow builds a broken array from a list that starts with null
     except pa.ArrowInvalid:
         return None
     for column in table.columns:

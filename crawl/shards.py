@@ -62,9 +62,12 @@ def _parquet_tables(location: str, span: tuple[int, int] | None, extra_row_bytes
         groups = [file.metadata.row_group(number) for number in numbers]
         row_bytes = max((_size(group) / max(group.num_rows, 1) for group in groups), default=0) + extra_row_bytes
         rows = min(BATCH_ROWS, math.ceil(BATCH_BYTES / max(row_bytes, 1)))
-        yield file.schema_arrow.empty_table()
+        # Arrow cannot yet filter or take from views.
+        plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+        schema = pa.schema(field.with_type(plain.get(field.type, field.type)) for field in file.schema_arrow)
+        yield pa.Table.from_batches([], schema)
         for batch in file.iter_batches(rows, list(numbers), use_threads=False):
-            yield pa.table(batch)
+            yield pa.table(batch).cast(schema)
 
 
 def read_img2dataset(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:

@@ -169,5 +169,7 @@ def reading(location: str) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise InputError(f"{location} does not exist") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"the name {error.object[-200:]!r} in {location} is not UTF-8: rename it") from None
     except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError, tarfile.TarError) as error:
         raise InputError(f"cannot read {location}: {' '.join(str(error).split())[:300]}") from None

@@ -53,6 +53,12 @@ def test_a_folder_of_images_has_only_the_words_of_its_sidecars(tmp_path):
     assert pick(read(tmp_path / "**/*.JPG"), "uri") == pick(read(tmp_path / "cats/a.JPG"), "uri")
 
 
+def test_a_name_that_is_not_text_is_named(tmp_path):
+    write(tmp_path / os.fsdecode(b"caf\xe9.jpg"), "x")
+    with pytest.raises(InputError, match=r"caf\\xe9"):
+        read(tmp_path)
+
+
 def test_a_new_image_leaves_other_parts_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(image_folders, "_IMAGES_A_PART", 8)
     for number in range(200):
@@ -93,16 +99,17 @@ def test_nothing_to_read(tmp_path, name, message):
 
 def test_parquet_types(tmp_path):
     columns = {
-        "ID": [7.0, None],
+        "ID": [49514337848123.0, None],
         "URL": pa.array([A, B]).dictionary_encode(),
         "labels": pa.array([["Cat", None], None], pa.large_list(pa.large_string())),
         "captions": [["one", "two"], []],
         "embedding": pa.array([[1, 2], [3, 4]], pa.list_(pa.float64())),
         "height": [1, 2],
+        "note": pa.array(["a", None], pa.string_view()),
     }
     rows = read(write_parquet(tmp_path / "rows", columns))
     assert pick(rows, "id", "uri", "tags", "caption", "embedding", "input_height") == [
-        ("7", A, ["cat"], "one\ntwo", [1, 2], 1),
+        ("49514337848123", A, ["cat"], "one\ntwo", [1, 2], 1),
         (None, B, [], None, [3, 4], 2),
     ]
 

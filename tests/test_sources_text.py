@@ -196,6 +196,11 @@ def test_bad_input_names_its_cause(tmp_path, name, content, message):
     assert "\n" not in str(raised.value)
 
 
+def test_a_json_list_may_start_with_null(tmp_path):
+    path = write(tmp_path / "list.jsonl", '{"url": "a", "tags": [null, "x"]}\n{"url": "b", "tags": ["y"]}')
+    assert pick(read(path), "tags") == [["x"], ["y"]]
+
+
 def test_an_endless_line_is_refused(tmp_path, small_blocks):
     with pytest.raises(InputError, match="a line of over 200"):
         read(write(tmp_path / "list.csv", "url\n" + "x" * 1000))
