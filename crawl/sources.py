@@ -25,6 +25,8 @@ from .settings import FetchSettings
 from .text_files import open_text
 
 _WEB = re.compile(r"(?i)https?://")
+_HIDDEN = re.compile(r"/(\.|__MACOSX/|@eaDir/|_temporary/|_delta_log/|_SUCCESS$|_(common_)?metadata$)")
+_OUTPUT_MARK = "/work/tagmine.json"
 _READERS: dict[str, Callable[[Part, ReadSettings], Iterator[pa.Table]]] = {
     "csv": delimited.read_table,
     "tsv": delimited.read_table,
@@ -74,15 +76,13 @@ def _find(typed: str, settings: ReadSettings, need_images: bool) -> list[Part]:
         raise InputError("the name of an input is empty")
     location = files.absolute(typed)
     if files.is_folder(location):
-        folder, found = location, files.list_files(location)
+        folder, found = location, _list(location)
     elif files.exists(location):
         return file_parts(location, settings)
     elif glob.has_magic(typed):
         folder, found = _glob(location)
     else:
         raise InputError(f"{typed} does not exist")
-    hidden = re.compile(r"/(\.|__MACOSX/|@eaDir/|_temporary/|_delta_log/|_SUCCESS$|_(common_)?metadata$)")
-    found = [file for file in found if not hidden.search(file.location, len(folder))]
     parts = folder_parts(folder, found, settings, need_images)
     if not parts and folder != location:  # a glob names its files, whatever their extension
         parts = [part for file in found for part in file_parts(file.location, settings)]
@@ -91,13 +91,21 @@ def _find(typed: str, settings: ReadSettings, need_images: bool) -> list[Part]:
     return parts
 
 
+def _list(folder: str, *, recursive: bool = True) -> list[files.File]:
+    """Leaves out hidden files, and tagmine's own output, which may lie among its input."""
+    found = files.list_files(folder, recursive=recursive)
+    outputs = [file.location.removesuffix(_OUTPUT_MARK) for file in found if file.location.endswith(_OUTPUT_MARK)]
+    skipped = tuple(f"{output}/work/" if output == folder else f"{output}/" for output in outputs)
+    return [f for f in found if not f.location.startswith(skipped) and not _HIDDEN.search(f.location, len(folder))]
+
+
 def _glob(pattern: str) -> tuple[str, list[files.File]]:
     """The folder that a pattern starts in, and the files that it matches or that lie in folders that it matches."""
     folder = pattern
     while glob.has_magic(folder) and not files.is_folder(folder):
         folder = posixpath.dirname(folder)
     steps = pattern[len(folder) :].strip("/").split("/")
-    found = files.list_files(folder, recursive=len(steps) > 1 or not posixpath.splitext(pattern)[1])
+    found = _list(folder, recursive=len(steps) > 1 or not posixpath.splitext(pattern)[1])
     return folder, [file for file in found if _matches(file.location[len(folder) :].strip("/").split("/"), steps)]
 
 

@@ -59,6 +59,13 @@ def test_a_name_that_is_not_text_is_named(tmp_path):
         read(tmp_path)
 
 
+def test_output_among_the_input_is_skipped(tmp_path):
+    write(tmp_path / "outside.csv", f"url\n{A}")
+    for name in ("work/tagmine.json", "report/a.jpg", "work/rows.csv"):
+        write(tmp_path / "out" / name, f"url\n{B}")
+    assert pick(read(tmp_path), "uri") == pick(read(tmp_path / "**/*.csv"), "uri") == [A]
+
+
 def test_a_new_image_leaves_other_parts_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(image_folders, "_IMAGES_A_PART", 8)
     for number in range(200):
