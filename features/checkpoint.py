@@ -3,12 +3,18 @@
 import functools
 import hashlib
 import os
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
 from ..store.errors import InputError
 from ..store.files import stamp
+from . import runtime
 from .settings import EncoderSettings
+from .transformer import Graph, Node
 
 WEIGHTS = "model.safetensors"
 
@@ -26,6 +32,33 @@ def _hash(path: Path, _stamp: str) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def ranges_file(tower: str) -> Path:
+    return Path(__file__).with_name(f"{tower}-ranges.npz")
+
+
+class Weights(Mapping[str, np.ndarray]):
+    """Reads a tensor when it is asked for, so that a whole network is never in memory as floats."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with safe_open(path, "numpy") as file:
+            self._names = list(file.keys())
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        with safe_open(self._path, "numpy") as file:
+            return file.get_tensor(name).astype(np.float32, copy=False)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def layers(self, stem: str) -> list[str]:
+        numbers = {int(name[len(stem) + 1 :].partition(".")[0]) for name in self if name.startswith(f"{stem}.")}
+        return [f"{stem}.{number}" for number in sorted(numbers)]
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     name: str
@@ -38,11 +71,28 @@ class Checkpoint:
 
     def precision(self, settings: EncoderSettings) -> str:
         """The ranges that 8-bit arithmetic needs are known for the published weights alone."""
-        unmeasured = settings.precision == "int8" and self.weights_hash(settings) != self.sha256
+        unmeasured = settings.precision == "int8" and (
+            self.weights_hash(settings) != self.sha256 or not ranges_file(self.name).exists()
+        )
         return "fp32" if unmeasured else settings.precision
 
     def identity(self, settings: EncoderSettings) -> str:
         return f"{self.name} weights={self.weights_hash(settings)[:12]} {self.precision(settings)}"
+
+    def network(
+        self, settings: EncoderSettings, tower: str, identity: str, build: Callable[[Graph, Weights], Node]
+    ) -> runtime.Network:
+        precision = self.precision(settings)
+
+        def model() -> object:
+            path = self.file(settings)
+            graph = Graph(dict(np.load(ranges_file(tower))) if precision == "int8" else {})
+            try:
+                return graph.model(build(graph, Weights(path)))
+            except (SafetensorError, ValueError, TypeError, RuntimeError) as error:
+                raise InputError(f"{path} is not a {self.name} network: {runtime.cause(error)}") from error
+
+        return runtime.compile_once(f"{tower} {identity}", model, precision)
 
     def file(self, settings: EncoderSettings, name: str = WEIGHTS) -> Path:
         if not settings.weights:

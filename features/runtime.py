@@ -33,6 +33,12 @@ def has_bf16() -> bool:
     return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
+def cause(error: Exception) -> str:
+    """One line. OpenVINO's messages start with lines of source locations."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    return lines[-1] if lines else type(error).__name__
+
+
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -46,7 +52,7 @@ class Network:
         self.batch: int = compiled.inputs[0].shape[0]
         self.dimensions = int(np.prod(list(compiled.outputs[0].shape))) // self.batch
 
-    def run(self, items: Sequence[Any], prepare: Callable[[Any], Sequence[np.ndarray]]) -> np.ndarray:
+    def run(self, items: Sequence[Any], prepare: Callable[[Any], Sequence[Any]]) -> np.ndarray:
         """(items, dimensions). `prepare` gives an item's row of each input, and is called a batch at a time."""
         try:
             request = self._idle.get_nowait()

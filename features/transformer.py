@@ -1,6 +1,6 @@
-"""The parts of a transformer, as OpenVINO nodes. A token array is (batch, tokens, width)."""
+"""The parts of a transformer, as OpenVINO nodes. Tokens are (1, count, width): one input at a time is fastest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,20 +9,23 @@ from .quantise import quantise
 from .runtime import openvino
 
 Node = Any
-HEAD_WIDTH = 64
-SDPA = False
+HEAD_WIDTH = 64  # in every DINOv2, and in SigLIP base and large
 
 
 class Linear(NamedTuple):
     weight: np.ndarray  # (outputs, inputs)
     bias: np.ndarray  # (outputs,)
 
+    @classmethod
+    def read(cls, weights: Mapping[str, np.ndarray], name: str) -> "Linear":
+        return cls(weights[f"{name}.weight"], weights[f"{name}.bias"])
+
     def after(self, scale: np.ndarray, shift: np.ndarray) -> "Linear":
         """The layer that does `x * scale + shift` first."""
         return Linear(self.weight * scale, self.bias + self.weight @ shift)
 
-    def times(self, scale: np.ndarray) -> "Linear":
-        return Linear(self.weight * scale[:, None], self.bias * scale)
+    def times(self, scale: np.ndarray | float) -> "Linear":
+        return Linear((self.weight.T * scale).T, self.bias * scale)
 
 
 class Block(NamedTuple):
@@ -37,74 +40,92 @@ class Block(NamedTuple):
 
 
 class Graph:
-    def __init__(self, ranges: Mapping[str, np.ndarray], gelu: str) -> None:
+    """Builds a model. A linear layer runs in 8 bits if `ranges` has the name of its input."""
+
+    def __init__(self, ranges: Mapping[str, np.ndarray]) -> None:
         self.op = openvino().opset13
         self.ranges = ranges
-        self.gelu = gelu
-        self.inputs: dict[str, Node] = {}
+        self.parameters: list[Node] = []
+        self.taps: dict[str, tuple[Node, Sequence[Linear]]] = {}  # each named input and its layers, for calibration
+
+    def parameter(self, kind: type, *shape: int) -> Node:
+        self.parameters.append(self.op.parameter([1, *shape], kind))
+        return self.parameters[-1]
+
+    def model(self, *outputs: Node) -> Any:
+        return openvino().Model(list(outputs), self.parameters)
 
     def constant(self, value: Any) -> Node:
         return self.op.constant(np.ascontiguousarray(value, np.float32))
 
-    def reshape(self, x: Node, *shape: int) -> Node:
-        return self.op.reshape(x, list(shape), False)
-
-    def tokens(self, x: Node, start: int, stop: int, step: int = 1) -> Node:
-        return self.op.slice(x, [start], [stop], [step], [1])
+    def lookup(self, table: Any, index: Node) -> Node:
+        return self.op.gather(self.constant(table), index, 0)
 
     def normalise(self, x: Node) -> Node:
         return self.op.mvn(x, [2], True, 1e-6, "inside_sqrt")
 
-    def linear(self, x: Node, layer: Linear, name: str = "") -> Node:
+    def linear(self, x: Node, layer: Linear, name: str | None = None) -> Node:
         return self.linears(x, [layer], name)[0]
 
-    def linears(self, x: Node, layers: list[Linear], name: str) -> list[Node]:
-        op = self.op
-        self.inputs[name] = x
-        if name not in self.ranges:
-            return [op.matmul(x, self.constant(l.weight), False, True) + self.constant(l.bias) for l in layers]
-        low, high, levels, scale, bias = quantise(*map(np.concatenate, zip(*layers)), self.ranges[name])
-        x = op.fake_quantize(x, *map(self.constant, (low[None, None], high[None, None], 0, 255)), 256)
-        out = []
-        for levels, scale, bias in zip(*(np.split(a, len(layers)) for a in (levels, scale, bias))):
-            weight = op.convert(op.constant(levels), "f32") * self.constant(scale[:, None])
-            out.append(op.matmul(x, weight, False, True) + self.constant(bias))
-        return out
+    def linears(self, x: Node, layers: Sequence[Linear], name: str | None) -> list[Node]:
+        if name in self.ranges:
+            return [self._as_tokens(y) for y in self._convolve(self._as_picture(x), layers, self.ranges[name])]
+        if name:
+            self.taps[name] = x, layers
+        return [self.op.matmul(x, self.constant(weight), False, True) + self.constant(bias) for weight, bias in layers]
 
-    def attend(self, query: Node, key: Node, value: Node, sizes: Node | None = None) -> Node:
+    def attend(self, query: Node, key: Node, value: Node, mask: Node | None) -> Node:
+        """`query` is already divided by the root of the head width. `mask` is (1, keys), added to the logits."""
         op = self.op
-        batch, count, width = query.shape
+        shape = list(query.shape)
         query, key, value = (
-            op.transpose(self.reshape(x, batch, -1, width // HEAD_WIDTH, HEAD_WIDTH), [0, 2, 1, 3])
+            op.transpose(op.reshape(x, [1, -1, shape[2] // HEAD_WIDTH, HEAD_WIDTH], False), [0, 2, 1, 3])
             for x in (query, key, value)
         )
-        mask = None if sizes is None else self.reshape(op.log(sizes), batch, 1, 1, -1)
-        if SDPA:
-            mixed = op.scaled_dot_product_attention(
-                query,
-                key,
-                value,
-                mask if mask is not None else self.constant(np.zeros((1, 1, 1, key.shape[2]))),
-                op.constant(np.float32(1)),
-            )
-        else:
-            logits = op.matmul(query, key, False, True)
-            mixed = op.matmul(op.softmax(logits if mask is None else logits + mask, 3), value, False, False)
-        return self.reshape(op.transpose(mixed, [0, 2, 1, 3]), batch, count, width)
+        logits = op.matmul(query, key, False, True)
+        if mask is not None:
+            logits += op.reshape(mask, [1, 1, 1, -1], False)
+        mixed = op.matmul(op.softmax(logits, 3), value, False, False)
+        return op.reshape(op.transpose(mixed, [0, 2, 1, 3]), shape, False)
 
-    def attention(
-        self, x: Node, block: Block, name: str, sizes: Node | None = None, first: int = 0
-    ) -> tuple[Node, Node, Node]:
-        scaled = block.query.times(np.full(len(block.query.bias), HEAD_WIDTH**-0.5, np.float32))
-        normal = self.normalise(x)
-        if first:
-            key, value = self.linears(normal, [block.key, block.value], f"{name}.attend")
-            x = self.tokens(x, 0, first)
-            query = self.linear(self.normalise(x), scaled)
-        else:
-            query, key, value = self.linears(normal, [scaled, block.key, block.value], f"{name}.attend")
-        return x + self.linear(self.attend(query, key, value, sizes), block.mix, f"{name}.mix"), key, query
+    def layer(self, x: Node, block: Block, name: str, mask: Node | None = None) -> Node:
+        layers = [block.query.times(HEAD_WIDTH**-0.5), block.key, block.value]
+        query, key, value = self.linears(self.normalise(x), layers, f"{name}.attend")
+        x += self.linear(self.attend(query, key, value, mask), block.mix, f"{name}.mix")
+        return self.perceptron(x, block.expand, block.contract, name)
 
-    def perceptron(self, x: Node, expand: Linear, contract: Linear, name: str) -> Node:
-        hidden = self.op.gelu(self.linear(self.normalise(x), expand, f"{name}.expand"), self.gelu)
-        return x + self.linear(hidden, contract, f"{name}.contract")
+    def last_layer(self, x: Node, block: Block, token: int, mask: Node | None) -> Node:
+        """As `layer`, for the one token that is read afterwards. It costs too little to be worth rounding."""
+        key, value = self.linears(self.normalise(x), [block.key, block.value], "last.attend")
+        x = self.op.gather(x, [token], 1)
+        query = self.linear(self.normalise(x), block.query.times(HEAD_WIDTH**-0.5))
+        x += self.linear(self.attend(query, key, value, mask), block.mix)
+        return self.perceptron(x, block.expand, block.contract)
+
+    def perceptron(self, x: Node, expand: Linear, contract: Linear, name: str | None = None) -> Node:
+        # SigLIP was trained with the tanh form of GELU, which differs by under 0.0005 and is far slower here.
+        inner, outer = name and f"{name}.expand", name and f"{name}.contract"
+        if inner in self.ranges and outer in self.ranges:  # with no change of shape between them, all three fuse
+            (hidden,) = self._convolve(self._as_picture(self.normalise(x)), [expand], self.ranges[inner])
+            (change,) = self._convolve(self.op.gelu(hidden, "erf"), [contract], self.ranges[outer])
+            return x + self._as_tokens(change)
+        return x + self.linear(self.op.gelu(self.linear(self.normalise(x), expand, inner), "erf"), contract, outer)
+
+    def _convolve(self, x: Node, layers: Sequence[Linear], ranges: np.ndarray) -> list[Node]:
+        """8-bit linear layers as 1x1 convolutions, which AVX2 runs twice as fast as the same matrix products."""
+        op = self.op
+        low, high, _ = ranges[:, None, :, None, None]
+        x = op.fake_quantize(x, *map(self.constant, (low, high, 0, 255)), 256)
+        outputs = []
+        for layer in layers:
+            levels, scale, bias = quantise(*layer, ranges)
+            weight = op.convert(op.constant(np.ascontiguousarray(levels[:, :, None, None])), "f32")
+            y = op.convolution(x, weight * self.constant(scale[:, None, None, None]), [1, 1], [0, 0], [0, 0], [1, 1])
+            outputs.append(y + self.constant(bias[None, :, None, None]))
+        return outputs
+
+    def _as_picture(self, x: Node) -> Node:
+        return self.op.transpose(self.op.reshape(x, [1, *x.shape], False), [0, 3, 1, 2])
+
+    def _as_tokens(self, x: Node) -> Node:
+        return self.op.reshape(self.op.transpose(x, [0, 2, 3, 1]), [1, -1, x.shape[1]], False)

@@ -1,0 +1,104 @@
+"""Measure the ranges that 8-bit networks need, and write them to features/: python benchmarks/calibrate.py TOWER...
+
+Vectors change with the ranges, so raise the version in the encoder's `identity` afterwards.
+"""
+
+import functools
+import io
+import random
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from photos import originals
+from PIL import Image, ImageDraw, ImageOps
+
+from tagmine.features import dinov2, runtime, siglip
+from tagmine.features.checkpoint import Checkpoint, Weights, ranges_file
+from tagmine.features.quantise import quantise
+from tagmine.features.settings import EncoderSettings
+from tagmine.features.transformer import Graph, Linear, Node
+
+MARGIN = 2  # other pictures go past the range seen here, and clipping costs far more than rounding
+
+
+def pictures(count: int) -> list[bytes]:
+    """Photos at several degrees of sharpness, then drawings, print and blanks."""
+    rng = random.Random(0)
+    images = []
+    for number, path in enumerate(originals()[:count]):
+        photo = Image.open(path).convert("RGB")
+        photo.thumbnail([(500, 500), (240, 240), (120, 120)][number % 3])
+        images.append(ImageOps.grayscale(photo) if number % 10 == 0 else photo)
+    for number in range(count // 8):
+        drawing = Image.new("RGB", (200, 150), ("white", "black", tuple(rng.randbytes(3)))[number % 3])
+        pen = ImageDraw.Draw(drawing)
+        for _ in range(number):
+            x, y, size = rng.randrange(160), rng.randrange(120), rng.randrange(10, 70)
+            (pen.ellipse, pen.rectangle)[rng.randrange(2)]((x, y, x + size, y + size), tuple(rng.randbytes(3)))
+            pen.text((y, x), "Some print 123", tuple(rng.randbytes(3)), font_size=size // 2)
+        images.append(drawing)
+    streams = [io.BytesIO() for _ in images]
+    for image, stream in zip(images, streams, strict=True):
+        image.save(stream, "JPEG", quality=rng.randrange(60, 95))
+    return [stream.getvalue() for stream in streams]
+
+
+def observe(graph: Graph, samples: Sequence[Sequence[Any]]) -> dict[str, np.ndarray]:
+    """For each input of a linear layer, (4, channels): least, most, mean and standard deviation."""
+    model = runtime.core().compile_model(
+        graph.model(*(node for node, _ in graph.taps.values())), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
+    )
+    seen: dict[str, list[Any]] = {name: [] for name in graph.taps}
+    for sample in samples:
+        outputs = model([np.array([value]) for value in sample]).to_tuple()
+        for name, (x,) in zip(graph.taps, outputs, strict=True):
+            seen[name].append([x.min(axis=0), x.max(axis=0), x.mean(axis=0), (x * x).mean(axis=0)])
+    statistics = {}
+    for name, rows in seen.items():
+        least, most, means, squares = np.swapaxes(rows, 0, 1)
+        deviation = np.sqrt(np.maximum(squares.mean(axis=0) - means.mean(axis=0) ** 2, 1e-10))
+        statistics[name] = np.array([least.min(axis=0), most.max(axis=0), means.mean(axis=0), deviation])
+    return statistics
+
+
+def choose_ranges(statistics: np.ndarray, layers: Sequence[Linear]) -> np.ndarray:
+    """Widen the narrow channels as far as lowers the rounding error of inputs and weights together."""
+    least, most, mean, deviation = statistics
+    weight, bias = map(np.concatenate, zip(*layers, strict=True))
+    influence = np.linalg.norm(weight, axis=0) + 1e-9
+    seen = np.maximum(most - least, 0.02)
+    balanced = np.sqrt(deviation / influence)  # the widths that would be best if nothing were ever clipped
+
+    def ranges(quantile: float) -> np.ndarray:
+        width = np.maximum(MARGIN * seen, balanced * np.quantile(MARGIN * seen / balanced, quantile))
+        low = mean - width * (mean - least) / seen
+        return np.array([low, low + width, mean], np.float16)
+
+    def error(candidate: np.ndarray) -> float:
+        step = np.diff(candidate[:2].astype(np.float32), axis=0)[0] / 255
+        scale = quantise(weight, bias, candidate).scale
+        return np.sum((step * influence) ** 2) + np.sum(scale**2) * np.sum((deviation / step) ** 2)
+
+    return min(map(ranges, (0.7, 0.85, 0.95, 0.99, 1)), key=error)
+
+
+def calibrate(
+    tower: str, checkpoint: Checkpoint, build: Callable[[Graph, Weights], Node], samples: Sequence[Sequence[Any]]
+) -> None:
+    graph = Graph({})
+    build(graph, Weights(checkpoint.file(EncoderSettings())))
+    ranges = {name: choose_ranges(seen, graph.taps[name][1]) for name, seen in observe(graph, samples).items()}
+    np.savez_compressed(ranges_file(tower), allow_pickle=False, **ranges)
+
+
+def main() -> None:
+    for tower in sys.argv[1:]:
+        module, count = {"dinov2": (dinov2, 100), "siglip": (siglip, 48)}[tower]
+        cut = module.patches(EncoderSettings())
+        calibrate(tower, module.CHECKPOINT, functools.partial(module.build, cut), [*map(cut.cut, pictures(count))])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""SigLIP (Zhai et al. 2023): two transformers that put pictures and words in one space."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from .checkpoint import Checkpoint, Weights
+from .patches import PatchEncoder, Patches
+from .settings import EncoderSettings
+from .transformer import HEAD_WIDTH, Block, Graph, Linear, Node
+
+CHECKPOINT = Checkpoint(
+    "siglip",
+    "google/siglip-base-patch16-224",
+    "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
+)
+IMAGE_SIZE = 224
+
+
+def patches(settings: EncoderSettings) -> Patches:
+    """One square grid, because the network was trained on pictures squeezed square."""
+    return Patches(16, round((settings.image_size or IMAGE_SIZE) / 16))
+
+
+def identity(settings: EncoderSettings) -> str:
+    return f"{CHECKPOINT.identity(settings)} {patches(settings).side * 16}px v1"
+
+
+def load(settings: EncoderSettings) -> PatchEncoder:
+    cut = patches(settings)
+    return PatchEncoder(cut, CHECKPOINT.network(settings, "siglip", identity(settings), functools.partial(build, cut)))
+
+
+def build(cut: Patches, graph: Graph, weights: Weights) -> Node:
+    def read(part: str) -> Linear:
+        return Linear.read(weights, f"vision_model.{part}")
+
+    positions = weights["vision_model.embeddings.position_embedding.weight"]
+    x, _ = cut.embed(graph, read("embeddings.patch_embedding"), [0.5] * 3, [0.5] * 3, positions)
+    for name in weights.layers("vision_model.encoder.layers"):
+        x = graph.layer(x, _block(weights, name), name)
+
+    # The head: one learnt probe attends to all the patches.
+    packed = (np.split(weights[f"vision_model.head.attention.in_proj_{part}"], 3) for part in ("weight", "bias"))
+    asking, *answering = map(Linear, *packed)
+    query = graph.linear(graph.constant(weights["vision_model.head.probe"]), asking.times(HEAD_WIDTH**-0.5))
+    answering = [layer.after(*read("post_layernorm")) for layer in answering]
+    key, value = graph.linears(graph.normalise(x), answering, "head.attend")
+    x = graph.linear(graph.attend(query, key, value, None), read("head.attention.out_proj"))
+    return graph.perceptron(x, read("head.mlp.fc1").after(*read("head.layernorm")), read("head.mlp.fc2"))
+
+
+def _block(weights: Weights, name: str) -> Block:
+    def read(part: str) -> Linear:
+        return Linear.read(weights, f"{name}.{part}")
+
+    return Block(
+        query=read("self_attn.q_proj").after(*read("layer_norm1")),
+        key=read("self_attn.k_proj").after(*read("layer_norm1")),
+        value=read("self_attn.v_proj").after(*read("layer_norm1")),
+        mix=read("self_attn.out_proj"),
+        expand=read("mlp.fc1").after(*read("layer_norm2")),
+        contract=read("mlp.fc2"),
+    )
