@@ -1,13 +1,14 @@
 """A survey of the reference: each word's top search results, and whether pictures predict the word at all."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from ..store.images import Images, Regions
+from ..store.images import Images, Regions, unit
+from .correlations import exemplar_means
 from .method import Reference, Words
-from .neighbours import neighbourhood
+from .predictability import predictable, witnesses
 from .ranking import entry_rows, places
 from .vocabulary import Vocabulary
 from .voices import Voices, scatter
@@ -16,7 +17,6 @@ EXEMPLARS = 10
 CANDIDATES = 20  # kept for each word, since near-duplicates are dropped later
 CARRIERS = 12  # of each word, at least, are surveyed on average
 SURVEYED = 5000  # images, at least, are surveyed on average
-NEIGHBOURS = 16
 BLOCK = 1024
 
 CANDIDATE = np.dtype([("word", np.int32), ("agreement", np.float32), ("key", np.int64)])
@@ -41,12 +41,7 @@ def survey(images: Images, reference: Reference, counts: np.ndarray) -> Survey:
 
 
 def _survey_block(images: Images, reference: Reference, voices: Voices) -> Survey:
-    near = neighbourhood(reference, images, NEIGHBOURS)
-    vectors = near.images.vectors[near.rows]
-    firsts = voices.firsts(voices.of(near.images)[near.rows], vectors @ vectors.transpose(0, 2, 1))
-    heard = near.found & ~voices.echoes(images, near) & (firsts == np.arange(NEIGHBOURS))
-    weights = heard / np.maximum(heard.cumsum(axis=1), 1)
-    weights /= (1 / np.arange(1, NEIGHBOURS + 1)).sum()
+    near, weights = witnesses(images, reference, voices)
     rows, words = entry_rows(images.tags), images.tags.indices
     candidates = np.empty(len(rows), CANDIDATE)
     candidates["word"], candidates["key"] = words, images.keys[rows]
@@ -72,14 +67,11 @@ def describe_words(
     listed = np.array(vocabulary.listed, bool)
     keys, exemplars = _exemplars(survey.candidates, len(counts), reference)
     empty = sparse.csr_array((len(counts), len(counts)), dtype=np.float32)
-    indexed = listed if listed.any() else _predictable(survey, counts, reference.size)
-    return Words(vocabulary.names, counts, indexed, keys, exemplars, empty, empty, empty, text)
-
-
-def _predictable(survey: Survey, counts: np.ndarray, size: int) -> np.ndarray:
-    lift = survey.agreement / np.maximum(survey.carriers, 1) - counts / size
-    good = lift > 0.05
-    return good if good.any() and size >= 200 else counts > 0
+    words = Words(vocabulary.names, counts, listed, keys, exemplars, empty, empty, empty, text)
+    if listed.any():
+        return words
+    agreement = survey.agreement / np.maximum(survey.carriers, 1)
+    return replace(words, indexed=predictable(agreement, counts, unit(exemplar_means(words)), reference))
 
 
 def _exemplars(candidates: np.ndarray, words: int, reference: Reference) -> tuple[np.ndarray, Regions]:

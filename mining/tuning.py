@@ -11,6 +11,7 @@ from .ridge import Kernel, Surroundings
 GRID = {"smoothing": (0.03, 0.1, 0.3, 1.0, 3.0, 10.0), "sharpness": (1.0, 2.0, 4.0, 8.0, 32.0, 128.0)}
 MARGIN = 1.002  # a smaller gain is chance
 LOWEST_CUT = 0.1
+RECALL = 2  # its weight against precision: taggers leave out many true words, so precision is better than it looks
 
 
 def choose_kernel(near: Surroundings, true: sparse.csr_array, counts: np.ndarray) -> Kernel:
@@ -42,11 +43,8 @@ def choose_kernel(near: Surroundings, true: sparse.csr_array, counts: np.ndarray
 
 
 def choose_cut(scores: np.ndarray, true: np.ndarray, total: int) -> float:
-    """The score above which these pairs have the best F1, where `total` pairs are true in all.
-
-    Tags missing at random lower precision and scores alike, so they move the cut but not what passes it.
-    """
+    """The score above which these pairs have the best F-measure, where `total` pairs are true in all."""
     order = np.argsort(-scores, kind="stable")
-    f1 = 2 * np.cumsum(true[order]) / (np.arange(1, len(order) + 1) + total)
-    # For calibrated scores the best cut is half the best F1, which is steadier than its place.
-    return round(max(float(f1.max(initial=0)) / 2, LOWEST_CUT), 3)
+    # With calibrated scores, a pair raises the F-measure just when its score exceeds this part of it.
+    parts = np.cumsum(true[order]) / (np.arange(1, len(order) + 1) + RECALL * total)
+    return round(max(float(parts.max(initial=0)), LOWEST_CUT), 3)
