@@ -13,6 +13,7 @@ from .download import Failure
 _PARTS = re.compile(r"(https?://[^/?#\\]*)([^?#]*)\??([^#]*)", re.IGNORECASE)
 _SCHEME = re.compile(r"(?!https?:)([a-z][a-z0-9+.-]*):", re.IGNORECASE)
 _HOST_NAME = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f.]*:[0-9a-f:.]+", re.ASCII)
+_PLAIN = re.compile(r"[\w/.=&-]*", re.ASCII)
 _LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 _MAX_LENGTH = 16_384
 _PLACEHOLDER = re.compile(
@@ -55,6 +56,8 @@ def is_placeholder(source: URL, target: URL) -> bool:
 
 
 def _escaped(text: str) -> str:
+    if _PLAIN.fullmatch(text):
+        return text
     return quote(_LONE_PERCENT.sub("%25", text), safe="%/:?@!$&'()*+,;=[]", errors="surrogateescape")
 
 
