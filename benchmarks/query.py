@@ -101,7 +101,7 @@ def measure(out: str) -> bool:
         passed &= max(first, repeated) < 50 and whole < 700
     plural = [*command, NAMES[0] + "s", NAMES[299]]
     whole = milliseconds(partial(subprocess.run, plural, capture_output=True, check=True), 3)
-    print(f"(1, 300) with a plural, which needs the list of all keywords: command {whole:.0f} ms")
+    print(f"(1, 300) with a plural: command {whole:.0f} ms")
     return passed and whole < 700
 
 

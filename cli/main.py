@@ -8,14 +8,14 @@ import warnings
 from collections.abc import Sequence
 
 from ..store.errors import InputError, RunError
-from . import inspecting, jobs, querying, scoring
+from . import demo, inspecting, jobs, querying, scoring
 from .options import Parser
 
 
 def make_parser() -> Parser:
     parser = Parser(prog="tagmine", description="Make web images searchable by keyword, from noisy tags and captions.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (jobs, querying, inspecting, scoring):
+    for module in (jobs, querying, inspecting, scoring, demo):
         module.add_commands(commands)
     return parser
 

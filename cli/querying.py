@@ -5,6 +5,8 @@ import json
 import sys
 from typing import Any
 
+from ..store.errors import InputError
+
 
 def add_commands(commands: Any) -> None:
     parser = commands.add_parser("query", help="find images by keyword, or by likeness to an image")
@@ -16,7 +18,7 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument("--image", metavar="FILE", help="rank by likeness to this image, and show its keywords")
     _add_listing(parser, "hit")
-    parser.set_defaults(handle=_query)
+    parser.set_defaults(handle=_query, beam_args=[])  # argparse leaves over the words that follow an option
 
     parser = commands.add_parser("why", help="show the reference images that gave an image a keyword")
     parser.add_argument("out", metavar="OUT")
@@ -36,16 +38,19 @@ def _add_listing(parser: argparse.ArgumentParser, item: str) -> None:
 
 
 def _query(arguments: argparse.Namespace) -> None:
+    if options := [word for word in arguments.beam_args if word.startswith("-")]:
+        raise InputError(f"unknown option {options[0]}; to leave a word out, give --not WORD")
+    words = [*arguments.words, *arguments.beam_args]
     how = {"match_any": arguments.any, "exclude": arguments.exclude, "top": arguments.top}
     if arguments.image is None:
         from ..index.keywords import open_index
 
-        hits = open_index(arguments.out).search(arguments.words, **how)
+        hits = open_index(arguments.out).search(words, **how)
     else:
         from ..pipelines.similar import search_image
         from .terminal import printable
 
-        found = search_image(arguments.out, arguments.image, arguments.words, **how)
+        found = search_image(arguments.out, arguments.image, words, **how)
         hits, keywords = found.images, [f"{row['keyword']} {row['score']:.2f}" for row in found.keywords.to_pylist()]
         line = printable(f"Keywords: {', '.join(keywords) or 'none is likely enough'}")
         print(line, file=sys.stderr if arguments.json else sys.stdout)
@@ -77,8 +82,7 @@ def show(table: Any, measure: str, as_json: bool, if_empty: str) -> None:
 
         width = min(40, max(len(row["image_id"]) for row in rows))
         for row in rows:
-            boxes = [
-                "{keyword}: page {page} at {left},{top}-{right},{bottom}".format(**box) for box in row.get("boxes", [])
-            ]
+            best = {box["keyword"]: box for box in reversed(row.get("boxes", []))}
+            boxes = ["{keyword}: page {page} at {left},{top}-{right},{bottom}".format(**box) for box in best.values()]
             cells = [f"{row[measure]:.3f}", row["image_id"].ljust(width), row["uri"] or "", *boxes]
             print(printable("  ".join(cells).rstrip()))

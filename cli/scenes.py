@@ -1,6 +1,7 @@
 """Synthetic landscapes with true tags, and tags as noisy as the web's. The same seed always gives the same scene."""
 
 import csv
+import functools
 import io
 import math
 import random
@@ -237,6 +238,7 @@ def _sky(c: _Canvas) -> list[str]:
     return shown
 
 
+@functools.lru_cache(1024)
 def draw_scene(seed: int) -> Scene:
     rng = random.Random(seed)
     canvas, place = _Canvas(rng, rng.choice(("day", "day", "day", "sunset", "night"))), rng.choice(list(_PLACES))

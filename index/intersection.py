@@ -5,7 +5,7 @@ list cannot change them if it starts no higher than the last hit.
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -87,9 +87,7 @@ class Intersector:
                     return
                 narrow(_matched(hits, self._sift(batch, marked)), lists[1:])
 
-        for hits in self._growing(leader):
-            if not wanted(hits.scores[0]):
-                break
+        for hits in self._growing(leader, wanted):
             for runs in excluded:
                 hits = self._without(hits, runs)
             narrow(hits, others)
@@ -99,11 +97,13 @@ class Intersector:
         ids, scores, prints = (column[run.rows] for column in self._postings(run.group))
         return Hits(ids, scores, prints, np.arange(place, place + len(ids))[:, None])
 
-    def _growing(self, runs: Sequence[Run]) -> Iterator[Hits]:
+    def _growing(self, runs: Sequence[Run], wanted: Callable[[float], bool]) -> Iterator[Hits]:
         for number, batch in enumerate(_batches(runs)):
+            if not wanted(batch[0][1].group.best):
+                return
             hits = _joined([self._rows(*placed) for placed in batch])
             parts = np.split(np.arange(len(hits.scores)), [] if number else [_FIRST_ROWS])
-            yield from (hits.take(rows) for rows in parts if len(rows))
+            yield from (hits.take(rows) for rows in parts if len(rows) and wanted(hits.scores[rows[0]]))
 
     def _sift(self, batch: Sequence[tuple[int, Run]], marked: np.ndarray) -> Hits:
         """The rows whose prints are marked."""

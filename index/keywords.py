@@ -4,14 +4,14 @@ import difflib
 import functools
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..store.errors import InputError
-from ..store.schemas import KEYWORD_INDEX
 from ..store.snapshot import Snapshot, open_snapshot
-from ..store.spelling import fold, normalise
+from ..store.spelling import IRREGULAR, fold, normalise
 from .intersection import Intersector
 from .row_groups import Layout, RowGroup, Run, count_rows, to_arrow, to_numpy
 
@@ -51,33 +51,35 @@ class KeywordIndex:
         excluded = [self._layout.runs(keyword) for term in self._terms(exclude) for keyword in term]
         choices = terms if match_any else [[keyword for term in terms for keyword in term]]
         hits = pa.concat_tables(self._search_all(keywords, excluded, top) for keywords in choices)
-        order = np.argsort(-to_numpy(hits["score"].combine_chunks()), kind="stable") if len(hits) else None
-        if order is None or len(choices) == 1:
+        if len(choices) == 1 or not len(hits):
             return hits
+        order = np.argsort(-to_numpy(hits["score"].combine_chunks()), kind="stable")
         ids = hits["image_id"].combine_chunks().dictionary_encode().indices
         firsts = np.unique(to_numpy(ids)[order], return_index=True)[1]
         return hits.take(to_arrow(order[np.sort(firsts)[:top]]))
 
     def keywords(self) -> pa.Table:
         """Every `keyword` and its number of `images`, the commonest first."""
-        counts = self._layout.counts
-        table = pa.table([[*counts], [*counts.values()]], pa.schema({"keyword": pa.string(), "images": pa.int64()}))
-        return table.sort_by([("images", "descending"), ("keyword", "ascending")])
+        names = self._commonest()
+        schema = pa.schema({"keyword": pa.string(), "images": pa.int64()})
+        return pa.table([names, [self._layout.counts[name] for name in names]], schema=schema)
 
     def keyword(self, word: str) -> str:
         """The index's spelling of a word or phrase. Raises `UnknownWord`."""
         if found := self._find(word):
             return found
-        text, names = normalise(word), self._by_spelling
+        text, names = normalise(word), {normalise(keyword): keyword for keyword in self._commonest()}
         within = [name for name in names if f" {text}" in f" {name}"]
         close = dict.fromkeys([*difflib.get_close_matches(text, names, cutoff=0.7), *within])
         raise UnknownWord(word, [names[name] for name in close][:3])
 
     def preload(self) -> None:
         """Read the commonest keywords' ids and scores now, so that no later query waits for a long list."""
-        commonest = sorted(self._by_fold.values(), key=self._layout.counts.__getitem__, reverse=True)
-        runs = [run for keyword in commonest[: self._cached_groups] for run in self._layout.runs(keyword)]
+        runs = [run for keyword in self._commonest()[: self._cached_groups] for run in self._layout.runs(keyword)]
         self._intersector.load(runs[: self._cached_groups * 3 // 4][::-1])
+
+    def _commonest(self) -> list[str]:
+        return sorted(self._layout.counts, key=self._layout.counts.__getitem__, reverse=True)
 
     def _terms(self, words: str | Sequence[str]) -> list[list[str]]:
         """For each word or phrase, its keyword; for a phrase that is no keyword, those of its words."""
@@ -96,19 +98,14 @@ class KeywordIndex:
         return terms
 
     def _find(self, word: str) -> str | None:
-        for spelling in (word, normalise(word)):  # the usual case needs no list of all the keywords
-            if self._layout.runs(spelling):
-                return spelling
-        return self._by_spelling.get(normalise(word)) or self._by_fold.get(fold(word))
+        candidates = [word, *(self._listed.get(form, form) for form in spellings(word))]
+        return next((keyword for keyword in candidates if self._layout.runs(keyword)), None)
 
     @functools.cached_property
-    def _by_spelling(self) -> dict[str, str]:
-        counts = self._layout.counts
-        return {normalise(keyword): keyword for keyword in sorted(counts, key=counts.__getitem__, reverse=True)}
-
-    @functools.cached_property
-    def _by_fold(self) -> dict[str, str]:
-        return {fold(keyword): keyword for keyword in reversed(self._by_spelling.values())}
+    def _listed(self) -> dict[str, str]:
+        """Only a keyword from a word list may be spelled otherwise than a tag is."""
+        listed = self.snapshot.manifest.get("vocabulary", {}).get("listed") or []
+        return {normalise(keyword): keyword for keyword in reversed(listed)}
 
     def _search_all(self, keywords: list[str], excluded: list[list[Run]], top: int) -> pa.Table:
         lists = {keyword: self._layout.runs(keyword) for keyword in keywords}
@@ -116,17 +113,13 @@ class KeywordIndex:
         hits = self._intersector.best([lists[keyword] for keyword in keywords], excluded, top)
         details = self._details_at(lists[keywords[0]], hits.places[:, 0])
         table = pa.table({"image_id": hits.ids, "score": to_arrow(hits.scores), "uri": details["uri"]})
-        if details.num_columns == 1:
+        if "boxes" not in details.column_names:
             return table
-        boxes = [
-            self._details_at(lists[keyword], places).drop_columns("uri").to_pylist()
-            for keyword, places in zip(keywords, hits.places.T, strict=True)
-        ]
-        found = [
-            [{"keyword": word, **box} for word, box in zip(keywords, row, strict=True) if None not in box.values()]
-            for row in zip(*boxes, strict=True)
-        ]
-        kind = pa.list_(pa.struct([("keyword", pa.string()), *details.drop_columns("uri").schema]))
+        found: list[list[dict[str, Any]]] = [[] for _ in range(len(table))]
+        for keyword, places in zip(keywords, hits.places.T, strict=True):
+            for ours, boxes in zip(found, self._details_at(lists[keyword], places)["boxes"].to_pylist(), strict=True):
+                ours += [{"keyword": keyword, **box} for box in boxes or []]
+        kind = pa.list_(pa.struct([("keyword", pa.string()), *details["boxes"].type.value_type]))
         return table.append_column("boxes", pa.array(found, kind))
 
     def _details_at(self, runs: list[Run], places: np.ndarray) -> pa.Table:
@@ -139,9 +132,18 @@ class KeywordIndex:
         return pa.Table.from_batches(parts).take(to_arrow(np.argsort(np.argsort(numbers, kind="stable"))))
 
 
+def spellings(word: str) -> list[str]:
+    """Every normalised text that folds as this word does, its own first."""
+    key = fold(word)
+    head, space, last = key.rpartition(" ")
+    endings = [last + ending for ending in ("", "s", "e", "es")] + [last[:-1] + "ie", last[:-1] + "ies"]
+    endings += [plural for plural, singular in IRREGULAR.items() if singular == last]
+    forms = (head + space + ending for ending in endings)
+    return list(dict.fromkeys([normalise(word), *(form for form in forms if fold(form) == key)]))
+
+
 def _read_details(group: RowGroup) -> pa.RecordBatch:
-    """Any columns beyond the usual ones give the box where the keyword was found."""
-    return group.read(["uri", *(name for name in group.footer.schema.names if name not in KEYWORD_INDEX.names)])
+    return group.read([name for name in ("uri", "boxes") if name in group.footer.schema.to_arrow_schema().names])
 
 
 def check_top(top: int) -> None:

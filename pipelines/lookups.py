@@ -1,0 +1,65 @@
+"""A few images out of a published collection, by one scan that holds little in memory. Does not import Beam."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..store.records import content_keys
+from ..store.schemas import IMAGES
+from ..store.shards import Piece, read_shard
+from ..store.snapshot import Snapshot
+
+Row = dict[str, Any]
+
+
+def scan(snapshot: Snapshot, columns: Sequence[str], wanted: pc.Expression) -> Iterator[pa.RecordBatch]:
+    dataset = snapshot.dataset("images")
+    return dataset.to_batches(columns=list(columns), filter=wanted, batch_readahead=1, fragment_readahead=2)
+
+
+def among(texts: Iterable[str]) -> pa.Array:
+    return pa.array(list(texts), pa.string())
+
+
+def _rows_named(targets: pa.Table, ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """The rows of the targets that go by any of these ids."""
+    names = targets["image_id"].combine_chunks()
+    return np.unique(pc.list_parent_indices(names).filter(pc.is_in(names.flatten(), ids)))
+
+
+def find_targets(targets: Sequence[Piece], ids: Iterable[str]) -> Iterator[pa.Table]:
+    """The targets that go by these ids, as the methods saw them."""
+    wanted = among(ids)
+    for piece in targets:
+        if len(rows := _rows_named(read_shard([piece], columns=["key", "image_id"]), wanted)):
+            yield read_shard([piece]).take(rows)
+
+
+def target_rows(snapshot: Snapshot, ids: Iterable[str]) -> dict[str, Row]:
+    """A row of `images/` for each id. After a later `crawl` of another input, some may be missing."""
+    collection = "targets" if "targets" in snapshot.manifest["inputs"] else "reference"
+    batches = scan(snapshot, IMAGES.names, pc.field("image_id").isin(among(ids)) & _good(collection))
+    return {row["image_id"]: row for batch in batches for row in batch.to_pylist()}
+
+
+def reference_rows(snapshot: Snapshot, keys: Iterable[int]) -> dict[int, Row]:
+    """Likewise for each content key."""
+    prefixes = among(f"{key >> 3:015x}" for key in keys)  # a key is the first 63 bits of the hash
+    wanted = pc.utf8_slice_codeunits(pc.field("sha256"), 0, 15).isin(prefixes) & _good("reference")
+    return {
+        key: row
+        for batch in scan(snapshot, IMAGES.names, wanted)
+        for key, row in zip(content_keys(batch["sha256"]).tolist(), batch.to_pylist(), strict=True)
+    }
+
+
+def _good(collection: str) -> pc.Expression:
+    return (pc.field("collection") == collection) & (pc.field("status") == "ok")
+
+
+def annotations_of(snapshot: Snapshot, ids: Iterable[str]) -> pa.Table:
+    columns = ["image_id", "keyword", "score"]
+    return snapshot.dataset("annotations").to_table(columns, pc.field("image_id").isin(among(ids)))

@@ -1,0 +1,110 @@
+"""Search by example: the targets most like an image file, and that image's keywords. Does not import Beam."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from ..features import registry
+from ..features.picture_settings import PictureSettings
+from ..index.keywords import TOP, KeywordIndex, check_top
+from ..mining.keywords import best_keywords, indexed_pairs
+from ..mining.methods.registry import make_method
+from ..store import files
+from ..store.columns import images_of, unpack
+from ..store.errors import InputError
+from ..store.images import Images, unit
+from ..store.records import content_keys
+from ..store.shards import Piece, Shard, read_shard
+from ..store.snapshot import Snapshot, open_snapshot
+from ..store.work import Work, read_arrays
+from .loading import load_file
+from .lookups import annotations_of
+from .model import Searchable, open_searchable
+
+
+@dataclass(frozen=True)
+class Likeness:
+    images: pa.Table  # image_id, score (the cosine, or 0 if that is negative) and uri, best first
+    keywords: pa.Table  # keyword and score, best first
+
+
+def search_image(
+    out: str | os.PathLike[str],
+    image: str | os.PathLike[str],
+    words: str | Sequence[str] = (),
+    *,
+    match_any: bool = False,
+    exclude: str | Sequence[str] = (),
+    top: int = TOP,
+) -> Likeness:
+    """The words, if any, choose among the targets as in `KeywordIndex.search`."""
+    check_top(top)
+    snapshot = open_snapshot(out)
+    index, (work, searchable) = KeywordIndex(snapshot), open_searchable(snapshot)
+    wanted = pc.scalar(True)
+    if words:
+        wanted &= pc.field("image_id").isin(index.search(words, match_any=match_any, top=sys.maxsize)["image_id"])
+    if exclude:
+        wanted &= ~pc.field("image_id").isin(index.search(exclude, match_any=True, top=sys.maxsize)["image_id"])
+
+    location = files.absolute(image)
+    loaded = load_file(location, None, PictureSettings(max_pixels=snapshot.manifest["settings"]["max_pixels"]))
+    assert loaded is not None
+    if loaded.status != "ok":
+        raise InputError(f"cannot use {image} as an image: {loaded.error}")
+    keys = content_keys(pa.array([loaded.sha256]))
+    known = read_shard(searchable.targets, Shard(int(keys[0]), int(keys[0])))
+    if len(known):
+        query = images_of(known, searchable.model.reference.words)
+        keywords = annotations_of(snapshot, known["image_id"][0].as_py()[:1]).select(["keyword", "score"])
+    else:
+        query = _encoded(snapshot, searchable, files.read_bytes(location), keys)
+        keywords = _keywords(work, searchable, query)
+    return Likeness(_nearest(searchable.targets, query.vectors[0], wanted, top), keywords)
+
+
+def _encoded(snapshot: Snapshot, searchable: Searchable, data: bytes, keys: np.ndarray) -> Images:
+    if searchable.encoding is None:
+        raise InputError(f"{snapshot.out} was made from an embedding column, so there is no encoder for an image")
+    if (identity := registry.identity(searchable.encoding)) != snapshot.manifest["encoder"]:
+        raise InputError(f"the encoder is now {identity}, not {snapshot.manifest['encoder']}: run the job again")
+    encoded = registry.load(searchable.encoding).encode([data])
+    return Images(
+        keys=keys,
+        vectors=unit(encoded.vectors - read_arrays(searchable.trained)["mean"]),
+        tags=sparse.csr_array((1, searchable.model.reference.words), dtype=np.float32),
+        voices=keys,
+        captions=np.array([""], object),
+        regions=encoded.regions,
+    )
+
+
+def _keywords(work: Work, searchable: Searchable, image: Images) -> pa.Table:
+    context, fitted = searchable.model.open(work)
+    words, settings = context.words, context.settings
+    scores = make_method(settings).score(image, context, fitted).scores
+    pairs = indexed_pairs(scores, words, fitted.min_score if settings.min_score is None else settings.min_score)
+    _, _, word, score = best_keywords(pairs, words, settings.top_k, pad=settings.min_score == 0)
+    return pa.table({"keyword": pa.array(words.names, pa.string()).take(word), "score": score})
+
+
+def _nearest(targets: Sequence[Piece], vector: np.ndarray, wanted: pc.Expression, top: int) -> pa.Table:
+    """Exact, one piece at a time: only the reference has a FAISS index."""
+    best: list[pa.Table] = []
+    for piece in targets:
+        rows = read_shard([piece], columns=["key", "vector", "image_id", "uri"])
+        cosines = np.clip(unpack(rows["vector"], np.float16).astype(np.float32) @ vector, 0, 1)
+        owners = pc.list_parent_indices(rows["image_id"]).to_numpy()
+        ids, uris = (pc.list_flatten(rows[name]) for name in ("image_id", "uri"))
+        hits = pa.concat_tables(
+            [*best, pa.table({"image_id": ids, "score": cosines[owners], "uri": uris}).filter(wanted)]
+        )
+        order = pc.sort_indices(hits, [("score", "descending"), ("image_id", "ascending")])
+        best = [hits.take(order[:top])]
+    return best[0]

@@ -1,0 +1,59 @@
+"""Why this keyword? The reference images that gave it to an image. Does not import Beam."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from ..index.keywords import TOP, KeywordIndex, check_top
+from ..mining.explain import explain
+from ..store.columns import images_of
+from ..store.errors import InputError
+from ..store.snapshot import Snapshot, open_snapshot
+from .lookups import find_targets, reference_rows
+from .model import open_searchable
+
+Sources = dict[tuple[str, str], list[tuple[int, float]]]  # (image id, keyword): reference images and their weights
+_COLUMNS = pa.schema({"image_id": pa.string(), "weight": pa.float32(), "uri": pa.string()})
+
+
+def why(out: str | os.PathLike[str], image_id: str, keyword: str, *, top: int = TOP) -> pa.Table:
+    """`image_id`, `weight` and `uri`, the weightiest first. A weight is a share of the support for the keyword."""
+    check_top(top)
+    snapshot = open_snapshot(out)
+    pair = image_id, KeywordIndex(snapshot).keyword(keyword)
+    sources = find_sources(snapshot, [pair], top).get(pair)
+    if sources is None:
+        raise InputError(f"{image_id!r} is not a target that the run in {out} could read")
+    rows = reference_rows(snapshot, [key for key, _ in sources])
+    if len(rows) < len(sources):
+        raise InputError(f"a later crawl has replaced the list of images in {out}: run the job again")
+    return pa.Table.from_pylist([{**rows[key], "weight": weight} for key, weight in sources], _COLUMNS)
+
+
+def find_sources(snapshot: Snapshot, pairs: Iterable[tuple[str, str]], most: int) -> Sources:
+    """Reference images by their keys. An id that is no target's is left out."""
+    work, searchable = open_searchable(snapshot)
+    context, fitted = searchable.model.open(work)
+    numbers = {name: number for number, name in enumerate(context.words.names)}
+    asked: dict[str, list[str]] = defaultdict(list)
+    for image_id, keyword in pairs:
+        asked[image_id].append(keyword)
+    sources: Sources = {}
+    for targets in find_targets(searchable.targets, asked):
+        images = images_of(targets, len(numbers))
+        wanted = [
+            [(name, word) for name in names for word in asked.get(name, [])]
+            for names in targets["image_id"].to_pylist()
+        ]
+        import numpy as np
+
+        found = [
+            [explain(images.take(np.array([n])), numbers[word], context, fitted) for _, word in own]
+            for n, own in enumerate(wanted)
+        ]
+        for own, answers in zip(wanted, found, strict=True):
+            for pair, (keys, weights) in zip(own, answers, strict=True):
+                sources[pair] = list(zip(keys[:most].tolist(), weights[:most].tolist(), strict=True))
+    return sources
