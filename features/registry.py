@@ -1,4 +1,4 @@
-"""Encoders by name. Each is a module with `identity(settings)` and `load(settings)`, and perhaps `encode_text`."""
+"""Encoders by name. Each is a module with `identity(settings)` and `load(settings)`."""
 
 import functools
 import importlib
@@ -14,6 +14,7 @@ import numpy as np
 from ..store.errors import InputError
 from ..store.images import unit
 from . import runtime
+from .crops import Cropping
 from .encoder import Encoded, Encoder
 from .settings import EncoderSettings
 
@@ -22,7 +23,9 @@ ENCODERS = {  # name: module
     "siglip": "siglip",
     "classic": "classic",
     "regions": "regions",
+    "words": "words",
 }
+TEXT_TOWERS = {"siglip": "siglip_text"}  # encoder's module: a module with `encode(settings, words)`
 
 _loading = threading.Lock()
 
@@ -53,25 +56,30 @@ def resolve(settings: EncoderSettings) -> EncoderSettings:
 
 def identity(settings: EncoderSettings) -> str:
     """Text that changes whenever the vectors would."""
-    return " + ".join(module.identity(settings) for module in _modules(settings))
+    parts = [_module(name).identity(settings) for name in _module_names(settings)]
+    return " + ".join(parts) + (" with crops" if settings.crops else "")
 
 
 def load(settings: EncoderSettings) -> Encoder:
-    parts = _parts(settings)
-    return parts[0] if len(parts) == 1 else Joined(parts)
+    parts = [_part(name, settings) for name in _module_names(settings)]
+    encoder = parts[0] if len(parts) == 1 else Joined(parts)
+    return Cropping(encoder) if settings.crops else encoder
+
+
+def reads_words(settings: EncoderSettings) -> bool:
+    return not TEXT_TOWERS.keys().isdisjoint(_module_names(settings))
 
 
 def encode_text(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray | None:
     """(words, dimensions) unit vectors in the space of the image vectors, or None without a text tower."""
-    modules = _modules(settings)
-    if not any(hasattr(module, "encode_text") for module in modules):
+    if not reads_words(settings):
         return None
     return np.hstack(
         [
-            module.encode_text(settings, words)
-            if hasattr(module, "encode_text")
-            else np.zeros((len(words), _part(module, settings).encode([]).vectors.shape[1]), np.float32)
-            for module in modules
+            _module(TEXT_TOWERS[name]).encode(settings, words)
+            if name in TEXT_TOWERS
+            else np.zeros((len(words), _part(name, settings).encode([]).vectors.shape[1]), np.float32)
+            for name in _module_names(settings)
         ]
     )
 
@@ -89,12 +97,17 @@ def _names(settings: EncoderSettings) -> list[str]:
     for name in names:
         if name not in ENCODERS:
             raise InputError(f"unknown encoder {name!r}: use {', '.join(ENCODERS)}, NAME+NAME or FILE.onnx")
+    if "words" in names and (len(names) > 1 or settings.crops):
+        raise InputError("--encoder words cannot be joined with another encoder or with --crops")
     return names
 
 
-def _modules(settings: EncoderSettings) -> list[ModuleType]:
-    names = ["onnx_file"] if _is_onnx(settings) else [ENCODERS[name] for name in _names(settings)]
-    return [importlib.import_module(f".{name}", __package__) for name in names]
+def _module_names(settings: EncoderSettings) -> list[str]:
+    return ["onnx_file"] if _is_onnx(settings) else [ENCODERS[name] for name in _names(settings)]
+
+
+def _module(name: str) -> ModuleType:
+    return importlib.import_module(f".{name}", __package__)
 
 
 def _precision(wanted: str) -> str:
@@ -103,11 +116,8 @@ def _precision(wanted: str) -> str:
     return "fp32" if wanted == "bf16" and not runtime.has_bf16() else wanted
 
 
-def _parts(settings: EncoderSettings) -> list[Encoder]:
-    return [_part(module, settings) for module in _modules(settings)]
-
-
-def _part(module: ModuleType, settings: EncoderSettings) -> Encoder:
+def _part(name: str, settings: EncoderSettings) -> Encoder:
+    module = _module(name)
     with _loading:
         return _load_once(module, settings, module.identity(settings))
 

@@ -9,7 +9,8 @@ from ..store.options import option
 class EncoderSettings:
     encoder: str = option(
         "dinov2",
-        "what turns an image into a vector: dinov2, siglip, classic, two of them as NAME+NAME, or an ONNX file",
+        "what turns an image into a vector: dinov2, siglip, classic, two of them as NAME+NAME, or an ONNX file; "
+        "words for scanned pages",
         metavar="NAME",
     )
     image_size: int | None = option(
@@ -25,3 +26,12 @@ class EncoderSettings:
         metavar="FOLDER",
     )
     precision: str = option("auto", "the arithmetic of dinov2 and siglip", choices=("auto", "int8", "bf16", "fp32"))
+    crops: bool = option(False, "encode five crops of each photo too, as regions for reverse annotation")
+    font: tuple[str, ...] = option((), "for --encoder words: render keywords in this font too", metavar="FILE")
+    boxes: str | None = option(
+        None, "for --encoder words: word boxes, in the columns path, left, top, right, bottom and page", metavar="FILE"
+    )
+
+    @property
+    def finds_words(self) -> bool:
+        return self.encoder.strip().lower() == "words"

@@ -46,6 +46,7 @@ class Words:
     combined: sparse.csr_array  # Eq. 17, likewise
     text: np.ndarray | None = None  # (words, dimensions) from the encoder's text tower, if it has one
     wordnet: sparse.csr_array | None = None  # (words, words) Jiang-Conrath similarity, if the settings ask for it
+    written: bool = False  # the exemplars show the keywords as text, and the targets are scanned pages
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Clusters:
     centres: np.ndarray  # (clusters, dimensions)
     mass: np.ndarray  # (clusters,) the sum of d(centre, region) over each cluster's regions: p2's denominator
     links: sparse.csr_array  # (clusters, words) p1, for each keyword's best clusters
+    exemplars: Regions  # for each word, what the members of those clusters are verified against
 
 
 @dataclass(frozen=True)

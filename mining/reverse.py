@@ -1,4 +1,10 @@
-"""Probabilistic reverse annotation: keywords are compared with clusters of regions, not with every image."""
+"""Probabilistic reverse annotation: keywords are compared with clusters of regions, not with every image.
+
+p1 picks each keyword's best clusters. The paper then scores a member by p1 * p2, which cannot tell the members of a
+mixed cluster apart, so by default those members are verified against the keyword's exemplars instead.
+"""
+
+from dataclasses import dataclass
 
 import faiss
 import numpy as np
@@ -6,79 +12,145 @@ from scipy import sparse
 
 from ..store.images import Images, Regions, unit
 from .method import Clusters, Words
+from .ranking import top_entries
 
 SAMPLE_REGIONS = 30_000  # k-means sees no more than these
-MOST_CLUSTERS = 1024
-LINKS_PER_WORD = 24
-LINKS_PER_CLUSTER = 256
-TEMPERATURE = 0.1
+MOST_CLUSTERS = 1280
+LINKS_PER_WORD = 64
+PHOTO_LINKS_PER_CLUSTER = 256
+_BLOCK = 4096
 
 
-def similarity(cosines: np.ndarray) -> np.ndarray:
-    """The paper's d, in 0..1."""
-    return np.exp((np.minimum(cosines, 1) - 1) / TEMPERATURE)
+@dataclass(frozen=True)
+class Scale:
+    """How a cosine becomes the paper's similarity d, which also serves as the odds of a match."""
+
+    least: float  # a lower cosine is no evidence
+    even: float  # the odds are even here
+    temperature: float
+
+    def odds(self, cosines: np.ndarray) -> np.ndarray:
+        return np.exp((cosines - self.even) / self.temperature)
+
+
+PHOTOS, WRITING = Scale(0, 0.5, 0.1), Scale(0.3, 0.66, 0.03)
+
+
+@dataclass(frozen=True)
+class Matches:
+    """Verified pairs of a region and a keyword."""
+
+    regions: np.ndarray
+    words: np.ndarray
+    odds: np.ndarray
 
 
 def regions_of(images: Images) -> Regions:
-    """An image's boxed parts where those are encoded as whole images are; else the image is its one region."""
-    regions = images.regions
-    if regions is not None and regions.boxes is not None and regions.vectors.shape[1] == images.vectors.shape[1]:
-        return Regions(regions.offsets, unit(regions.vectors.astype(np.float32)), regions.boxes)
+    """Boxed regions are encoded as exemplars are. An image without them is its own one region."""
+    if images.regions is not None and images.regions.boxes is not None:
+        return images.regions
     return Regions(np.arange(len(images) + 1), images.vectors)
 
 
 def train_centres(sample: Images, total: int) -> np.ndarray:
     """(clusters, dimensions) of unit length, from a fair sample of the `total` targets."""
     vectors = regions_of(sample).vectors
-    expected = len(vectors) * total / max(len(sample), 1)
-    vectors = np.ascontiguousarray(vectors[:SAMPLE_REGIONS], np.float32)
-    count = min(int(4 * np.sqrt(expected)), MOST_CLUSTERS)
+    count = min(int(4 * np.sqrt(len(vectors) * total / max(len(sample), 1))), MOST_CLUSTERS)
     if len(vectors) <= count:
-        return vectors if len(vectors) else np.zeros((1, vectors.shape[1]), np.float32)
+        return vectors.astype(np.float32) if len(vectors) else np.zeros((1, vectors.shape[1]), np.float32)
+    rows = np.linspace(0, len(vectors) - 1, min(len(vectors), SAMPLE_REGIONS)).astype(int)
     kmeans = faiss.Kmeans(vectors.shape[1], count, niter=6, spherical=True, seed=0, min_points_per_centroid=1)
-    kmeans.train(vectors)
+    kmeans.train(vectors[rows])
     return np.asarray(kmeans.centroids)
 
 
 def assign(vectors: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each region's cluster, and p2's numerator."""
-    cosines, nearest = faiss.knn(vectors, centres, 1, faiss.METRIC_INNER_PRODUCT)
-    return nearest[:, 0], (1 + cosines[:, 0].clip(-0.999, 1)) / 2
+    """Each region's cluster, and its closeness to the centre: p2's numerator."""
+    cluster, cosines = np.zeros(len(vectors), np.int64), np.zeros(len(vectors), np.float32)
+    for start in range(0, len(vectors), _BLOCK):
+        block = vectors[start : start + _BLOCK] @ centres.T
+        cluster[start : start + _BLOCK] = best = block.argmax(1)
+        cosines[start : start + _BLOCK] = block[np.arange(len(block)), best]
+    return cluster, (1 + cosines.clip(-0.999, 1)) / 2
 
 
 def cluster_mass(targets: Images, centres: np.ndarray) -> np.ndarray:
     """These targets' part of p2's denominator."""
-    cluster, closeness = assign(regions_of(targets).vectors, centres)
-    return np.bincount(cluster, closeness, len(centres))
+    return np.bincount(*assign(regions_of(targets).vectors, centres), len(centres))
 
 
 def link_keywords(words: Words, centres: np.ndarray, mass: np.ndarray) -> Clusters:
     """Work out p1 once for the whole job, keeping each keyword's best clusters."""
-    known = np.flatnonzero((np.diff(words.exemplars.offsets) > 0) & words.indexed)
+    exemplars = words.exemplars if words.written else _averaged(words.exemplars)
+    known = np.flatnonzero((np.diff(exemplars.offsets) > 0) & words.indexed)
     most = min(LINKS_PER_WORD, len(centres))
     best, p1 = np.zeros((len(known), most), np.int64), np.zeros((len(known), most), np.float32)
-    for start in range(0, len(known), 256):
-        block = slice(start, start + 256)
-        exemplars = words.exemplars.take(known[block])
-        d = np.add.reduceat(similarity(exemplars.vectors @ centres.T), exemplars.offsets[:-1]) * (mass > 0)
+    for start in range(0, len(known), 128):
+        block = slice(start, start + 128)
+        d = _scale(words).odds(nearest(exemplars.take(known[block]), centres)) * (mass > 0)
         best[block] = np.argpartition(-d, most - 1)[:, :most]
         p1[block] = np.take_along_axis(d / np.maximum(d.sum(1, keepdims=True), 1e-30), best[block], 1)
     links = sparse.csr_array((p1.ravel(), (best.ravel(), known.repeat(most))), (len(centres), len(words.names)))
-    return Clusters(centres, mass, _top_of_rows(links, LINKS_PER_CLUSTER))
+    links.eliminate_zeros()
+    # Any word may be written on a page, but of a huge vocabulary only a few words can describe a photo.
+    return Clusters(centres, mass, links if words.written else top_entries(links, PHOTO_LINKS_PER_CLUSTER), exemplars)
+
+
+def nearest(exemplars: Regions, vectors: np.ndarray) -> np.ndarray:
+    """(keywords, vectors): the cosine to each keyword's nearest exemplar. Every keyword has one."""
+    cosines, counts = exemplars.vectors @ vectors.T, np.diff(exemplars.offsets)
+    if len(counts) and (counts == counts[0]).all():  # several times faster than reduceat
+        return cosines.reshape(len(counts), counts[0], -1).max(1)
+    return np.maximum.reduceat(cosines, exemplars.offsets[:-1])
+
+
+def verify(vectors: np.ndarray, cluster: np.ndarray, words: Words, clusters: Clusters) -> Matches:
+    """Compare each region with the keywords that are linked to its cluster."""
+    links, scale, order = clusters.links, _scale(words), np.argsort(cluster, kind="stable")
+    found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
+    for members in np.split(order, np.flatnonzero(np.diff(cluster[order])) + 1) if len(order) else []:
+        linked = links.indices[links.indptr[cluster[members[0]]] : links.indptr[cluster[members[0]] + 1]]
+        if len(linked):
+            cosines = nearest(clusters.exemplars.take(linked), vectors[members])
+            word, member = np.nonzero(cosines > scale.least)
+            found.append((members[member], linked[word], scale.odds(cosines[word, member])))
+    return Matches(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def find_matches(regions: Regions, words: Words, clusters: Clusters) -> Matches:
+    return verify(regions.vectors, assign(regions.vectors, clusters.centres)[0], words, clusters)
+
+
+def summed(matches: Matches, regions: Regions, words: Words) -> sparse.csr_array:
+    """(targets, words): each target's odds are the sum of its regions'. The result is the chance, from 0 to 1."""
+    shape = len(regions.offsets) - 1, len(words.names)
+    scores = sparse.csr_array((matches.odds, (regions.items[matches.regions], matches.words)), shape)
+    scores.data /= 1 + scores.data
+    return scores
 
 
 def reverse_scores(targets: Images, words: Words, clusters: Clusters) -> sparse.csr_array:
-    """(targets, words): the sum of p1 * p2 over each target's regions."""
+    regions = regions_of(targets)
+    return summed(find_matches(regions, words, clusters), regions, words)
+
+
+def unverified_scores(targets: Images, clusters: Clusters) -> sparse.csr_array:
+    """The paper's score: the sum of p1 * p2 over a target's regions."""
     regions = regions_of(targets)
     cluster, closeness = assign(regions.vectors, clusters.centres)
-    p2 = np.minimum(closeness / np.maximum(clusters.mass[cluster], 1e-30), 1).astype(np.float32)
-    shares = sparse.csr_array((p2, (regions.items, cluster)), (len(targets), len(clusters.centres)))
-    return shares @ clusters.links
+    p2 = closeness / np.maximum(clusters.mass[cluster], closeness)
+    return sparse.csr_array((p2, (regions.items, cluster)), (len(targets), len(clusters.centres))) @ clusters.links
 
 
-def _top_of_rows(matrix: sparse.csr_array, most: int) -> sparse.csr_array:
-    rows = np.repeat(np.arange(len(matrix.indptr) - 1), np.diff(matrix.indptr))
-    order = np.lexsort((-matrix.data, rows))
-    matrix.data[order[np.arange(len(rows)) - matrix.indptr[rows] >= most]] = 0
-    matrix.eliminate_zeros()
-    return matrix
+def _scale(words: Words) -> Scale:
+    return WRITING if words.written else PHOTOS
+
+
+def _averaged(exemplars: Regions) -> Regions:
+    """A keyword's photos rank better as one mean than one by one, and cost a tenth."""
+    counts = np.diff(exemplars.offsets)
+    ones = np.ones(len(exemplars.vectors), np.float32)
+    sums = (
+        sparse.csr_array((ones, np.arange(len(ones)), exemplars.offsets), (len(counts), len(ones))) @ exemplars.vectors
+    )
+    return Regions(np.append(0, np.cumsum(counts > 0)), unit(sums[counts > 0]))

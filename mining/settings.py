@@ -33,3 +33,7 @@ class MiningSettings:
         "take each keyword's top images from FOLDER/<keyword>/, or from a Flickr search if this is `flickr`",
         metavar="FOLDER",
     )
+    verify: bool = option(True, "for reverse: check a cluster's members against the exemplars; else score p1 * p2")
+    yes_above: float | None = option(
+        None, "for reverse: answer yes (1) above this score, and otherwise no", metavar="P", least=0, most=1
+    )

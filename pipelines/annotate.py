@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..mining.hits import Hits, locate
 from ..mining.keywords import best_keywords, indexed_pairs
 from ..mining.method import Context, Fitted, Method
 from ..mining.methods.registry import make_method
 from ..mining.ranking import entry_rows
-from ..mining.reverse import reverse_scores
-from ..store.columns import images_of, offsets_of
-from ..store.schemas import ANNOTATIONS
+from ..mining.reverse import find_matches, regions_of, summed
+from ..store.columns import images_of, lists, offsets_of
+from ..store.schemas import ANNOTATIONS, BOX
 from ..store.shards import Piece, Shard, even_shards, read_shard, total_rows
 from .executor import Executor
 from .model import Model
@@ -58,7 +59,8 @@ def annotate(targets: pa.Table, method: Method, context: Context, fitted: Fitted
     words, settings = context.words, context.settings
     images = images_of(targets, len(words.names))
     result = method.score(images, context, fitted)
-    pairs = indexed_pairs(result.scores, words, fitted.min_score if settings.min_score is None else settings.min_score)
+    cut = fitted.min_score if settings.min_score is None else settings.min_score
+    pairs = indexed_pairs(result.scores, words, cut)
     names = pa.array(words.names, pa.string())
 
     target, rank, word, score = best_keywords(pairs, words, settings.top_k, pad=settings.min_score == 0)
@@ -67,14 +69,23 @@ def annotate(targets: pa.Table, method: Method, context: Context, fitted: Fitted
     annotations = _for_each_id(targets, target, pa.table(columns)).select([*ANNOTATIONS.names, *outliers])
 
     target, word = entry_rows(pairs), pairs.indices
-    reverse = reverse_scores(images, words, context.clusters)[target, word] if len(word) else pairs.data
+    regions = regions_of(images)
+    matches = find_matches(regions, words, context.clusters)
+    reverse = summed(matches, regions, words)[target, word] if len(word) else pairs.data
     columns = {
         "key": pair_keys(names, word, pairs.data, images.keys[target]),
         "keyword": names.take(word),
         "score": pairs.data,
         "reverse_score": reverse.astype(np.float32),
     }
+    if regions.boxes is not None:
+        columns["boxes"] = _boxes_column(locate(pairs, matches, regions, settings.yes_above or cut))
     return annotations, _for_each_id(targets, target, pa.table(columns))
+
+
+def _boxes_column(hits: Hits) -> pa.Array:
+    page, *sides = hits.boxes.T
+    return lists(hits.offsets, pa.StructArray.from_arrays([page + 1, *sides, hits.scores], fields=list(BOX)))
 
 
 def _for_each_id(targets: pa.Table, target: np.ndarray, rows: pa.Table) -> pa.Table:

@@ -16,6 +16,7 @@ from ..store.columns import pack, region_columns
 from ..store.errors import RunError
 from ..store.shards import Piece, Shard, balanced_shards, digest, keys_of, read_shard, shard_count, total_rows
 from .executor import Executor
+from .pages import encode_in_boxes, read_boxes
 from .stage import Output, Stage, Tally, pieces_of
 
 _BATCH_FILES, _BATCH_BYTES = 32, 32 << 20
@@ -49,16 +50,18 @@ class EncodeImages(Stage):
     unencoded: list[Piece]
     encoding: EncoderSettings  # resolved
     identity: str
+    boxes: Piece | None  # the user's word boxes, which `identity` names after the encoder
     title = "Encoding"
 
     def perform(self, task: Shard, tally: Tally) -> Output:
-        if registry.identity(self.encoding) != self.identity:
+        if registry.identity(self.encoding) != self.identity.partition(" in the boxes ")[0]:
             raise RunError(f"a worker's encoder is not the driver's, {self.identity}")
         encoder = registry.load(self.encoding)
+        boxes = read_boxes(self.boxes) if self.boxes else {}
         held: list[pa.Table] = []
         due = time.monotonic() + _PIECE_SECONDS
         for keys, pictures in self._batches(read_shard(self.unencoded, task)):
-            encoded = encoder.encode(pictures)
+            encoded = encode_in_boxes(encoder, pictures, [boxes.get(key) for key in keys])
             if not np.isfinite(encoded.vectors).all():
                 raise RunError(f"the encoder {self.encoding.encoder} gave a vector with NaN or an infinite value")
             held.append(pa.table({"key": keys, "vector": pack(encoded.vectors), **region_columns(encoded.regions)}))
@@ -129,7 +132,12 @@ def vector_kind(identity: str) -> str:
 
 
 def encode_images(
-    executor: Executor, sources: list[Piece], encoding: EncoderSettings, identity: str, given: list[Piece]
+    executor: Executor,
+    sources: list[Piece],
+    encoding: EncoderSettings,
+    identity: str,
+    given: list[Piece],
+    boxes: Piece | None,
 ) -> tuple[list[Piece], int]:
     """Every source's vector, in key order, and how many were encoded now. `given` vectors are used as they are."""
     work, kind, count = executor.work, vector_kind(identity), total_rows(sources)
@@ -142,7 +150,7 @@ def encode_images(
             unencoded = pieces_of(executor.run_anew(finding, executor.shards(count, 131_072), count), "unencoded")
             if encoded := total_rows(unencoded):
                 shards = balanced_shards(unencoded, shard_count(encoded, 16_384, executor.runner.workers))
-                executor.run_anew(EncodeImages(work, unencoded, encoding, identity), shards, encoded)
+                executor.run_anew(EncodeImages(work, unencoded, encoding, identity, boxes), shards, encoded)
         vectors = given or work.pieces(kind)
         shards = executor.shards(sum(piece.size for piece in vectors), 48 << 20)
         outputs = executor.run_anew(GatherVectors(work, sources, vectors, kind), shards, count)

@@ -33,6 +33,7 @@ class TrainIndex(Stage):
 
     reference: list[Piece]
     vectors: list[Piece]
+    centred: bool  # word vectors come centred, and a few pages' mean would only distort them
     title = "Training the index"
     threads = None
 
@@ -45,7 +46,7 @@ class TrainIndex(Stage):
                 table = read_shard([piece], Shard(0, keys[-1]), ["key", "vector"])
                 found.append(unpack(table["vector"], np.float32)[np.isin(table["key"], keys)])
         sample = np.concatenate(found)
-        mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
+        mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32) * self.centred
         index = train_index(task, unit(sample[: max(points, 1)] - mean))
         return Output({"trained": [self.work.put_arrays("trained", {"mean": mean, "index": index})]})
 
@@ -67,6 +68,8 @@ class FillIndex(Stage):
         pieces = {}
         if len(reference):
             images = _images(reference, vectors, trained["mean"], vocabulary)
+            if images.regions and images.regions.boxes is not None:  # only targets are searched by region
+                images = replace(images, regions=None)
             pieces["reference"] = [self.work.put_keyed("reference", images_table(images))]
             pieces["index"] = [
                 self.work.put("index", fill_index(trained["index"], images.keys, images.vectors), ".faiss")
@@ -84,13 +87,16 @@ def _images(pooled: pa.Table, vectors: pa.Table, mean: np.ndarray, vocabulary: V
     keys = pooled["key"].to_numpy()
     if len(keys) < len(vectors):
         vectors = vectors.take(np.searchsorted(vectors["key"].to_numpy(), keys))
+    regions = regions_of(vectors)
+    if regions and regions.boxes is not None:  # these are compared with whole images
+        regions = replace(regions, vectors=unit(regions.vectors - mean))
     return Images(
         keys=keys,
         vectors=unit(unpack(vectors["vector"], np.float32) - mean),
         tags=vocabulary.matrix(whole(pooled["terms"])),
         voices=pooled["voice"].to_numpy(),
         captions=pooled["caption"].to_numpy(),
-        regions=regions_of(vectors),
+        regions=regions,
     )
 
 
@@ -126,6 +132,7 @@ class IndexBuilder:
     vectors: list[Piece]
     vocabulary: Output
     settings: IndexSettings
+    centred: bool
 
     def build(self, earlier: dict[str, Any] | None) -> Built:
         """`earlier` is the last snapshot's `facts`. Its training serves until the reference has changed too much."""
@@ -153,7 +160,7 @@ class IndexBuilder:
         return next((Piece(file.location, file.size) for file in found if file.location == location), None)
 
     def _train(self, factory: str) -> Piece:
-        stage = TrainIndex(self.executor.work, self.pooled.reference, self.vectors)
+        stage = TrainIndex(self.executor.work, self.pooled.reference, self.vectors, self.centred)
         return self.executor.run(stage, [factory])[0].pieces["trained"][0]
 
     def _fill(self, factory: str, trained: Piece) -> Built:

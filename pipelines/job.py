@@ -13,7 +13,7 @@ from ..mining.methods.registry import make_method
 from ..store.errors import InputError
 from ..store.objects import put_object
 from ..store.options import check
-from ..store.shards import Piece, shard_count, total_rows
+from ..store.shards import Piece, digest, shard_count, total_rows
 from ..store.snapshot import Snapshot
 from .annotate import annotate_targets
 from .encode import encode_images
@@ -23,6 +23,7 @@ from .fit import FitMethod, TrainCentres
 from .index import IndexBuilder
 from .lifecycle import Inputs, Job, open_job
 from .model import Model, Searchable
+from .pages import check_pages, for_pages, render_keywords, store_boxes
 from .pool import Pooled, pool_images
 from .prune import prune_work
 from .rank import rank_keywords
@@ -68,6 +69,7 @@ def run(
 ) -> Snapshot:
     """The main job. Without `targets` it re-tags the reference. Raises `InputError` or `RunError`."""
     check(settings)
+    settings = for_pages(settings)
     mining, encoding = settings.mining, registry.resolve(settings.encoding)
     make_method(mining)
     if mining.word_relation == "wordnet":
@@ -77,7 +79,9 @@ def run(
     with open_job(out, inputs, settings, beam_args, progress) as job:
         executor = job.executor
         rows = read_rows(executor, inputs, settings)
-        if not rows.tagged and not (listed and not rows.length and registry.encode_text(encoding, []) is not None):
+        if encoding.finds_words:
+            check_pages(rows, listed, settings)
+        elif not rows.tagged and not (listed and not rows.length and registry.encode_text(encoding, []) is not None):
             raise InputError(
                 f"{inputs['reference'][0]} has no tags or captions; "
                 "for untagged photos give --encoder siglip and --vocabulary"
@@ -85,7 +89,9 @@ def run(
         catalog = job.load(rows)
         pooled = pool_images(executor, catalog.members, "targets" if "targets" in inputs else "reference")
         identity = f"embedding column of {rows.length} values" if rows.length else registry.identity(encoding)
-        vectors, encoded = encode_images(executor, pooled.sources, encoding, identity, rows.vectors)
+        if boxes := store_boxes(executor.work, catalog.members, settings):
+            identity += f" in the boxes {digest(executor.work.name_of(boxes.location))}"
+        vectors, encoded = encode_images(executor, pooled.sources, encoding, identity, rows.vectors, boxes)
         tables, facts = _mine(job, pooled, vectors, listed, identity, None if rows.length else encoding)
         job.counts["encoded"] = encoded
         snapshot = job.publish("run", {**tables, "images": _locations(catalog.images)}, facts)
@@ -111,12 +117,14 @@ def _mine(
     if not (words := vocabulary.facts["words"]):
         raise InputError("the reference's readable images have no tags in common, so there is nothing to learn from")
     earlier = job.earlier.manifest if job.earlier else {}
-    builder = IndexBuilder(executor, pooled, vectors, vocabulary, settings.indexing)
+    builder = IndexBuilder(executor, pooled, vectors, vocabulary, settings.indexing, not settings.encoding.finds_words)
     built = builder.build(earlier["index"] if earlier.get("encoder") == identity else None)
 
     survey = SurveyWords(work, built.reference, vocabulary.pieces["vocabulary"][0], built.counts, encoding)
     [surveyed] = executor.run(survey, executor.shards(size, 32_768), size)
     described = replace_exemplars(executor, surveyed.pieces["words"][0], built.trained, encoding, settings)
+    if encoding and encoding.finds_words:
+        described = render_keywords(executor, described, encoding, listed is not None)
     step = math.ceil(words / (1 if words < 2000 else shard_count(words, 4000, executor.runner.workers)))
     blocks = [range(first, min(first + step, words)) for first in range(0, words, step)]
     correlated = executor.run(CorrelateWords(work, built.reference, described), blocks, words)

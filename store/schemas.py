@@ -50,6 +50,9 @@ KEYWORD_INDEX = pa.schema(
     ]
 )
 
+# Where regions have boxes, the keyword index gains `boxes`: a list of these, best first. Pages count from 1.
+BOX = pa.struct([*((name, pa.int32()) for name in ("page", "left", "top", "right", "bottom")), ("score", pa.float32())])
+
 ANNOTATIONS = pa.schema(
     [("image_id", pa.string()), ("rank", pa.int32()), ("keyword", pa.string()), ("score", pa.float32())]
 )

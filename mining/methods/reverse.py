@@ -1,15 +1,27 @@
-"""Probabilistic reverse annotation alone."""
+"""Reverse annotation alone: verified, as the paper has it, or as a yes or no."""
+
+import numpy as np
 
 from ...store.images import Images
 from ..method import Context, Fitted, Scores
-from ..reverse import reverse_scores
+from ..reverse import reverse_scores, unverified_scores
+
+LEAST_CHANCE = 0.1
 
 
 class Reverse:
     together = None
 
     def fit(self, context: Context) -> Fitted:
-        return Fitted()
+        return Fitted(LEAST_CHANCE if context.settings.verify else 0)
 
     def score(self, targets: Images, context: Context, fitted: Fitted) -> Scores:
-        return Scores(reverse_scores(targets, context.words, context.clusters))
+        settings = context.settings
+        if settings.verify:
+            scores = reverse_scores(targets, context.words, context.clusters)
+        else:
+            scores = unverified_scores(targets, context.clusters)
+        if settings.yes_above is not None:
+            scores.data = (scores.data > settings.yes_above).astype(np.float32)
+            scores.eliminate_zeros()
+        return Scores(scores)
