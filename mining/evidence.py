@@ -8,16 +8,15 @@ from scipy import sparse
 from scipy.special import expit
 
 from ..store.images import Images, Regions
+from .candidates import Candidates, shortlist
 from .correlations import refine
 from .hints import Hints
 from .logistic import Logistic
 from .method import Context, Words
-from .ranking import from_columns, top_columns
 from .reverse import link_keywords, reverse_scores
 from .ridge import Kernel, Surroundings, WholeRidge
 from .voices import Voices
 
-CANDIDATES = 64
 BLOCK = 1_000_000  # image-word pairs held densely at once
 WELL_KNOWN = 20  # images that carry a word before one of them hardly moves its correlations
 FOLDS = 4
@@ -44,8 +43,7 @@ class Sources:
 class Evidence:
     """Every array is (images, candidates)."""
 
-    words: np.ndarray
-    known: np.ndarray  # False where there is no evidence: the pair only fills its row
+    candidates: Candidates
     own: np.ndarray  # the image has this tag
     steps: dict[str, list[np.ndarray]]  # features. "hints" and "text alone" are weighed apart from the others
 
@@ -53,66 +51,63 @@ class Evidence:
 def gather_evidence(
     images: Images, near: Surroundings, context: Context, sources: Sources, steps: Collection[str], held_out: bool
 ) -> Evidence:
-    """`held_out` images are reference images whose tags are to be predicted, so those do not choose candidates."""
-    words = context.words
+    """`held_out` images are reference images whose tags are to be predicted, so no tag makes itself a candidate."""
+    words, whole, size = context.words, sources.whole, len(context.words.names)
     local, vote = near.vote(sources.kernel.weights(near)), near.vote(_vote_weights(near, sources.kernel))
     largest, mean = sources.hints.shares(images, sources.voices)
-    urged = 0.02 * vote + 0.5 * largest + (0 if held_out else 2) * images.tags
-    step = max(1, min(BLOCK // len(words.names), 512))
-    blocks = (np.arange(start, min(start + step, len(images))) for start in range(0, len(images), step))
-    parts = [_candidates(images.take(rows), local[rows], urged[rows], words, sources) for rows in blocks]
-    columns, known, ridge, centroid, text, lead = map(np.concatenate, zip(*parts, strict=True))
+    predicted = whole.predict(images, sources.kernel) if whole else np.zeros((2, len(images), 0))
+    covered = whole.words if whole else np.zeros(0, np.int64)
+    local = sparse.csr_array(local * ~np.isin(np.arange(size), covered))
+    by_text, best_text = _text_shortlist(images, words, sources.text_spread)
+    promise = local + shortlist(predicted[0] + 0.1 * predicted[1], covered, size) + 0.3 * by_text + 0.02 * vote
+    candidates = Candidates.best(promise + 0.5 * largest + (0 if held_out else 2) * images.tags, words.indexed)
+    columns, at = candidates.words, candidates.values
 
-    def at(matrix: sparse.csr_array) -> np.ndarray:
-        rows = np.repeat(np.arange(len(images)), columns.shape[1])
-        return matrix.sorted_indices()[rows, columns.ravel()].reshape(columns.shape).astype(np.float32)
-
-    frequency = np.log1p(words.counts).astype(np.float32)[columns]
-    features = {"ridge": [ridge, _log(ridge, 0.03), _log(ridge, 0.2), frequency, frequency * _log(ridge, 0.03)]}
-    if "text" in steps and words.text is not None:
-        features["text"] = [text, lead, np.maximum(text, 0) ** 2, text * frequency, text * _log(ridge, 0.03)]
-    if "centroids" in steps and sources.whole:
-        features["centroids"] = [centroid, centroid**2, np.isin(columns, sources.whole.words).astype(np.float32)]
-    if "vote" in steps:
-        nearest = np.broadcast_to(near.cosines.max(axis=1, initial=0)[:, None], columns.shape)
-        features["vote"] = [_log(at(vote), 0.003), nearest, nearest * _log(ridge, 0.03)]
+    ridge, frequency = at(local), np.log1p(words.counts).astype(np.float32)[columns]
+    features: dict[str, list[np.ndarray]] = {}
+    if whole:
+        inside = np.isin(columns, covered)
+        found = np.take_along_axis(predicted, np.searchsorted(covered[:-1], columns)[None], axis=2) * inside
+        ridge += found[0]
+        features["centroids"] = [found[1], found[1] ** 2, inside.astype(np.float32)]
+    features["ridge"] = [ridge, _log(ridge, 0.03), _log(ridge, 0.2), frequency, frequency * _log(ridge, 0.03)]
+    if words.text is not None:
+        text = np.stack([words.text[own] @ vector for own, vector in zip(columns, images.vectors, strict=True)])
+        text /= sources.text_spread
+        features["text alone"] = [text, text - best_text]
+        features["text"] = [
+            text,
+            text - best_text,
+            np.maximum(text, 0) ** 2,
+            text * frequency,
+            text * _log(ridge, 0.03),
+        ]
+    nearest = np.broadcast_to(near.cosines.max(axis=1, initial=0)[:, None], columns.shape)
+    features["vote"] = [_log(at(vote), 0.003), nearest, nearest * _log(ridge, 0.03)]
     if "refinement" in steps:
-        usual = words.counts[columns] >= WELL_KNOWN
-        first = from_columns(np.maximum(ridge, 0) * usual, columns, len(words.names))
-        features["refinement"] = [np.sqrt(at(refine(first, words.combined, beta=1)) * usual), usual.astype(np.float32)]
+        usual = (words.counts[columns] >= WELL_KNOWN).astype(np.float32)
+        first = candidates.matrix(np.where(ridge > 0.02, ridge * usual, 0))
+        first.eliminate_zeros()
+        features["refinement"] = [np.sqrt(at(refine(first, words.combined, beta=1)) * usual), usual]
     if "reverse" in steps:
         reverse = _reverse_held_out(images, context) if held_out else reverse_scores(images, words, context.clusters)
         features["reverse"] = [np.sqrt(at(reverse))]
     strongest, average = at(largest), at(mean)
     features["hints"] = [strongest, _log(strongest, 0.03), average, _log(average, 0.01)]
-    features["text alone"] = [text, lead]
-    return Evidence(columns, known, at(images.tags) > 0, features)
+    return Evidence(candidates, at(images.tags) > 0, features)
 
 
-def _candidates(
-    images: Images, local: sparse.csr_array, urged: sparse.csr_array, words: Words, sources: Sources
-) -> tuple[np.ndarray, ...]:
-    indexed = np.flatnonzero(words.indexed)
-    ridge, promise = local[:, indexed].toarray(), urged[:, indexed].astype(np.float32).toarray()
-    known = promise > 0
-    centroid, text = np.zeros((2, *ridge.shape), np.float32)
-    if sources.whole:
-        covered = np.searchsorted(indexed, sources.whole.words)
-        ridge[:, covered], centroid[:, covered] = sources.whole.predict(images, sources.kernel)
-        promise[:, covered] += 0.1 * centroid[:, covered]
-        known[:, covered] = True
-    best = np.zeros((len(images), 1), np.float32)
-    if words.text is not None:
-        read = np.flatnonzero(words.text.any(axis=1)[indexed])
-        text[:, read] = cosines = images.vectors @ words.text[indexed[read]].T / sources.text_spread
-        best = text.max(axis=1, keepdims=True)
-        promise[:, read] += 0.3 * expit(TEXT_ALONE.logits([cosines, cosines - best]))
-        known[:, read] = True
-    promise += ridge
-    promise += known
-    chosen = top_columns(promise, CANDIDATES)
-    known, ridge, centroid, text = (np.take_along_axis(x, chosen, axis=1) for x in (known, ridge, centroid, text))
-    return indexed[chosen], known, ridge, centroid, text, text - best
+def _text_shortlist(images: Images, words: Words, spread: float) -> tuple[sparse.csr_array, np.ndarray]:
+    """The likeliest words by the text tower alone, and (images, 1) the cosine of the best, in units of `spread`."""
+    read = [] if words.text is None else np.flatnonzero(words.text.any(axis=1) & words.indexed)
+    if words.text is None or not len(read):
+        return sparse.csr_array(images.tags.shape, dtype=np.float32), np.zeros((len(images), 1), np.float32)
+    text, parts, bests = words.text[read] / spread, [], []
+    for vectors in np.array_split(images.vectors, min(len(images), len(images) * len(read) // BLOCK + 1)):
+        cosines = vectors @ text.T
+        bests.append(cosines.max(axis=1, keepdims=True))
+        parts.append(shortlist(expit(TEXT_ALONE.logits([cosines, cosines - bests[-1]])), read, len(words.names)))
+    return sparse.csr_array(sparse.vstack(parts)), np.concatenate(bests)
 
 
 def _vote_weights(near: Surroundings, kernel: Kernel) -> np.ndarray:

@@ -26,12 +26,13 @@ class Stack:
 
     def scores(self, evidence: Evidence, carried: np.ndarray, familiar: np.ndarray, tagged: np.ndarray) -> np.ndarray:
         """(images, candidates). `carried` is by word; `familiar` (0..1) and `tagged` are by image."""
-        logits, by_text = self.picture.logits(_features(evidence, self.steps)), ~carried[evidence.words]
+        logits, by_text = self.picture.logits(_features(evidence, self.steps)), ~carried[evidence.candidates.words]
         if self.hinted:
             # Halfway, because one tagger's words agree with each other more than they do with the picture.
             hinted = self.hinted.logits([logits, *evidence.steps["hints"]])
             logits = np.where(tagged[:, None], (logits + hinted) / 2, logits)
-        logits[by_text] = self.text.logits([x[by_text] for x in evidence.steps["text alone"]])
+        if "text alone" in evidence.steps:
+            logits = np.where(by_text, self.text.logits(evidence.steps["text alone"]), logits)
         return expit(logits + OWN_TAG * evidence.own) * np.where(by_text | evidence.own, 1, familiar[:, None])
 
 
@@ -40,7 +41,7 @@ def fit_stack(evidence: Evidence, carried: np.ndarray, steps: Collection[str]) -
 
     A step gets weight only if it saves more than chance would (the Bayesian information criterion).
     """
-    pairs = evidence.known & carried[evidence.words]
+    pairs = evidence.candidates.real & carried[evidence.candidates.words]
     true = evidence.own & pairs
     if min(true.sum(), (pairs & ~true).sum()) < ENOUGH:
         return Stack(["ridge"], RIDGE_ALONE, TEXT_ALONE, None), {}
@@ -58,7 +59,7 @@ def fit_stack(evidence: Evidence, carried: np.ndarray, steps: Collection[str]) -
 
     kept, tried = ["ridge"], {"ridge": {}}
     picture, loss = fit(evidence.steps["ridge"])
-    for step in (step for step in STEPS if step in evidence.steps):
+    for step in (step for step in STEPS if step in steps and step in evidence.steps):
         wider, lower = fit(_features(evidence, [*kept, step]))
         if helps(step, loss, lower):
             kept, picture, loss = [*kept, step], wider, lower

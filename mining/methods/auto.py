@@ -7,12 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from ...store.images import Images
-from ..evidence import STEPS, Evidence, Sources, gather_evidence
+from ..evidence import STEPS, Sources, gather_evidence
 from ..hints import Hints
 from ..logistic import Logistic
-from ..method import Context, Fitted, Scores, Words
+from ..method import Context, Fitted, Scores
 from ..metrics import calibration_error, evaluate
-from ..ranking import entry_rows, from_columns, top_entries
+from ..ranking import entry_rows, top_entries
 from ..ridge import Kernel, WholeRidge, surround
 from ..stack import Stack, fit_stack
 from ..tuning import choose_cut, choose_kernel
@@ -49,7 +49,7 @@ class Auto:
 
         unaided = replace(evidence, own=np.zeros_like(evidence.own))
         scores = stack.scores(unaided, words.counts > 0, np.ones(len(held_out)), np.zeros(len(held_out), bool))
-        ranking, true = _matrix(scores, evidence, words), sparse.csr_array(held_out.tags * words.indexed)
+        ranking, true = evidence.candidates.matrix(scores), sparse.csr_array(held_out.tags * words.indexed)
         given = top_entries(ranking, context.settings.top_k)
         quality = asdict(evaluate(true, given, ranking)) | {"calibration_error": calibration_error(true, given)}
         quality = {"images": len(held_out)} | {name: round(value, 4) for name, value in quality.items()}
@@ -60,14 +60,14 @@ class Auto:
         words = context.words
         if not len(targets) or not words.indexed.any():
             return Scores(sparse.csr_array(targets.tags.shape, dtype=np.float32))
-        sources, stack = unpack(fitted)
+        sources, stack = _unpack(fitted)
         near = surround(context.reference, targets, sources.voices)
         evidence = gather_evidence(targets, near, context, sources, stack.steps, held_out=False)
         # The calibration never saw an image so far from all others, and would give it the commonest words.
         nearest = near.cosines.max(axis=1, initial=1e-3)
         familiar = (nearest / np.maximum(nearest, fitted.choices["familiar_cosine"])) ** 3
         scores = stack.scores(evidence, words.counts > 0, familiar, np.diff(targets.tags.indptr) > 0)
-        return Scores(_matrix(scores, evidence, words))
+        return Scores(evidence.candidates.matrix(scores).sorted_indices())
 
     def _sources(self, sample: Images, context: Context) -> Sources:
         reference, words = context.reference, context.words
@@ -86,12 +86,6 @@ class Auto:
         return Sources(voices, kernel, Hints.count(sample, words.indexed, voices), whole, spread)
 
 
-def _matrix(scores: np.ndarray, evidence: Evidence, words: Words) -> sparse.csr_array:
-    matrix = from_columns((scores * evidence.known).astype(np.float32), evidence.words, len(words.names))
-    matrix.eliminate_zeros()
-    return matrix
-
-
 def _pack(sources: Sources, stack: Stack, familiar: float) -> Fitted:
     parts = {"hints": sources.hints, "whole": sources.whole} | {name: getattr(stack, name) for name in MODELS}
     arrays = {f"{part}.{name}": array for part, value in parts.items() if value for name, array in vars(value).items()}
@@ -106,7 +100,7 @@ def _pack(sources: Sources, stack: Stack, familiar: float) -> Fitted:
     return Fitted(UNFITTED_CUT, choices, arrays)
 
 
-def unpack(fitted: Fitted) -> tuple[Sources, Stack]:
+def _unpack(fitted: Fitted) -> tuple[Sources, Stack]:
     def part(name: str, kind: type) -> Any:
         arrays = {key.partition(".")[2]: array for key, array in fitted.arrays.items() if key.startswith(f"{name}.")}
         return kind(**arrays) if arrays else None
