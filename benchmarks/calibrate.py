@@ -1,7 +1,4 @@
-"""Measure the ranges that 8-bit networks need, and write them to features/: python benchmarks/calibrate.py TOWER...
-
-Vectors change with the ranges, so raise the version in the encoder's `identity` afterwards.
-"""
+"""Measure the ranges that 8-bit networks need, and write them to features/: python benchmarks/calibrate.py TOWER..."""
 
 import functools
 import io
@@ -14,13 +11,19 @@ import numpy as np
 from photos import originals
 from PIL import Image, ImageDraw, ImageOps
 
-from tagmine.features import dinov2, runtime, siglip
+from tagmine.features import dinov2, runtime, siglip, siglip_text
 from tagmine.features.checkpoint import Checkpoint, Weights, ranges_file
 from tagmine.features.quantise import quantise
 from tagmine.features.settings import EncoderSettings
 from tagmine.features.transformer import Graph, Linear, Node
 
 MARGIN = 2  # other pictures go past the range seen here, and clipping costs far more than rounding
+WORDS = (  # noqa: SIM905
+    "cat,dogs,horse,owl,butterfly,fish,rose,trees,moss,mountain,sea,river,desert,snow,rain,night,sunrise,fire,street,"
+    "cathedral,kitchen,bicycle,aeroplane,boat,chair,guitar,clock,bread,coffee,baby,woman,crowd,wedding,football,dancing,"
+    "red,blue,old,happy,macro,abstract,painting,map,logo,text,paris,japan,new york,2009,canon eos 400d,x,café,straße,"
+    "море,東京,black and white,tennis ball,golden gate bridge,a child running on wet sand,blackandwhitephotography"
+).split(",")
 
 
 def pictures(count: int) -> list[bytes]:
@@ -95,6 +98,11 @@ def calibrate(
 
 def main() -> None:
     for tower in sys.argv[1:]:
+        if tower == "siglip-text":
+            tokenizer = siglip_text.tokenizer(EncoderSettings())
+            samples = [siglip_text.tokens(tokenizer, word) for word in WORDS]
+            calibrate(tower, siglip.CHECKPOINT, siglip_text.build, samples)
+            continue
         module, count = {"dinov2": (dinov2, 100), "siglip": (siglip, 48)}[tower]
         cut = module.patches(EncoderSettings())
         calibrate(tower, module.CHECKPOINT, functools.partial(module.build, cut), [*map(cut.cut, pictures(count))])

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -17,6 +18,7 @@ from .settings import EncoderSettings
 from .transformer import Graph, Node
 
 WEIGHTS = "model.safetensors"
+PATIENCE = 10  # seconds for the hub to answer
 
 
 def file_hash(path: Path) -> str:
@@ -71,13 +73,13 @@ class Checkpoint:
 
     def precision(self, settings: EncoderSettings) -> str:
         """The ranges that 8-bit arithmetic needs are known for the published weights alone."""
-        unmeasured = settings.precision == "int8" and (
-            self.weights_hash(settings) != self.sha256 or not ranges_file(self.name).exists()
-        )
+        unmeasured = settings.precision == "int8" and self.weights_hash(settings) != self.sha256
         return "fp32" if unmeasured else settings.precision
 
-    def identity(self, settings: EncoderSettings) -> str:
-        return f"{self.name} weights={self.weights_hash(settings)[:12]} {self.precision(settings)}"
+    def identity(self, settings: EncoderSettings, tower: str) -> str:
+        precision = self.precision(settings)
+        ranges = f" ranges={file_hash(ranges_file(tower))[:6]}" if precision == "int8" else ""
+        return f"{tower} weights={self.weights_hash(settings)[:12]} {precision}{ranges}"
 
     def network(
         self, settings: EncoderSettings, tower: str, identity: str, build: Callable[[Graph, Weights], Node]
@@ -86,13 +88,15 @@ class Checkpoint:
 
         def model() -> object:
             path = self.file(settings)
+            if file_hash(path) != self.weights_hash(settings):
+                raise InputError(f"{path.resolve()} is damaged: delete it and run again")
             graph = Graph(dict(np.load(ranges_file(tower))) if precision == "int8" else {})
             try:
                 return graph.model(build(graph, Weights(path)))
             except (SafetensorError, ValueError, TypeError, RuntimeError) as error:
                 raise InputError(f"{path} is not a {self.name} network: {runtime.cause(error)}") from error
 
-        return runtime.compile_once(f"{tower} {identity}", model, precision)
+        return runtime.compile_once(identity, model, precision)
 
     def file(self, settings: EncoderSettings, name: str = WEIGHTS) -> Path:
         if not settings.weights:
@@ -103,11 +107,25 @@ class Checkpoint:
         raise InputError(f"no {name} for {self.name} in {settings.weights}")
 
     def _download(self, name: str) -> Path:
-        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-        from huggingface_hub import constants, hf_hub_download
-
-        constants.HF_HUB_DISABLE_TELEMETRY = True  # in case the library was imported before
+        hub = _quiet_hub()
+        if isinstance(cached := hub.try_to_load_from_cache(self.repository, name, revision=self.revision), str):
+            return Path(cached)
         try:
-            return Path(hf_hub_download(self.repository, name, revision=self.revision))
-        except Exception as error:
-            raise InputError(f"cannot download {self.repository}: {error}") from error
+            # A download retries for minutes before it gives up, so first ask once whether the hub answers.
+            hub.get_hf_file_metadata(hub.hf_hub_url(self.repository, name, revision=self.revision), timeout=PATIENCE)
+            return Path(hub.hf_hub_download(self.repository, name, revision=self.revision))
+        except Exception as error:  # the hub's client raises its HTTP library's errors, which differ by version
+            reason = str(error).strip().partition("\n")[0] or type(error).__name__
+            raise InputError(f"cannot download {self.repository} (or give --weights FOLDER): {reason}") from error
+
+
+def _quiet_hub() -> Any:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    import huggingface_hub
+    from huggingface_hub import constants, logging
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # in case the library was imported before
+    logging.set_verbosity_error()
+    disable_progress_bars()
+    return huggingface_hub

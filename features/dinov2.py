@@ -1,4 +1,4 @@
-"""DINOv2 (Oquab et al. 2023): a picture's vector is the class token of a vision transformer."""
+"""DINOv2 (Oquab et al. 2023): a vision transformer's class token, then the mean of its tokens."""
 
 import functools
 
@@ -13,7 +13,8 @@ CHECKPOINT = Checkpoint(
     "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
 )
-IMAGE_SIZE = 140
+IMAGE_SIZE = 168
+MEAN_WEIGHT = 5  # the mean then varies between photos about 0.7 times as much as the class token
 
 
 def patches(settings: EncoderSettings) -> Patches:
@@ -21,7 +22,7 @@ def patches(settings: EncoderSettings) -> Patches:
 
 
 def identity(settings: EncoderSettings) -> str:
-    return f"{CHECKPOINT.identity(settings)} {patches(settings).side * 14}px v1"
+    return f"{CHECKPOINT.identity(settings, 'dinov2')} {patches(settings).side * 14}px v1"
 
 
 def load(settings: EncoderSettings) -> PatchEncoder:
@@ -39,7 +40,10 @@ def build(cut: Patches, graph: Graph, weights: Weights) -> Node:
     for name in layers:
         x = graph.layer(x, _block(weights, name), name, mask)
     scale, shift = map(graph.constant, Linear.read(weights, "layernorm"))
-    return graph.normalise(graph.last_layer(x, _block(weights, last), 0, mask)) * scale + shift
+    first = graph.normalise(graph.last_layer(x, _block(weights, last), 0, mask)) * scale + shift
+    # The class token favours objects, and the mean adds their surroundings. Before the last layer it costs nothing.
+    shares = graph.op.unsqueeze(graph.op.softmax(mask, 1), 0) * graph.constant(MEAN_WEIGHT)
+    return graph.op.concat([first, graph.op.matmul(shares, graph.normalise(x), False, False)], 2)
 
 
 def _block(weights: Weights, name: str) -> Block:

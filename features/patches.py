@@ -28,13 +28,16 @@ class Patches:
         lying = [(count, self.side**2 // count) for count in rows]
         return sorted({*lying, *(grid[::-1] for grid in lying)})
 
+    def grid(self, image: Image.Image) -> tuple[int, int]:
+        return min(self.grids, key=lambda grid: abs(math.log(grid[0] * image.width / grid[1] / image.height)))
+
     def cut(self, file: bytes) -> tuple[np.ndarray, int]:
         """The inputs that `embed` declares: the patches, and the number of their grid."""
-        image, grids = decode(file, self.side * self.pixels), self.grids
-        rows, columns = min(grids, key=lambda grid: abs(math.log(grid[0] * image.width / grid[1] / image.height)))
+        image = decode(file, self.side * self.pixels)
+        rows, columns = self.grid(image)
         resized = np.asarray(image.resize((columns * self.pixels, rows * self.pixels), Image.Resampling.BICUBIC))
         patches = resized.reshape(rows, self.pixels, columns, -1).swapaxes(1, 2).reshape(rows * columns, -1)
-        return self._padded(patches), grids.index((rows, columns))
+        return self._padded(patches), self.grids.index((rows, columns))
 
     def embed(
         self, graph: Graph, kernel: Linear, mean: Sequence[float], deviation: Sequence[float], positions: np.ndarray

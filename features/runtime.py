@@ -1,18 +1,15 @@
 """Networks on OpenVINO: imported without its telemetry, compiled once a machine, run on one core a call."""
 
-import contextlib
 import functools
-import hashlib
 import os
 import queue
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..store.files import write_bytes
+from . import cache
 
 
 @functools.cache
@@ -91,13 +88,11 @@ def compile_model(model: Any, precision: str) -> Network:
 
 
 def compile_once(identity: str, build: Callable[[], Any], precision: str) -> Network:
-    """As `compile_model(build(), ...)`, through a cache on disk. A cache that is damaged or read-only is passed by."""
+    """As `compile_model(build(), ...)`, through the cache on disk."""
     machine = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    key = hashlib.sha256(repr((identity, openvino().__version__, machine)).encode()).hexdigest()[:32]
-    path = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "tagmine" / f"{key}.blob"
-    with contextlib.suppress(OSError, RuntimeError):
-        return Network(core().import_model(openvino().tensor_from_file(str(path)), "CPU", _options(precision)))
+    key = repr((identity, openvino().__version__, machine))
+    if blob := cache.read("networks", key):
+        return Network(core().import_model(blob, "CPU", _options(precision)))
     compiled = core().compile_model(build(), "CPU", _options(precision))
-    with contextlib.suppress(OSError):
-        write_bytes(str(path), compiled.export_model().getbuffer())
+    cache.write("networks", key, compiled.export_model().getvalue())
     return Network(compiled)

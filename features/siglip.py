@@ -1,7 +1,6 @@
-"""SigLIP (Zhai et al. 2023): two transformers that put pictures and words in one space."""
+"""SigLIP (Zhai et al. 2023): two transformers that put pictures and words in one space. This is the pictures' one."""
 
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -25,7 +24,7 @@ def patches(settings: EncoderSettings) -> Patches:
 
 
 def identity(settings: EncoderSettings) -> str:
-    return f"{CHECKPOINT.identity(settings)} {patches(settings).side * 16}px v1"
+    return f"{CHECKPOINT.identity(settings, 'siglip')} {patches(settings).side * 16}px v1"
 
 
 def load(settings: EncoderSettings) -> PatchEncoder:
@@ -40,7 +39,7 @@ def build(cut: Patches, graph: Graph, weights: Weights) -> Node:
     positions = weights["vision_model.embeddings.position_embedding.weight"]
     x, _ = cut.embed(graph, read("embeddings.patch_embedding"), [0.5] * 3, [0.5] * 3, positions)
     for name in weights.layers("vision_model.encoder.layers"):
-        x = graph.layer(x, _block(weights, name), name)
+        x = graph.layer(x, block(weights, name), name)
 
     # The head: one learnt probe attends to all the patches.
     packed = (np.split(weights[f"vision_model.head.attention.in_proj_{part}"], 3) for part in ("weight", "bias"))
@@ -52,7 +51,7 @@ def build(cut: Patches, graph: Graph, weights: Weights) -> Node:
     return graph.perceptron(x, read("head.mlp.fc1").after(*read("head.layernorm")), read("head.mlp.fc2"))
 
 
-def _block(weights: Weights, name: str) -> Block:
+def block(weights: Weights, name: str) -> Block:
     def read(part: str) -> Linear:
         return Linear.read(weights, f"{name}.{part}")
 

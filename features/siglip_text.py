@@ -1,0 +1,77 @@
+"""SigLIP's text tower, for keywords."""
+
+import functools
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from tokenizers import CompiledTokenizer, Tokenizer
+
+from ..store.errors import InputError
+from ..store.images import unit
+from . import cache, runtime
+from .checkpoint import Weights, file_hash
+from .settings import EncoderSettings
+from .siglip import CHECKPOINT, block
+from .transformer import Graph, Linear, Node
+
+PROMPT = "a photo of {}"
+CONTEXT = 64  # the network was trained on texts padded to this many tokens, and its answer is in the last
+END = 1  # the token that both ends and pads a text
+SLOTS = 20  # tokens computed
+LONGEST = 14  # tokens of text
+
+
+def encode(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray:
+    """(words, dimensions) unit vectors, computed on every core and cached on disk."""
+    identity = f"{CHECKPOINT.identity(settings, 'siglip-text')} v1"
+    if settings.weights:
+        identity += " " + file_hash(CHECKPOINT.file(settings, "tokenizer.json"))
+    asked = [*words] or [""]  # one vector at least, to know their length
+    known = {word: cache.read("words", f"{identity} {word}") for word in asked}
+    if missing := [word for word, vector in known.items() if not vector]:
+        prepare = functools.partial(tokens, tokenizer(settings))
+        network = CHECKPOINT.network(settings, "siglip-text", identity, build)
+
+        def compute(word: str) -> None:
+            known[word] = vector = unit(network.run([word], prepare)).tobytes()
+            cache.write("words", f"{identity} {word}", vector)
+
+        with ThreadPoolExecutor(runtime.cores()) as threads:
+            list(threads.map(compute, missing))
+    return np.array([np.frombuffer(known[word] or b"", np.float32) for word in asked])[: len(words)]
+
+
+def tokenizer(settings: EncoderSettings) -> CompiledTokenizer:
+    path = CHECKPOINT.file(settings, "tokenizer.json")
+    try:
+        return Tokenizer.from_file(str(path)).compile()
+    except Exception as error:  # the library has no error type of its own
+        raise InputError(f"cannot read {path}: {runtime.cause(error)}") from error
+
+
+def tokens(tokenizer: CompiledTokenizer, word: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Ids, positions and log weights, each (SLOTS,).
+
+    A keyword is nearly all padding, and neighbouring pads behave alike. So one pad stands for each run of them, and is
+    attended to as much as the whole run.
+    """
+    spaced = word.replace("_", " ").replace("-", " ")  # the tokenizer would drop these, and join the parts
+    text = tokenizer.encode(PROMPT.format(spaced), add_special_tokens=False).ids[:LONGEST]
+    singles = len(text) + 1
+    runs = [*np.arange(singles)[:, None], *np.array_split(range(singles, CONTEXT - 1), SLOTS - singles - 1)]
+    runs.append(np.array([CONTEXT - 1]))
+    ids = np.array(text + [END] * (SLOTS - len(text)), np.int32)
+    positions = np.array([run[len(run) // 2] for run in runs], np.int32)
+    return ids, positions, np.log([len(run) for run in runs], dtype=np.float32)
+
+
+def build(graph: Graph, weights: Weights) -> Node:
+    ids, positions, mask = (graph.parameter(kind, SLOTS) for kind in (np.int32, np.int32, np.float32))
+    x = graph.lookup(weights["text_model.embeddings.token_embedding.weight"], ids)
+    x += graph.lookup(weights["text_model.embeddings.position_embedding.weight"], positions)
+    *layers, last = weights.layers("text_model.encoder.layers")
+    for name in layers:
+        x = graph.layer(x, block(weights, name), name, mask)
+    head = Linear.read(weights, "text_model.head").after(*Linear.read(weights, "text_model.final_layer_norm"))
+    return graph.linear(graph.normalise(graph.last_layer(x, block(weights, last), SLOTS - 1, mask)), head)

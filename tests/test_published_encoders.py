@@ -1,0 +1,126 @@
+"""The published networks. They are downloaded once; SigLIP is 813 MB, so its tests run only if asked for."""
+
+import http.server
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from encoder_inputs import encode, noise, png
+from shared_data import data
+
+from tagmine.features import dinov2, registry, siglip_text
+from tagmine.features.checkpoint import Checkpoint
+from tagmine.features.settings import EncoderSettings
+from tagmine.store.images import unit
+
+TORCH = os.environ.get("TAGMINE_TORCH")
+needs_torch = pytest.mark.skipif(not TORCH, reason="TAGMINE_TORCH names no interpreter with transformers")
+needs_siglip = pytest.mark.skipif(not (TORCH or os.environ.get("TAGMINE_SIGLIP")), reason="TAGMINE_SIGLIP is not set")
+
+ENCODE = """
+import sys
+events = []
+network = ("socket.connect", "socket.getaddrinfo", "socket.gethostby", "socket.send")
+sys.addaudithook(lambda event, _: event.startswith(network) and events.append(event))
+from tagmine.features import registry, settings
+from tagmine.store.errors import InputError
+try:
+    registry.load(registry.resolve(settings.EncoderSettings())).encode([sys.stdin.buffer.read()])
+except InputError as error:
+    sys.exit(str(error))
+print(events, [name for name in sys.modules if "telemetry" in name and "openvino" in name or name == "torch"])
+"""
+
+
+def photos(count):
+    return sorted((data("nuswide") / "images").iterdir())[:count]  # calibration never saw these
+
+
+def cosines(ours, theirs):
+    theirs = np.asarray(theirs)
+    return np.sum(unit(ours[:, : theirs.shape[1]]) * unit(theirs), axis=1)
+
+
+def run_encoder(**environment):
+    command = [sys.executable, "-c", ENCODE]
+    return subprocess.run(command, input=png(noise(0)), capture_output=True, env=os.environ | environment, timeout=60)
+
+
+@pytest.fixture
+def broken_hub():
+    requests = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            requests.append((self.path, self.headers["User-Agent"]))
+            self.send_error(503)
+
+        do_GET = do_POST = do_HEAD
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "NO_PROXY": "127.0.0.1"}, requests
+        server.shutdown()
+
+
+def test_8_bit_dinov2_is_close_to_floats_and_ignores_its_batch_mates():
+    files = [path.read_bytes() for path in photos(12)]
+    vectors, floats = encode(files, precision="int8"), encode(files, precision="fp32")
+    assert cosines(vectors, floats[:, :384]).mean() >= 0.99
+    assert cosines(vectors[:, 384:], floats[:, 384:]).mean() >= 0.99
+    np.testing.assert_array_equal(encode(files[3:4], precision="int8"), vectors[3:4])
+
+
+def test_a_downloaded_model_needs_no_network_and_loads_no_telemetry(broken_hub, tmp_path):
+    environment, requests = broken_hub
+    weights = dinov2.CHECKPOINT.file(EncoderSettings())
+    done = run_encoder(**environment, XDG_CACHE_HOME=str(tmp_path), HF_HUB_CACHE=str(weights.parents[3]))
+    assert (done.stdout.strip(), done.stderr, requests) == (b"[] []", b"", [])
+
+
+def test_a_failing_hub_is_asked_once_and_only_for_the_model(broken_hub, tmp_path):
+    environment, requests = broken_hub
+    empty = dict.fromkeys(("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE"), str(tmp_path))
+    done = run_encoder(**environment, **empty, AI_AGENT="anything", HF_HUB_OFFLINE="0")
+    assert done.stderr.startswith(b"cannot download facebook/dinov2-small") and done.stderr.count(b"\n") == 1
+    ((path, agent),) = requests
+    assert path.endswith("/model.safetensors") and "agent/" not in agent
+
+
+@needs_siglip
+def test_siglip_matches_words_to_pictures_and_remembers_them(tmp_path, monkeypatch):
+    settings = registry.resolve(EncoderSettings("classic+siglip"))
+    words = ["red", "green", "blue", "x" * 500, "東京"]
+    text = registry.encode_text(settings, words)
+    pictures = registry.load(settings).encode([png(np.tile(colour, (64, 64, 1))) for colour in np.eye(3) * 220]).vectors
+    assert (pictures @ text.T).argmax(axis=1).tolist() == [0, 1, 2]
+    assert not text[:, :100].any()
+    np.testing.assert_allclose(np.linalg.norm(text, axis=1), 1, rtol=1e-5)
+    assert registry.encode_text(settings, []).shape == (0, 868)
+    monkeypatch.delattr(Checkpoint, "network")
+    np.testing.assert_array_equal(registry.encode_text(settings, words[::-1]), text[::-1])
+
+
+@needs_torch
+@pytest.mark.parametrize("name", ["dinov2", "siglip"])
+def test_the_networks_match_transformers(name, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
+    from encoder import ask_peer
+
+    settings, words, request = EncoderSettings(name), ["tiger", "sunset", "tennis ball", "old stone bridge"], {}
+    if name == "siglip":
+        texts = [siglip_text.tokenizer(settings).encode(siglip_text.PROMPT.format(word)).ids for word in words]
+        request["token_ids"] = [ids + [siglip_text.END] * (siglip_text.CONTEXT - len(ids)) for ids in texts]
+    peer = ask_peer(TORCH, settings, photos(4), **request)
+    files = [path.read_bytes() for path in photos(4)]
+    assert cosines(encode(files, name, precision="fp32"), peer["vectors"]).min() >= 0.9999
+    assert cosines(encode(files, name, precision="int8"), peer["vectors"]).mean() >= 0.99
+    if name == "siglip":
+        assert cosines(registry.encode_text(registry.resolve(settings), words), peer["text"]).mean() >= 0.99
