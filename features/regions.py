@@ -14,7 +14,7 @@ from .decode import decode
 from .encoder import Encoded
 from .settings import EncoderSettings
 
-SIDE = 160
+SIDE = 192
 VALUES = 36
 SEEDS = [(y, (x + 0.5) / across) for y, across in ((1 / 6, 3), (1 / 2, 4), (5 / 6, 3)) for x in range(across)]
 SMALLEST = 0.015  # of the image's area
@@ -25,7 +25,7 @@ _WAVES = np.random.RandomState(0).normal(0, 0.25, (VALUES, 256)).astype(np.float
 
 
 def identity(settings: EncoderSettings) -> str:
-    return "regions v1"
+    return "regions v2"
 
 
 def load(settings: EncoderSettings) -> "RegionEncoder":
@@ -83,14 +83,14 @@ def _members(labels: np.ndarray, count: int) -> np.ndarray:
 
 
 def describe(picture: Image.Image) -> np.ndarray:
-    pixels = np.asarray(picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR))
+    pixels = np.asarray(picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC))
     side = SIDE // 2
     lab = _lab(pixels)
     texture = _texture(lab[0])
     lab, rgb = _halved(lab), _halved(_LEVELS[pixels.transpose(2, 0, 1)])
     place = (np.indices((side, side), np.float32) + 0.5) / side
-    cues = ndimage.uniform_filter(np.stack([lab[0], 2 * lab[1], 2 * lab[2], 3 * texture[:5].mean(0)]), (1, 5, 5))
-    labels = segment(np.concatenate([cues, 0.5 * place]).reshape(6, -1).T, side)
+    cues = ndimage.uniform_filter(np.stack([lab[0], 2 * lab[1], 2 * lab[2], 3 * texture[:5].mean(0)]), 5, axes=(1, 2))
+    labels = segment(np.concatenate([cues, 0.8 * place]).reshape(6, -1).T, side)
     grid = labels.reshape(side, side)
     border = (np.diff(grid, axis=0, append=grid[-1:]) != 0) | (np.diff(grid, axis=1, append=grid[:, -1:]) != 0)
     shares = rgb / (rgb.sum(0) + 0.1)

@@ -80,10 +80,10 @@ class Composed:
         relations = {"sc": words.cooccurrence, "ccs": words.content, "both": words.combined, "wordnet": words.wordnet}
         if (relation := relations.get(self.word_relation)) is not None:
             scores = refine(scores, relation, fitted.choices["beta"], fitted.choices["rounds"])
-        scores = scores.minimum(1)  # Eq. 22 keeps a row's sum, not its largest entry
+        scores = sparse.csr_array(scores.minimum(1))  # Eq. 22 keeps a row's sum, not its largest entry
         if own is not None:
             scores = scores + OWN_TAG * (own - own.multiply(scores))
-        return top_entries(_indexed(scores, words), MOST_SCORES).astype(np.float32)
+        return sparse.csr_array(top_entries(_indexed(scores, words), MOST_SCORES), dtype=np.float32)
 
     def _hold_out(self, context: Context) -> tuple[Related, sparse.csr_array]:
         """Reference images, stripped of their words and of the neighbours that would give those away."""
@@ -107,9 +107,9 @@ def best_cut(truth: sparse.csr_array, given: sparse.csr_array) -> float:
     """The cut that gives the keywords their best micro F1; 0 if too few are right to tell."""
     if not given.nnz:
         return 0.0
-    order = np.argsort(-given.data, kind="stable")
-    scores, right = given.data[order], np.cumsum(truth[entry_rows(given), given.indices][order] != 0)
-    if right[-1] < 20:
+    order = np.argsort(given.data, kind="stable")[::-1]
+    scores, right = np.take(given.data, order), np.cumsum(truth[entry_rows(given), given.indices][order] != 0)
+    if right[-1] < 5:
         return 0.0
     kept = np.searchsorted(-scores, -scores, side="right")  # equal scores stand or fall together
     best = np.argmax(right[kept - 1] / (kept + truth.nnz))

@@ -33,7 +33,7 @@ def progressive(
     """
     scores = model.expect(weights)
     entries = np.flatnonzero(allowed[scores.indices])
-    rows, words, values = entry_rows(scores)[entries], scores.indices[entries], scores.data[entries]
+    rows, words, falling = entry_rows(scores)[entries], scores.indices[entries], np.negative(scores.data[entries])
     turn = np.full(len(entries), MOST_STEPS)
     for step in range(min(steps, MOST_STEPS) if len(entries) else 0):
         conditional = np.where(turn < step, -1, model.expect(weights)[rows, words])
@@ -45,5 +45,5 @@ def progressive(
         weights = weights.copy()
         weights.data *= (model.own[weights.indices, given] + model.background[given]) ** strength
         weights = unit_sums(weights)
-    scores.data[entries[np.lexsort((-values, turn, rows))]] = values[np.lexsort((-values, rows))]
+    scores.data[entries[np.lexsort((falling, turn, rows))]] = -falling[np.lexsort((falling, rows))]
     return scores

@@ -14,7 +14,7 @@ from .neighbours import Neighbourhood, neighbourhood
 
 BLOCK = 512  # queries whose neighbours are held at once
 SHORTLIST = 3  # images that the regions compare, for each one kept
-MOST_SEARCHED = 400
+BACK = 0.3  # the weight of the reverse match, without which a cluttered image is near to everything
 LINKS = 30  # of an image in the reference's own graph
 
 
@@ -32,8 +32,12 @@ def distances(these: Images, rows: np.ndarray, those: Images, columns: np.ndarra
     if these.regions is None or those.regions is None or not is_segmented(these):
         return 1 - these.vectors[rows] @ those.vectors[columns].T
     own, other = these.regions.take(rows), those.regions.take(columns)
-    nearest = np.minimum.reduceat(cdist(own.vectors, other.vectors, "cityblock"), other.offsets[:-1], axis=1)
-    return np.add.reduceat(nearest, own.offsets[:-1]) / np.diff(own.offsets)[:, None]
+    apart = cdist(own.vectors, other.vectors, "cityblock")
+    return _matched(apart, own.offsets, other.offsets) + BACK * _matched(apart.T, other.offsets, own.offsets).T
+
+
+def _matched(apart: np.ndarray, own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(np.minimum.reduceat(apart, other[:-1], axis=1), own[:-1]) / np.diff(own)[:, None]
 
 
 def kernel(distances: np.ndarray, width: float) -> np.ndarray:
@@ -91,7 +95,7 @@ class Related(Neighbourhood):
             words.append(local.words[kept])
             scores.append(values[kept])
         entries = (np.concatenate(scores), (np.concatenate(rows), np.concatenate(words)))
-        return sparse.csr_array(entries, shape=(len(self.rows), self.images.tags.shape[1]))
+        return sparse.csr_array(entries, shape=(len(self.rows), np.shape(self.images.tags)[1]))
 
     def locals(self) -> Iterator[Local]:
         for query, count in enumerate(self.found.sum(axis=1)):
@@ -117,10 +121,8 @@ class Related(Neighbourhood):
 
 
 def relate(reference: Reference, queries: Images, k: int) -> Related:
-    """An image without tags has no opinion, so it is passed over, and the search widens to make up for it."""
-    tagged = np.mean(np.diff(reference.sample(256).tags.indptr) > 0)
-    wanted = k * (SHORTLIST if is_segmented(queries) else 1) / max(tagged, 0.01)
-    near = _measured(reference, queries, max(k, min(round(wanted), MOST_SEARCHED)))
+    """An image without tags has no opinion, so it is passed over."""
+    near = _measured(reference, queries, k * SHORTLIST if is_segmented(queries) else k)
     return near.nearest(k, np.diff(near.images.tags.indptr)[near.rows] == 0)
 
 

@@ -21,7 +21,7 @@ class WordModel:
 
     def expect(self, weights: sparse.csr_array) -> sparse.csr_array:
         """Eq. 2, for weights whose rows sum to 1, at the words that some neighbour carries."""
-        scores = (weights @ self.own).sorted_indices()
+        scores = sparse.csr_array(weights @ self.own).sorted_indices()
         scores.data += self.background[scores.indices]
         return scores
 
@@ -39,7 +39,7 @@ def bernoulli(tags: sparse.csr_array, counts: np.ndarray, size: int) -> WordMode
 def rare_first(tags: sparse.csr_array, counts: np.ndarray, size: int) -> WordModel:
     """CLP's greedy solution: an image's words, rarest first, take the increments of a concave function."""
     rows = entry_rows(tags)
-    own = tags.astype(np.float64)
+    own = sparse.csr_array(tags, dtype=np.float64, copy=True)
     own.data[np.lexsort((tags.indices, counts[tags.indices], rows))] = DECAY ** places(rows)
     return bernoulli(own, counts, size)
 

@@ -108,13 +108,13 @@ def prepare_trial(data: DataSet, reference: Encoded, targets: Encoded) -> Trial:
     truth = vocabulary.matrix(data.truth)
     queries = images(targets, keys[size:], sparse.csr_array(truth.shape, dtype=np.float32))
     return Trial(
-        _context(images(reference, keys[:size], vocabulary.matrix(terms)), queries, vocabulary), queries, truth
+        mining_context(images(reference, keys[:size], vocabulary.matrix(terms)), queries, vocabulary), queries, truth
     )
 
 
-def _context(images: Images, targets: Images, vocabulary: Vocabulary) -> Context:
+def mining_context(images: Images, targets: Images, vocabulary: Vocabulary, text: np.ndarray | None = None) -> Context:
     reference, counts = InMemory(images), images.tags.sum(axis=0).astype(np.int64)
-    words = describe_words(vocabulary, counts, survey(images, reference, counts), reference, None)
+    words = describe_words(vocabulary, counts, survey(images, reference, counts), reference, text)
     cooccurrence, content, combined = correlate(np.arange(len(counts)), [images.tags], words)
     words = replace(words, cooccurrence=cooccurrence, content=content, combined=combined)
     centres = train_centres(targets, len(targets))

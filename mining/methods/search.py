@@ -20,7 +20,8 @@ class Vote(Composed):
     grid: ClassVar[Grid] = {}
 
     def mine(self, near: Related, context: Context, fitted: Fitted) -> Scores:
-        return Scores(near.vote(shares(near.found)))
+        # Many words tie. The nearer neighbours decide, or else the commonest words would always win.
+        return Scores(near.vote(shares(near.found * (1 - 1e-5 * np.arange(self.neighbours) ** 0.5))))
 
 
 class SearchMine(Composed):
