@@ -58,10 +58,14 @@ def _query(arguments: argparse.Namespace) -> None:
 
 
 def _why(arguments: argparse.Namespace) -> None:
+    from ..index.keywords import open_index
     from ..pipelines.why import why
 
     sources = why(arguments.out, arguments.image_id, arguments.keyword, top=arguments.top)
-    show(sources, "weight", arguments.json, "no reference image near this one speaks for the keyword")
+    score = open_index(arguments.out).score(arguments.image_id, arguments.keyword)
+    line = "The image was not given this keyword." if score is None else f"Score: {score:.3f}"
+    print(line, file=sys.stderr if arguments.json else sys.stdout)
+    show(sources, "weight", arguments.json, "no reference image speaks for the keyword")
 
 
 def _report(arguments: argparse.Namespace) -> None:

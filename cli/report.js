@@ -19,6 +19,8 @@ const text = (name, ...children) => make(name, {}, ...children);
 const link = (href, label) => (href ? make("a", { href, target: "_blank", rel: "noopener noreferrer" }, label) : label);
 const chip = (word) => make("button.chip.line", { onclick: () => choose(word) }, word);
 const facts = (pairs) => text("dl", pairs.map(([name, value]) => value && [text("dt", name), text("dd", value)]));
+// An id that tagmine derived from a URI says less than the file's name does.
+const label = ({ image_id, uri }) => (/^[0-9a-f]{16}$/.test(image_id) && uri?.split("/").pop()) || image_id;
 const credit = (image) => [image.owner, image.licence].filter(Boolean).join(" · ");
 
 function bar(share, bad) {
@@ -28,7 +30,8 @@ function bar(share, bad) {
 }
 
 function picture(place, alt) {
-  const [src, edges] = data.pictures[place] ?? [];
+  const [url, edges] = data.pictures[place] ?? [];
+  const src = data.urls[url];
   if (!src) return text("span.picture", text("small", "no picture"));
   const image = make("img", { src, alt });
   if (!edges) return text("span.picture", image);
@@ -48,23 +51,29 @@ function openImage(hit) {
     const onclick = () => openImage({ image: place, back: hit });
     return make("button", { title, onclick }, picture(shown, image_id), text("small", weight.toFixed(2)));
   };
+  const evidence = (word, sources) => {
+    const found = keywords.find((k) => k.word === word)?.hits?.find((other) => other.image === hit.image && other.page);
+    if (found) return text("div.sources", make("button", { onclick: () => openImage(found) }, picture(found.close, word)));
+    if (sources?.length) return text("div.sources", sources.map(source));
+    return text("small", sources ? "It comes from no reference image." : "Not on this page: see “tagmine why”.");
+  };
   const keyword = ({ word, score, sources }) =>
     text("div.keyword",
       text("div", text("div.row", chip(word), text("b", score.toFixed(2))), bar(score)),
-      sources?.length
-        ? text("div.sources", sources.map(source))
-        : text("small", sources ? "No reference image near this one carries the word." : "`tagmine why` lists these."));
+      evidence(word, sources));
   const about = [
-    ["Page", hit.page && number(hit.page)], ["Owner", image.owner], ["Licence", image.licence],
-    ["Source", link(image.link, image.link ?? image.uri)], ["Caption", image.caption], ["Tags", image.tags.join(", ")],
+    ["Id", label(image) !== image.image_id && image.image_id], ["Page", hit.page && number(hit.page)],
+    ["Owner", image.owner], ["Licence", image.licence], ["Source", link(image.link, image.link ?? image.uri)],
+    ["Caption", image.caption], ["Tags", image.tags.join(", ")],
   ];
   const onclick = () => (hit.back ? openImage(hit.back) : $("detail").close());
   fill($("detail"),
-    text("div.row", text("h2", image.image_id), make("button.chip", { onclick }, hit.back ? "Back" : "Close")),
+    text("div.row", text("h2", label(image)), make("button.chip", { onclick }, hit.back ? "Back" : "Close")),
     text("div.columns",
       text("div", picture(hit.whole ?? image.picture, image.image_id), facts(about)),
       image.keywords && text("div",
-        text("small", "Keywords, and the reference images behind each, with their weights"), image.keywords.map(keyword))));
+        text("small", hit.page ? "Keywords" : "Keywords, and the reference images behind them, with weights"),
+        image.keywords.map(keyword))));
   if (!$("detail").open) $("detail").showModal();
 }
 
@@ -123,7 +132,7 @@ function showHits(hits, ...heading) {
     return text("article.hit",
       make("button", { onclick: () => openImage(hit) }, picture(hit.close ?? image.picture, image.image_id)),
       text("div",
-        text("div.row", text("span.line", image.image_id), hit.score >= 0 && text("b", hit.score.toFixed(2))),
+        text("div.row", text("span.line", label(image)), hit.score >= 0 && text("b", hit.score.toFixed(2))),
         hit.page && text("small.line", `page ${hit.page}`),
         byline && make("small.line", { title: byline }, link(image.link, byline))));
   }));
@@ -151,7 +160,7 @@ function search() {
   } else {
     const hits = combine(wanted, unwanted);
     const whole = [...wanted, ...unwanted].every((keyword) => keyword.hits?.length === keyword.images);
-    const note = whole ? "" : " among those on this page; `tagmine query` searches the whole index";
+    const note = whole ? "" : " among those on this page; “tagmine query” searches the whole index";
     showHits(hits.slice(0, 200), title, text("small", count(hits.length, "image") + note));
   }
 }
@@ -189,7 +198,7 @@ function hosts() {
 
 function quality() {
   const measured = run.method.choices.held_out;
-  if (!measured) return text("small", "Not measured: only the method `auto` does so, given enough tagged images.");
+  if (!measured) return text("small", "Not measured: only the method “auto” does so, given enough tagged images.");
   const names = { precision: "precision", recall: "recall", f1: "F1", micro_f1: "micro F1", map: "mAP" };
   const figure = (value, name) => text("div", text("b", value), text("small", name));
   return [
@@ -217,8 +226,8 @@ const readable = sum(Object.values(run.counts.rows).map((statuses) => statuses.o
 document.title = `${data.name} · tagmine report`;
 fill($("name"), data.name);
 fill($("summary"), run.counts.target_images
-  ? `${count(data.all_keywords, "keyword")} for ${count(run.counts.target_images, "image")}, ` +
-    `learnt from ${count(run.counts.reference_images, "reference image")}`
+  ? `${count(data.all_keywords, "keyword")} for ${count(run.counts.target_images, "image")}` +
+    (run.inputs.targets ? `, from ${number(run.counts.reference_images)} in the reference` : "")
   : `${count(readable, "image")} read`);
 fill($("run"),
   card("Outcomes by reason", outcomes()),
@@ -238,7 +247,7 @@ $("detail").onmousedown = ({ target, clientX: x, clientY: y }) => {
 };
 if (data.sample) {
   document.querySelector("aside").hidden = true;
-  const why = run.method ? "No keyword was likely enough; --min-score lowers the cut." : "`tagmine run` gives them keywords.";
+  const why = run.method ? "No keyword was likely enough; --min-score lowers the cut." : "“tagmine run” gives them keywords.";
   showHits(data.sample.map((image) => ({ image })), text("h2", "Some of the images"), text("small", why));
 } else {
   search();

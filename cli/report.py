@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import os
-from importlib import resources
+from pathlib import Path
 from string import Template
 
 from ..pipelines.report import Limits, gather_report
@@ -30,7 +30,7 @@ def write_report(out: str | os.PathLike[str], limits: Limits | None = None) -> s
 
 
 def _asset(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text("utf-8")
+    return Path(__file__).with_name(name).read_text("utf-8")
 
 
 def _hash(text: str) -> str:

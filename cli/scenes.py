@@ -273,7 +273,7 @@ def write_scenes(folder: Path, reference: int, targets: int, url: str | None = N
     for seed in range(reference + targets):
         scene, name = draw_scene(seed), f"scene-{seed:03d}"
         (folder / f"images/{name}.jpg").write_bytes(scene.jpeg)
-        row = [name, f"{prefix}images/{name}.jpg", f"synthetic painter {seed % 97}", "CC0"]
+        row = [name, f"{prefix}images/{name}.jpg", f"synthetic {seed % 97}", "CC0"]
         if seed < reference:
             tables["reference"].append([*row, ";".join(scene.tags)])
         else:

@@ -103,7 +103,7 @@ class Intersector:
                 return
             hits = _joined([self._rows(*placed) for placed in batch])
             parts = np.split(np.arange(len(hits.scores)), [] if number else [_FIRST_ROWS])
-            yield from (hits.take(rows) for rows in parts if len(rows) and wanted(hits.scores[rows[0]]))
+            yield from (hits.take(rows) for rows in parts if len(rows) and wanted(hits.scores[rows].max()))
 
     def _sift(self, batch: Sequence[tuple[int, Run]], marked: np.ndarray) -> Hits:
         """The rows whose prints are marked."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..store.errors import InputError
 from ..store.snapshot import Snapshot, open_snapshot
@@ -57,6 +58,11 @@ class KeywordIndex:
         ids = hits["image_id"].combine_chunks().dictionary_encode().indices
         firsts = np.unique(to_numpy(ids)[order], return_index=True)[1]
         return hits.take(to_arrow(order[np.sort(firsts)[:top]]))
+
+    def score(self, image_id: str, word: str) -> float | None:
+        """None if the index does not list the image under the word."""
+        wanted = (pc.field("keyword") == self.keyword(word)) & (pc.field("image_id") == image_id)
+        return pc.max(self.snapshot.dataset("keyword_index").to_table(["score"], wanted)["score"]).as_py()
 
     def keywords(self) -> pa.Table:
         """Every `keyword` and its number of `images`, the commonest first."""

@@ -52,8 +52,12 @@ class _Gallery:
     def view(self, row: Row, side: int, box: Row | None = None, close: bool = False) -> int | None:
         if not (row["uri"] and row.get("sha256")):
             return None
-        place = (box["page"], (box["left"], box["top"], box["right"], box["bottom"]), close) if box else ()
-        self.views.append(View(row["uri"], row["sha256"], side, *place))
+        view = View(row["uri"], row["sha256"], side)
+        if box:
+            view = view._replace(
+                page=box["page"], box=(box["left"], box["top"], box["right"], box["bottom"]), close=close
+            )
+        self.views.append(view)
         return len(self.views) - 1
 
 
@@ -64,6 +68,8 @@ def gather_report(snapshot: Snapshot, limits: Limits) -> dict[str, Any]:
         rows = itertools.islice(_rows(snapshot, IMAGES.names, pc.field("status") == "ok"), limits.hits)
         mined["sample"] = [gallery.add(row, _LARGE) for row in rows]
     thumbnails = make_thumbnails(Work(snapshot.out), gallery.views)
+    urls = {url: number for number, url in enumerate(dict.fromkeys(url for url, _ in thumbnails.values()))}
+    pictures = {view: (urls[url], box) for view, (url, box) in thumbnails.items()}
     run = {name: manifest.get(name) for name in ("published", "inputs", "counts", "timings", "encoder", "method")}
     return {
         **mined,
@@ -71,7 +77,8 @@ def gather_report(snapshot: Snapshot, limits: Limits) -> dict[str, Any]:
         "run": run,
         "failures": _failures(snapshot),
         "images": gallery.images,
-        "pictures": [thumbnails.get(view) for view in gallery.views],
+        "pictures": [pictures.get(view) for view in gallery.views],
+        "urls": list(urls),
     }
 
 
@@ -125,12 +132,13 @@ def _within_budget(found: dict[str, list[Row]], pictures: int) -> dict[str, list
     kept: dict[str, list[Row]] = {word: [] for word in found}
     seen, ended = set(), set()
     for word, hit in _in_turn(found):
-        cost = 3 if hit.get("boxes") else int(hit["image_id"] not in seen)  # a box needs a close-up and a large page
+        shown = hit["image_id"], *(box["page"] for box in hit.get("boxes", [])[:1])
+        cost = (1 + 3 * (shown not in seen)) if hit.get("boxes") else int(shown not in seen)  # a page is large
         if word in ended or cost > pictures:
             ended.add(word)
         else:
             pictures -= cost
-            seen.add(hit["image_id"])
+            seen.add(shown)
             kept[word].append(hit)
     return kept
 
@@ -140,7 +148,7 @@ def _sources(snapshot: Snapshot, gallery: _Gallery, pairs: list[tuple[str, str]]
     found: Sources = {}
     with contextlib.suppress(InputError):  # OUT/work was left behind
         found = find_sources(snapshot, pairs, _SOURCES)
-    turns = itertools.zip_longest(*found.values())
+    turns = itertools.zip_longest(*(found.get(pair, []) for pair in pairs))
     keys = list(dict.fromkeys(source[0] for turn in turns for source in turn if source))[:most]
     numbers = {key: gallery.add(row, _SMALL) for key, row in reference_rows(snapshot, keys).items()}
     shown = {pair: [(numbers[key], round(w, 3)) for key, w in each if key in numbers] for pair, each in found.items()}

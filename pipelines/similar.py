@@ -72,7 +72,7 @@ def search_image(
 def _encoded(snapshot: Snapshot, searchable: Searchable, data: bytes, keys: np.ndarray) -> Images:
     if searchable.encoding is None:
         raise InputError(f"{snapshot.out} was made from an embedding column, so there is no encoder for an image")
-    if (identity := registry.identity(searchable.encoding)) != snapshot.manifest["encoder"]:
+    if not snapshot.manifest["encoder"].startswith(identity := registry.identity(searchable.encoding)):
         raise InputError(f"the encoder is now {identity}, not {snapshot.manifest['encoder']}: run the job again")
     encoded = registry.load(searchable.encoding).encode([data])
     return Images(

@@ -1,6 +1,7 @@
 """Small pictures for the report, from local files and the stored packs. Never fetches, and does not import Beam."""
 
 import base64
+import functools
 import hashlib
 import io
 import itertools
@@ -10,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow.compute as pc
 from PIL import Image
 
@@ -78,25 +80,32 @@ def _picture(work: Work, uri: str, sha256: str, packs: Mapping[tuple[str, str], 
 def _thumbnails(data: bytes, views: list[View]) -> dict[View, Thumbnail]:
     made = {}
     if plain := [view for view in views if not view.page]:
-        picture = decode(data, max(view.side for view in plain) * 3 // 4)
-        made = {view: _thumbnail(picture, view) for view in plain}
+        made = _views_of(decode(data, max(view.side for view in plain) * 3 // 4), plain)
     for number, page in enumerate(itertools.islice(decode_pages(data), max(view.page for view in views)), 1):
-        made |= {view: _thumbnail(page, view) for view in views if view.page == number}
+        made |= _views_of(page, [view for view in views if view.page == number])
     return made
 
 
-def _thumbnail(picture: Image.Image, view: View) -> Thumbnail:
-    left, top, width, height = 0, 0, *picture.size
-    if view.box and view.close:
-        width = min(width, max(2 * (view.box[2] - view.box[0]), 8 * (view.box[3] - view.box[1]), 32))
-        height = min(height, max(1, width * 3 // 4))
-        left = max(0, min((view.box[0] + view.box[2] - width) // 2, picture.width - width))
-        top = max(0, min((view.box[1] + view.box[3] - height) // 2, picture.height - height))
-    small, file = picture.crop((left, top, left + width, top + height)), io.BytesIO()
-    small.thumbnail((view.side, view.side))
-    small.save(file, "WEBP", quality=65, method=1, exif=b"", xmp=b"", icc_profile=None)
-    box = view.box and [
-        round((value - start) / size, 4)
-        for value, start, size in zip(view.box, (left, top) * 2, (width, height) * 2, strict=True)
-    ]
-    return Thumbnail("data:image/webp;base64," + base64.b64encode(file.getvalue()).decode(), box)
+def _views_of(picture: Image.Image, views: list[View]) -> dict[View, Thumbnail]:
+    @functools.cache  # many keywords share one page
+    def url(window: Box, side: int) -> str:
+        small, file = picture.crop(window), io.BytesIO()
+        small.thumbnail((side, side))
+        small.save(file, "WEBP", quality=65, method=1, exif=b"", xmp=b"", icc_profile=None)
+        return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
+
+    made = {}
+    for view in views:
+        window = _around(view.box, *picture.size) if view.box and view.close else (0, 0, *picture.size)
+        corner, size = np.array(window[:2]), np.subtract(window[2:], window[:2])
+        box = view.box and ((np.reshape(view.box, (2, 2)) - corner) / size).round(4).ravel().tolist()
+        made[view] = Thumbnail(url(window, view.side), box)
+    return made
+
+
+def _around(box: Box, page_width: int, page_height: int) -> Box:
+    width = min(page_width, max(2 * (box[2] - box[0]), 8 * (box[3] - box[1]), 32))
+    height = min(page_height, max(1, width * 3 // 4))
+    left = max(0, min((box[0] + box[2] - width) // 2, page_width - width))
+    top = max(0, min((box[1] + box[3] - height) // 2, page_height - height))
+    return left, top, left + width, top + height

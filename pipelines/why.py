@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
 import pyarrow as pa
 
@@ -40,20 +41,14 @@ def find_sources(snapshot: Snapshot, pairs: Iterable[tuple[str, str]], most: int
     asked: dict[str, list[str]] = defaultdict(list)
     for image_id, keyword in pairs:
         asked[image_id].append(keyword)
-    sources: Sources = {}
-    for targets in find_targets(searchable.targets, asked):
-        images = images_of(targets, len(numbers))
-        wanted = [
-            [(name, word) for name in names for word in asked.get(name, [])]
-            for names in targets["image_id"].to_pylist()
-        ]
-        import numpy as np
-
-        found = [
-            [explain(images.take(np.array([n])), numbers[word], context, fitted) for _, word in own]
-            for n, own in enumerate(wanted)
-        ]
-        for own, answers in zip(wanted, found, strict=True):
-            for pair, (keys, weights) in zip(own, answers, strict=True):
-                sources[pair] = list(zip(keys[:most].tolist(), weights[:most].tolist(), strict=True))
-    return sources
+    if not (found := list(find_targets(searchable.targets, asked))):
+        return {}
+    targets = pa.concat_tables(found)
+    names = targets["image_id"].to_pylist()
+    wanted = [[(name, keyword) for name in own for keyword in asked.get(name, [])] for own in names]
+    words = [[numbers[keyword] for _, keyword in own] for own in wanted]
+    supports = explain(images_of(targets, len(numbers)), words, context, fitted)
+    return {
+        pair: list(zip(keys[:most].tolist(), weights[:most].tolist(), strict=True))
+        for pair, (keys, weights) in zip(chain(*wanted), chain(*supports), strict=True)
+    }

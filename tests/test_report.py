@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 from jobs import embeddings, keywords, pictures, program, settings, tagmine, write_csv, write_parquet
+from PIL import Image, ImageDraw, ImageFont
 from playwright.sync_api import expect, sync_playwright
 
 from tagmine.cli.report import write_report
@@ -125,6 +126,26 @@ def test_text_from_the_web_stays_text(browser, tmp_path):
         expect(page.locator("#run")).to_contain_text("<i>gone.png")
         assert not page.locator("i, img:not([src^='data:image/']), h2 b").count()
         assert set(page.locator("a").evaluate_all("all => all.map(a => a.protocol)")) == {"https:"}
+
+
+def test_a_hit_on_a_scanned_page_has_its_box(browser, tmp_path):
+    (tmp_path / "scans").mkdir()
+    (tmp_path / "words.txt").write_text("harbour\n")
+    pages, font = [Image.new("L", (800, 400), 255) for _ in range(2)], ImageFont.load_default(36)
+    for page, word in zip(pages, ("mixing", "harbour"), strict=True):
+        for line in range(4):
+            ImageDraw.Draw(page).text((60, 60 + 70 * line), "every   quiet   evening", 0, font)
+        ImageDraw.Draw(page).text((540, 200), word, 0, font)
+    pages[0].save(tmp_path / "scans/book.tif", save_all=True, append_images=pages[1:])
+    words = settings(encoder="words", vocabulary=str(tmp_path / "words.txt"), min_score=0.0)
+    run(tmp_path / "scans", out=tmp_path / "out", settings=words)
+    with opened(browser, write_report(tmp_path / "out")) as page:
+        expect(page.locator(".hit")).to_contain_text("page 2")
+        page.locator(".hit > button").click()
+        drawn(page, "dialog img")
+        whole, box = (page.locator(f"dialog {part}").first.bounding_box() for part in ("img", ".box"))
+        assert (box["x"] + box["width"] / 2 - whole["x"]) / whole["width"] == pytest.approx(603 / 800, abs=0.03)
+        assert (box["y"] + box["height"] / 2 - whole["y"]) / whole["height"] == pytest.approx(222 / 400, abs=0.03)
 
 
 def test_a_crawl_alone_shows_its_pictures_but_not_a_changed_one(browser, tmp_path):

@@ -63,6 +63,10 @@ def test_why_names_reference_images_that_carry_the_keyword(folder, capsys):
     weights = [row["weight"] for row in rows]
     assert weights == sorted(weights, reverse=True) and weights[-1] > 0
     assert why(folder / "out", "again", "red").equals(why(folder / "out", "100", "red"))
+    index = open_index(folder / "out")
+    assert all(index.score(hit["image_id"], "red") == hit["score"] for hit in index.search("red").to_pylist())
+    execute(["why", str(folder / "out"), "101", "red"])
+    assert "was not given" in capsys.readouterr().out
 
 
 def test_bad_questions_name_their_cause(folder, tmp_path):
