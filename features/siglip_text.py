@@ -16,10 +16,8 @@ from .siglip import CHECKPOINT, block
 from .transformer import Graph, Linear, Node
 
 PROMPT = "a photo of {}"
-CONTEXT = 64  # the network was trained on texts padded to this many tokens, and its answer is in the last
+CONTEXT = 64  # tokens. The network works in the padding and answers in the last, so none can be left out
 END = 1  # the token that both ends and pads a text
-SLOTS = 20  # tokens computed
-LONGEST = 14  # tokens of text
 
 
 def encode(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray:
@@ -50,28 +48,18 @@ def tokenizer(settings: EncoderSettings) -> CompiledTokenizer:
         raise InputError(f"cannot read {path}: {runtime.cause(error)}") from error
 
 
-def tokens(tokenizer: CompiledTokenizer, word: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Ids, positions and log weights, each (SLOTS,).
-
-    A keyword is nearly all padding, and neighbouring pads behave alike. So one pad stands for each run of them, and is
-    attended to as much as the whole run.
-    """
+def tokens(tokenizer: CompiledTokenizer, word: str) -> list[list[int]]:
+    """The input that `build` declares."""
     spaced = word.replace("_", " ").replace("-", " ")  # the tokenizer would drop these, and join the parts
-    text = tokenizer.encode(PROMPT.format(spaced), add_special_tokens=False).ids[:LONGEST]
-    singles = len(text) + 1
-    runs = [*np.arange(singles)[:, None], *np.array_split(range(singles, CONTEXT - 1), SLOTS - singles - 1)]
-    runs.append(np.array([CONTEXT - 1]))
-    ids = np.array(text + [END] * (SLOTS - len(text)), np.int32)
-    positions = np.array([run[len(run) // 2] for run in runs], np.int32)
-    return ids, positions, np.log([len(run) for run in runs], dtype=np.float32)
+    ids = tokenizer.encode(PROMPT.format(spaced)).ids[: CONTEXT - 1]
+    return [ids + [END] * (CONTEXT - len(ids))]
 
 
 def build(graph: Graph, weights: Weights) -> Node:
-    ids, positions, mask = (graph.parameter(kind, SLOTS) for kind in (np.int32, np.int32, np.float32))
-    x = graph.lookup(weights["text_model.embeddings.token_embedding.weight"], ids)
-    x += graph.lookup(weights["text_model.embeddings.position_embedding.weight"], positions)
+    x = graph.lookup(weights["text_model.embeddings.token_embedding.weight"], graph.parameter(np.int32, CONTEXT))
+    x += graph.constant(weights["text_model.embeddings.position_embedding.weight"])
     *layers, last = weights.layers("text_model.encoder.layers")
     for name in layers:
-        x = graph.layer(x, block(weights, name), name, mask)
+        x = graph.layer(x, block(weights, name), name)
     head = Linear.read(weights, "text_model.head").after(*Linear.read(weights, "text_model.final_layer_norm"))
-    return graph.linear(graph.normalise(graph.last_layer(x, block(weights, last), SLOTS - 1, mask)), head)
+    return graph.linear(graph.normalise(graph.last_layer(x, block(weights, last), CONTEXT - 1, None)), head)

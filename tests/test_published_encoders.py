@@ -116,8 +116,7 @@ def test_the_networks_match_transformers(name, monkeypatch):
 
     settings, words, request = EncoderSettings(name), ["tiger", "sunset", "tennis ball", "old stone bridge"], {}
     if name == "siglip":
-        texts = [siglip_text.tokenizer(settings).encode(siglip_text.PROMPT.format(word)).ids for word in words]
-        request["token_ids"] = [ids + [siglip_text.END] * (siglip_text.CONTEXT - len(ids)) for ids in texts]
+        request["token_ids"] = [siglip_text.tokens(siglip_text.tokenizer(settings), word)[0] for word in words]
     peer = ask_peer(TORCH, settings, photos(4), **request)
     files = [path.read_bytes() for path in photos(4)]
     assert cosines(encode(files, name, precision="fp32"), peer["vectors"]).min() >= 0.9999
