@@ -1,25 +1,25 @@
 """Each image's candidate keywords, and the evidence for them, step by step."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from ..store.images import Images, Regions
+from ..store.images import Images
 from .candidates import Candidates, shortlist
 from .correlations import refine
 from .hints import Hints
 from .logistic import Logistic
 from .method import Context, Words
-from .reverse import link_keywords, reverse_scores
+from .ranking import from_columns
+from .reverse import reverse_scores
 from .ridge import Kernel, Surroundings, WholeRidge
 from .voices import Voices
 
 BLOCK = 1_000_000  # image-word pairs held densely at once
 WELL_KNOWN = 20  # images that carry a word before one of them hardly moves its correlations
-FOLDS = 4
 
 # In the order in which they are tried, after "ridge".
 STEPS = ("text", "centroids", "vote", "refinement", "reverse")
@@ -54,46 +54,41 @@ def gather_evidence(
     """`held_out` images are reference images whose tags are to be predicted, so no tag makes itself a candidate."""
     words, whole, size = context.words, sources.whole, len(context.words.names)
     local, vote = near.vote(sources.kernel.weights(near)), near.vote(_vote_weights(near, sources.kernel))
-    largest, mean = sources.hints.shares(images, sources.voices)
+    hints = sources.hints.shares(images, sources.voices)
     predicted = whole.predict(images, sources.kernel) if whole else np.zeros((2, len(images), 0))
     covered = whole.words if whole else np.zeros(0, np.int64)
     local = sparse.csr_array(local * ~np.isin(np.arange(size), covered))
     by_text, best_text = _text_shortlist(images, words, sources.text_spread)
     promise = local + shortlist(predicted[0] + 0.1 * predicted[1], covered, size) + 0.3 * by_text + 0.02 * vote
-    candidates = Candidates.best(promise + 0.5 * largest + (0 if held_out else 2) * images.tags, words.indexed)
+    promise += 0.5 * hints + (0 if held_out else 2) * images.tags
+    reverse = _reverse_beyond(images, near, context) if "reverse" in steps else None
+    candidates = Candidates.best(promise if reverse is None else promise + 0.02 * reverse, words.indexed)
     columns, at = candidates.words, candidates.values
 
-    ridge, frequency = at(local), np.log1p(words.counts).astype(np.float32)[columns]
-    features: dict[str, list[np.ndarray]] = {}
+    ridge, rarity = at(local), np.log((context.reference.size + 1) / (words.counts + 1), dtype=np.float32)[columns]
+    features = {"hints": [at(hints)]}
     if whole:
-        inside = np.isin(columns, covered)
+        inside = np.isin(columns, covered).astype(np.float32)
         found = np.take_along_axis(predicted, np.searchsorted(covered[:-1], columns)[None], axis=2) * inside
         ridge += found[0]
-        features["centroids"] = [found[1], found[1] ** 2, inside.astype(np.float32)]
-    features["ridge"] = [ridge, _log(ridge, 0.03), _log(ridge, 0.2), frequency, frequency * _log(ridge, 0.03)]
+        features["centroids"] = [found[1], np.minimum(found[1], 0.2), np.minimum(found[1], 0.4), 1 - inside]
+    strength = _log(ridge, 0.03)
+    capped = [np.minimum(ridge, cap) for cap in (0.15, 0.3, 0.6)]  # incomplete tags level off well below certainty
+    features["ridge"] = [ridge, strength, *capped, rarity * strength, rarity, -rarity]
+    nearest = np.broadcast_to(near.cosines.max(axis=1, initial=0)[:, None], columns.shape)
+    features["vote"] = [_log(at(vote), 0.003), nearest * strength, (1 - nearest) * strength, nearest, -nearest]
     if words.text is not None:
         text = np.stack([words.text[own] @ vector for own, vector in zip(columns, images.vectors, strict=True)])
         text /= sources.text_spread
         features["text alone"] = [text, text - best_text]
-        features["text"] = [
-            text,
-            text - best_text,
-            np.maximum(text, 0) ** 2,
-            text * frequency,
-            text * _log(ridge, 0.03),
-        ]
-    nearest = np.broadcast_to(near.cosines.max(axis=1, initial=0)[:, None], columns.shape)
-    features["vote"] = [_log(at(vote), 0.003), nearest, nearest * _log(ridge, 0.03)]
+        features["text"] = [text, text - best_text, np.minimum(text, 1), np.maximum(text, 2), text * rarity]
     if "refinement" in steps:
-        usual = (words.counts[columns] >= WELL_KNOWN).astype(np.float32)
+        usual = words.counts[columns] >= WELL_KNOWN
         first = candidates.matrix(np.where(ridge > 0.02, ridge * usual, 0))
         first.eliminate_zeros()
-        features["refinement"] = [np.sqrt(at(refine(first, words.combined, beta=1)) * usual), usual]
-    if "reverse" in steps:
-        reverse = _reverse_held_out(images, context) if held_out else reverse_scores(images, words, context.clusters)
+        features["refinement"] = [np.sqrt(at(refine(first, words.combined, beta=1)) * usual)]
+    if reverse is not None:
         features["reverse"] = [np.sqrt(at(reverse))]
-    strongest, average = at(largest), at(mean)
-    features["hints"] = [strongest, _log(strongest, 0.03), average, _log(average, 0.01)]
     return Evidence(candidates, at(images.tags) > 0, features)
 
 
@@ -116,27 +111,20 @@ def _vote_weights(near: Surroundings, kernel: Kernel) -> np.ndarray:
     return weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-30)
 
 
-def _reverse_held_out(images: Images, context: Context) -> sparse.csr_array:
-    """Where an image is one of a word's exemplars, the pair is scored again without it."""
-    words, clusters = context.words, context.clusters
-    scores, keys = reverse_scores(images, words, clusters), words.exemplar_keys
-    for fold in range(FOLDS):
-        word, place = np.nonzero(np.isin(keys, images.keys[fold::FOLDS]))
-        if not len(word):
-            continue
-        kept = (keys >= 0) & np.isin(np.arange(len(keys)), word)[:, None]
-        kept[word, place] = False
-        row, column = np.nonzero(kept)
-        vectors = words.exemplars.vectors[words.exemplars.offsets[row] + column]
-        exemplars = Regions(np.concatenate([[0], np.cumsum(kept.sum(axis=1))]), vectors)
-        packed = np.take_along_axis(np.where(kept, keys, -1), np.argsort(~kept, axis=1, kind="stable"), axis=1)
-        blind = replace(words, exemplars=exemplars, exemplar_keys=packed)
-        again = reverse_scores(images, blind, link_keywords(blind, clusters.centres, clusters.mass))
-        order = np.argsort(images.keys)
-        image = order[np.searchsorted(images.keys, keys[word, place], sorter=order)]
-        redone = sparse.csr_array((np.ones(len(word), np.float32), (image, word)), shape=scores.shape)
-        scores = scores - scores * redone + again * redone
-    return scores
+def _reverse_beyond(images: Images, near: Surroundings, context: Context) -> sparse.csr_array:
+    """Reverse annotation's scores, but not for a word that has the image or a neighbour among its exemplars.
+
+    The search has heard those already, and a reference image's own tags helped to choose them.
+    """
+    keys = context.words.exemplar_keys
+    word, place = np.nonzero(keys >= 0)
+    met, rows = np.unique(np.column_stack([images.keys, near.keys]), return_inverse=True)
+    row = np.searchsorted(met[:-1], keys[word, place])
+    hit = met[row] == keys[word, place]
+    exemplar_of = sparse.csr_array((np.ones(hit.sum()), (row[hit], word[hit])), shape=(len(met), len(keys)))
+    heard = from_columns(np.ones(rows.shape), rows, len(met)) @ exemplar_of
+    scores = reverse_scores(images, context.words, context.clusters)
+    return sparse.csr_array(scores - scores * (heard > 0))
 
 
 def _log(values: np.ndarray, floor: float) -> np.ndarray:

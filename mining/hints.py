@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..store.images import Images
-from .ranking import entry_rows, top_entries
+from .ranking import entry_rows, places, top_entries
 from .voices import Voices, scatter
 
 HINTED = 32  # words for each tag
@@ -34,26 +34,23 @@ class Hints:
             pairs.eliminate_zeros()
             pairs = top_entries(pairs, HINTED)
             row = entry_rows(pairs)
-            slots = start + row, np.arange(pairs.nnz) - pairs.indptr[row]
+            slots = start + row, places(row)
             others[slots], together[slots] = pairs.indices, pairs.data
         return cls(taggings, tags.sum(axis=0), others, together)
 
-    def shares(self, images: Images, voices: Voices) -> tuple[sparse.csr_array, sparse.csr_array]:
-        """(images, words): the largest and the mean share of a word among other images with one of an image's tags."""
+    def shares(self, images: Images, voices: Voices) -> sparse.csr_array:
+        """(images, words): a word's largest share of the other images that have one of an image's tags."""
         image, tag = entry_rows(images.tags), images.tags.indices
         entry, slot = np.nonzero(self.together[tag])
         if not len(entry):
-            return (sparse.csr_array(images.tags.shape, dtype=np.float32),) * 2
+            return sparse.csr_array(images.tags.shape, dtype=np.float32)
         image, tag, word = image[entry], tag[entry], self.others[tag[entry], slot]
         counted, own = np.isin(_taggings(images, voices), self.taggings)[image], images.tags[image, word]
         # Less one, because a pair that only one other image holds is not kept for every image alike.
         share = np.maximum(self.together[tag, slot] - counted * own - 1, 0) / (self.counts[tag] - counted + 1)
-        pairs, first, pair = np.unique(image * len(self.counts) + word, return_index=True, return_inverse=True)
-        largest = np.zeros(len(pairs))
-        np.maximum.at(largest, pair, share)
-        mean = np.bincount(pair, share / (np.diff(images.tags.indptr)[image] - own))
-        entries, shape = (image[first], word[first]), images.tags.shape
-        return sparse.csr_array((largest, entries), shape=shape), sparse.csr_array((mean, entries), shape=shape)
+        order = np.argsort(-share)
+        largest = order[np.unique((image * len(self.counts) + word)[order], return_index=True)[1]]
+        return sparse.csr_array((share[largest], (image[largest], word[largest])), shape=images.tags.shape)
 
 
 def _taggings(images: Images, voices: Voices) -> np.ndarray:

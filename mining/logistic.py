@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import lsq_linear
 from scipy.special import expit
 
 PENALTY = 2.0  # on the weights of standardised features
@@ -23,7 +24,11 @@ class Logistic:
 
 
 def fit_logistic(features: list[np.ndarray], true: np.ndarray, counts: np.ndarray) -> tuple[Logistic, float]:
-    """The model and its penalised log loss, by Newton's method. Example i stands for `counts[i]` like it."""
+    """The model and its penalised log loss, by Newton's method. Example i stands for `counts[i]` like it.
+
+    No weight is negative, so more evidence never lowers a score. That also guards against a trap of held-out data:
+    leaving an image out makes its own tags rarer. To allow either sign, give a feature and its negative.
+    """
     raw = np.stack(features).astype(np.float64)
     mean, spread = raw.mean(axis=1), np.maximum(raw.std(axis=1), 1e-3)
     design = np.vstack([(raw - mean[:, None]) / spread[:, None], np.ones(len(true))])
@@ -38,8 +43,10 @@ def fit_logistic(features: list[np.ndarray], true: np.ndarray, counts: np.ndarra
     for _ in range(50):
         chance = expit(weights @ design)
         gradient = design @ (counts * (chance - true)) + penalty * weights
-        step = np.linalg.solve((design * (counts * chance * (1 - chance))) @ design.T + np.diag(penalty), gradient)
-        if gradient @ step < 1e-4:
+        root = np.linalg.cholesky((design * (counts * chance * (1 - chance))) @ design.T + np.diag(penalty))
+        goal = root.T @ weights - np.linalg.solve(root, gradient)
+        step = weights - lsq_linear(root.T, goal, (np.append(np.zeros(len(raw)), -np.inf), np.inf), "bvls").x
+        if gradient @ step < 1e-3:
             break
         while (lower := loss_of(weights - step)) > loss:
             step /= 2

@@ -51,7 +51,7 @@ def predictable(agreement: np.ndarray, counts: np.ndarray, looks: np.ndarray, re
     stray = random & (counts >= COMMON)
     if stray.any():
         merit -= HABIT * np.maximum(_stray_company(stray, reference), 0)
-    luck = 0.4 + 1.3 * np.sqrt(counts * chance * (1 - chance))  # about three standard deviations of the sum
+    luck = 0.4 + 1.6 * np.sqrt(counts * chance * (1 - chance))  # about three standard deviations of the sum
     good = (merit >= least) & ((agreement - chance) * counts > luck)
     # A rare, weak word that looks just like a strong one, as a club for cat photos does, has borrowed its merit.
     weak = np.flatnonzero(good & (merit < WEAK * least) & (counts < COMMON))

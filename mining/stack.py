@@ -12,7 +12,7 @@ from .logistic import Logistic, fit_logistic
 
 ENOUGH = 50  # held-out tags to fit on
 THINNING = 8  # of the many false pairs that are far down their image's list, one in so many is fitted on
-RIDGE_ALONE = Logistic.given(3.0, 1.3, 0.0, 0.0, 0.0, -0.5)
+RIDGE_ALONE = Logistic.given(3.0, 1.3, *[0.0] * 6, -0.5)
 # The log odds that an image's own tag adds. Held-out tags cannot tell this, since the tag is what they predict.
 OWN_TAG = 4.0
 
@@ -39,7 +39,8 @@ class Stack:
 def fit_stack(evidence: Evidence, carried: np.ndarray, steps: Collection[str]) -> tuple[Stack, dict[str, Any]]:
     """The stack, and for each step that was tried its weights and the share of the log loss that it saved.
 
-    A step gets weight only if it saves more than chance would (the Bayesian information criterion).
+    A step gets weight only if it saves more than chance would: the Bayesian information criterion, doubled
+    because two neighbours that share a tag each count the other.
     """
     pairs = evidence.candidates.real & carried[evidence.candidates.words]
     true = evidence.own & pairs
@@ -55,7 +56,7 @@ def fit_stack(evidence: Evidence, carried: np.ndarray, steps: Collection[str]) -
 
     def helps(step: str, before: float, after: float) -> bool:
         tried[step] = {"loss_saved": round(1 - after / before, 4), "weights": [0.0] * len(evidence.steps[step])}
-        return before - after > len(evidence.steps[step]) * np.log(true.sum()) / 2
+        return before - after > min(len(evidence.steps[step]), 3) * np.log(true.sum())
 
     kept, tried = ["ridge"], {"ridge": {}}
     picture, loss = fit(evidence.steps["ridge"])

@@ -1,17 +1,10 @@
-"""The mining stages chained in memory, and synthetic collections to run them on."""
-
-from dataclasses import replace
+"""Synthetic collections, mined in memory."""
 
 import numpy as np
 import pyarrow as pa
 
-from tagmine.mining.correlations import correlate
-from tagmine.mining.exemplars import describe_words, survey
-from tagmine.mining.method import Context
-from tagmine.mining.neighbours import InMemory
-from tagmine.mining.reverse import cluster_mass, link_keywords, train_centres
-from tagmine.mining.settings import MiningSettings
 from tagmine.mining.vocabulary import choose_vocabulary, count_terms
+from tagmine.pipelines.in_memory import mining_context
 from tagmine.store.images import Images, unit
 
 
@@ -30,17 +23,7 @@ def prepare(vectors, terms, listed=None, voices=None, text=None):
     owners = np.arange(len(vectors)) if voices is None else voices
     vocabulary = choose_vocabulary(count_terms(lists(terms), owners), listed, len(vectors))
     images = as_images(vectors, terms, vocabulary, voices=voices)
-    reference, counts = InMemory(images), images.tags.sum(axis=0).astype(np.int64)
-    surveyed = survey(images, reference, counts)
-    words = describe_words(vocabulary, counts, surveyed, reference, text and text(vocabulary.names))
-    cooccurrence, content, combined = correlate(np.arange(len(counts)), [images.tags], words)
-    words = replace(words, cooccurrence=cooccurrence, content=content, combined=combined)
-    return Context(reference, words, cluster(images, words), MiningSettings()), vocabulary
-
-
-def cluster(targets, words):
-    centres = train_centres(targets, len(targets))
-    return link_keywords(words, centres, cluster_mass(targets, centres))
+    return mining_context(images, images, vocabulary, text and text(vocabulary.names)), vocabulary
 
 
 def scenes(count, seed=0, subjects=8, dimensions=32, spread=0.7, kept=1.0):
