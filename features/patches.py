@@ -26,7 +26,7 @@ class Patches:
         """Rows and columns."""
         rows = {round(self.side / aspect**0.5) for aspect in (1, *self.aspects)}
         lying = [(count, self.side**2 // count) for count in rows]
-        return sorted({*lying, *(grid[::-1] for grid in lying)})
+        return sorted({*lying, *((long, short) for short, long in lying)})
 
     def grid(self, image: Image.Image) -> tuple[int, int]:
         return min(self.grids, key=lambda grid: abs(math.log(grid[0] * image.width / grid[1] / image.height)))

@@ -64,10 +64,10 @@ class Graph:
     def normalise(self, x: Node) -> Node:
         return self.op.mvn(x, [2], True, 1e-6, "inside_sqrt")
 
-    def linear(self, x: Node, layer: Linear, name: str | None = None) -> Node:
+    def linear(self, x: Node, layer: Linear, name: str = "") -> Node:
         return self.linears(x, [layer], name)[0]
 
-    def linears(self, x: Node, layers: Sequence[Linear], name: str | None) -> list[Node]:
+    def linears(self, x: Node, layers: Sequence[Linear], name: str) -> list[Node]:
         if name in self.ranges:
             return [self._as_tokens(y) for y in self._convolve(self._as_picture(x), layers, self.ranges[name])]
         if name:
@@ -102,7 +102,7 @@ class Graph:
         x += self.linear(self.attend(query, key, value, mask), block.mix)
         return self.perceptron(x, block.expand, block.contract)
 
-    def perceptron(self, x: Node, expand: Linear, contract: Linear, name: str | None = None) -> Node:
+    def perceptron(self, x: Node, expand: Linear, contract: Linear, name: str = "") -> Node:
         # SigLIP was trained with the tanh form of GELU, which differs by under 0.0005 and is far slower here.
         inner, outer = name and f"{name}.expand", name and f"{name}.contract"
         if inner in self.ranges and outer in self.ranges:  # with no change of shape between them, all three fuse
