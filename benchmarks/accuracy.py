@@ -47,6 +47,7 @@ STEPS = {
     "refinement": "Refinement",
     "reverse": "Reverse annotation",
     "hints": "Hints from the image's other tags",
+    "contrast": "Order of the guesses below the cut",
 }
 
 

@@ -24,7 +24,7 @@ def correlate(
     together, images = sparse.csr_array(shape, dtype=np.float32), 0
     for tags in tag_shards:
         together += tags[:, rows].T.tocsr() @ tags
-        images += tags.shape[0]
+        images += len(tags.indptr) - 1
     counts = np.maximum(words.counts[rows], 1)
     rarity = (np.log(max(images, 1) / counts) / (counts * np.log(max(images, 2)))).astype(np.float32)
     centres = exemplar_means(words)

@@ -94,7 +94,7 @@ def gather_evidence(
 
 def _text_shortlist(images: Images, words: Words, spread: float) -> tuple[sparse.csr_array, np.ndarray]:
     """The likeliest words by the text tower alone, and (images, 1) the cosine of the best, in units of `spread`."""
-    read = [] if words.text is None else np.flatnonzero(words.text.any(axis=1) & words.indexed)
+    read = np.flatnonzero(words.text is not None and words.text.any(axis=1) & words.indexed)
     if words.text is None or not len(read):
         return sparse.csr_array(images.tags.shape, dtype=np.float32), np.zeros((len(images), 1), np.float32)
     text, parts, bests = words.text[read] / spread, [], []

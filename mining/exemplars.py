@@ -37,16 +37,15 @@ def survey(images: Images, reference: Reference, counts: np.ndarray) -> Survey:
     voices = Voices.measure(reference)
     nothing = Survey(np.empty(0, CANDIDATE), np.zeros(len(counts)), np.zeros(len(counts)))
     blocks = (images.take(chosen[start : start + BLOCK]) for start in range(0, len(chosen), BLOCK))
-    return merge_surveys([nothing, *(_survey_block(block, reference, voices) for block in blocks)])
+    return merge_surveys([nothing, *(_survey_block(block, reference, voices, len(counts)) for block in blocks)])
 
 
-def _survey_block(images: Images, reference: Reference, voices: Voices) -> Survey:
+def _survey_block(images: Images, reference: Reference, voices: Voices, size: int) -> Survey:
     near, weights = witnesses(images, reference, voices)
     rows, words = entry_rows(images.tags), images.tags.indices
     candidates = np.empty(len(rows), CANDIDATE)
     candidates["word"], candidates["key"] = words, images.keys[rows]
     candidates["agreement"] = near.vote(weights)[rows, words]
-    size = images.tags.shape[1]
     return Survey(candidates, np.bincount(words, minlength=size), np.bincount(words, candidates["agreement"], size))
 
 

@@ -54,5 +54,5 @@ class Hints:
 
 
 def _taggings(images: Images, voices: Voices) -> np.ndarray:
-    hashes = (scatter(np.arange(1, images.tags.shape[1] + 1) ** 2) * 2**40).astype(np.int64)
-    return voices.of(images) ^ (images.tags.astype(np.int64) @ hashes)
+    hashes = scatter((images.tags.indices.astype(np.int64) + 1) ** 3) * 2**40
+    return voices.of(images) ^ np.bincount(entry_rows(images.tags), np.floor(hashes), len(images)).astype(np.int64)

@@ -22,8 +22,7 @@ class Quality:
 
 def evaluate(truth: sparse.csr_array, given: sparse.csr_array, ranking: sparse.csr_array) -> Quality:
     """All are (images, words). `given` marks the keywords; `ranking` stores a score for each pair in the index."""
-    truth, given = truth.astype(bool), given.astype(bool)
-    true, chosen, right = (pairs.sum(axis=0) for pairs in (truth, given, truth.multiply(given)))
+    true, chosen, right = (pairs.astype(bool).sum(axis=0) for pairs in (truth, given, truth * given))
     words = true > 0
     if not words.any():
         return Quality(0.0, 0.0, 0.0, 0, 0.0, 0.0)
@@ -41,14 +40,14 @@ def evaluate(truth: sparse.csr_array, given: sparse.csr_array, ranking: sparse.c
 
 def average_precisions(truth: sparse.csr_array, ranking: sparse.csr_array) -> np.ndarray:
     """(words,). Pairs missing from the ranking come last, and in any tie the true pairs come last."""
-    images, words = truth.shape
+    images = len(truth.indptr) - 1
     true = truth.astype(bool).sum(axis=0)
     true_columns, columns = truth.astype(bool).tocsc(), ranking.tocsc()
-    result = np.zeros(words)
+    result = np.zeros(len(true))
     for word in np.flatnonzero(true):
         span, true_span = (slice(*matrix.indptr[word : word + 2]) for matrix in (columns, true_columns))
         hit = np.isin(columns.indices[span], true_columns.indices[true_span][true_columns.data[true_span]])
-        ranks = 1 + np.flatnonzero(hit[np.lexsort((hit, -columns.data[span]))])
+        ranks = 1 + np.flatnonzero(hit[np.lexsort((hit, np.negative(columns.data[span])))])
         ranks = np.concatenate([ranks, np.arange(images - true[word] + len(ranks), images) + 1])
         result[word] = np.mean(np.arange(1, true[word] + 1) / ranks)
     return result

@@ -27,7 +27,7 @@ def places(groups: np.ndarray) -> np.ndarray:
 def top_entries(matrix: sparse.csr_array, k: int) -> sparse.csr_array:
     """Each row's k largest stored entries. Ties go to the lower column."""
     rows = entry_rows(matrix)
-    kept = np.lexsort((matrix.indices, -matrix.data, rows))[places(rows) < k]
+    kept = np.lexsort((matrix.indices, np.negative(matrix.data), rows))[places(rows) < k]
     return sparse.csr_array((matrix.data[kept], (rows[kept], matrix.indices[kept])), shape=matrix.shape)
 
 

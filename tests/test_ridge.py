@@ -10,6 +10,7 @@ from tagmine.mining.candidates import CANDIDATES, Candidates
 from tagmine.mining.hints import Hints
 from tagmine.mining.logistic import fit_logistic
 from tagmine.mining.ridge import CONSTANT, Kernel, WholeRidge, surround
+from tagmine.mining.tuning import with_contrast
 from tagmine.mining.voices import Voices
 
 KERNEL, VOICES = Kernel(3.0, 0.4), Voices(duplicate=0.9999, house=-1)
@@ -81,3 +82,12 @@ def test_logistic_regression_finds_the_weights_of_thinned_examples():
     kept = true | (np.arange(len(a)) % 4 == 0)
     model, _ = fit_logistic([a[kept], b[kept], -b[kept]], true[kept], np.where(true, 1.0, 4.0)[kept])
     assert model.weights == pytest.approx([2, 0, 0.1, -3], rel=0.06)
+
+
+def test_contrast_keeps_each_words_ranking_and_all_that_passes_the_cut():
+    scores = np.linspace(0.001, 0.9, 200, dtype=np.float32)[:, None].repeat(3, axis=1)
+    result = with_contrast(sparse.csr_array(scores), np.array([3, 20, 900]), 0.2, 0.75).toarray()
+    assert (np.diff(result, axis=0) > 0).all()
+    assert np.array_equal(result * (result >= 0.2), scores * (scores >= 0.2))
+    assert result[10, 0] < result[10, 2] == pytest.approx(scores[10, 2])
+    assert result[35, 0] > result[35, 2]

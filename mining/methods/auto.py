@@ -11,11 +11,9 @@ from ..evidence import STEPS, Sources, gather_evidence
 from ..hints import Hints
 from ..logistic import Logistic
 from ..method import Context, Fitted, Scores
-from ..metrics import calibration_error, evaluate
-from ..ranking import entry_rows, top_entries
 from ..ridge import Kernel, WholeRidge, surround
 from ..stack import Stack, fit_stack
-from ..tuning import choose_cut, choose_kernel
+from ..tuning import CONTRASTS, choose_finish, choose_kernel, with_contrast
 from ..voices import Voices
 
 SAMPLE = 20_000  # reference images that the fit reads
@@ -29,7 +27,7 @@ MODELS = ("picture", "text", "hinted")
 
 @dataclass(frozen=True)
 class Auto:
-    steps: tuple[str, ...] = ("tuning", "whole", *STEPS, "hints")  # fewer only to measure what each adds
+    steps: tuple[str, ...] = ("tuning", "whole", *STEPS, "hints", "contrast")  # fewer, to see what each adds
     together = None
 
     def fit(self, context: Context) -> Fitted:
@@ -49,12 +47,15 @@ class Auto:
 
         unaided = replace(evidence, own=np.zeros_like(evidence.own))
         scores = stack.scores(unaided, words.counts > 0, np.ones(len(held_out)), np.zeros(len(held_out), bool))
-        ranking, true = evidence.candidates.matrix(scores), sparse.csr_array(held_out.tags * words.indexed)
-        given = top_entries(ranking, context.settings.top_k)
-        quality = asdict(evaluate(true, given, ranking)) | {"calibration_error": calibration_error(true, given)}
-        quality = {"images": len(held_out)} | {name: round(value, 4) for name, value in quality.items()}
-        cut = choose_cut(given.data, true[entry_rows(given), given.indices], true.count_nonzero())
-        return Fitted(cut, fitted.choices | {"evidence": tried, "held_out": quality}, fitted.arrays)
+        true, contrasts = (
+            sparse.csr_array(held_out.tags * words.indexed),
+            CONTRASTS if "contrast" in self.steps else (0.0,),
+        )
+        cut, contrast, quality = choose_finish(
+            evidence.candidates.matrix(scores), true, words.counts, context.settings.top_k, contrasts
+        )
+        record = {"contrast": contrast, "evidence": tried, "held_out": {"images": len(held_out), **quality}}
+        return Fitted(cut, fitted.choices | record, fitted.arrays)
 
     def score(self, targets: Images, context: Context, fitted: Fitted) -> Scores:
         words = context.words
@@ -67,7 +68,8 @@ class Auto:
         nearest = near.cosines.max(axis=1, initial=1e-3)
         familiar = (nearest / np.maximum(nearest, fitted.choices["familiar_cosine"])) ** 3
         scores = stack.scores(evidence, words.counts > 0, familiar, np.diff(targets.tags.indptr) > 0)
-        return Scores(evidence.candidates.matrix(scores).sorted_indices())
+        matrix = evidence.candidates.matrix(scores)
+        return Scores(with_contrast(matrix, words.counts, fitted.min_score, fitted.choices["contrast"]))
 
     def _sources(self, sample: Images, context: Context) -> Sources:
         reference, words = context.reference, context.words
@@ -93,6 +95,7 @@ def _pack(sources: Sources, stack: Stack, familiar: float) -> Fitted:
         "kernel": asdict(sources.kernel),
         "ridge_over": "the whole reference" if sources.whole else "neighbours",
         "steps": stack.steps,
+        "contrast": 0.0,
         "voices": asdict(sources.voices),
         "familiar_cosine": familiar,
         "text_spread": sources.text_spread,
