@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import washington
+from PIL import Image, ImageFilter
 from printed_pages import DAMAGE, choose_keywords, words_in, write_pages
 from scipy import sparse
 from threadpoolctl import threadpool_limits
@@ -40,6 +41,12 @@ def run(*command: object, **options: object) -> tuple[str, float]:
 def tagmine(out: Path, *arguments: object) -> tuple[list[dict], float]:
     _, seconds = run(Path(sys.executable).with_name("tagmine"), "run", *arguments, "--out", out, "--min-score", 0)
     return pq.read_table(out / "keyword_index").to_pylist(), seconds
+
+
+def tesseract(page: Path, blur: float) -> tuple[str, float]:
+    with tempfile.NamedTemporaryFile(suffix=".bmp") as file:
+        Image.open(page).filter(ImageFilter.GaussianBlur(blur)).save(file.name)
+        return run("tesseract", file.name, "-", "--dpi", 200, env={**os.environ, "OMP_THREAD_LIMIT": "1"})
 
 
 def mean_precision(scores: np.ndarray, truth: np.ndarray) -> float:
@@ -72,14 +79,11 @@ def printed(options: argparse.Namespace) -> None:
         print(f"  at the default cut: precision {truth[kept].mean():.2f}, recall {kept[truth].mean():.2f}")
         if some := min(options.tesseract, len(names)):
             print(f"  first {some} pages, tagmine: mAP {mean_precision(scores[:, :some], truth[:, :some]):.3f}")
-            for name, method in ("Otsu", 0), ("Sauvola", 2):
-                flags, one_core = ["-c", f"thresholding_method={method}"], {**os.environ, "OMP_THREAD_LIMIT": "1"}
-                read = [
-                    run("tesseract", folder / page, "-", "--dpi", 200, *flags, env=one_core) for page in names[:some]
-                ]
+            for blur in 0, 1:  # A little blur helps it more on noisy pages than its other thresholding methods do.
+                read = [tesseract(folder / name, blur) for name in names[:some]]
                 quality = mean_precision(counts([text for text, _ in read], keywords), truth[:, :some])
                 seconds = np.mean([seconds for _, seconds in read])
-                print(f"  first {some} pages, Tesseract with {name}: mAP {quality:.3f}, {seconds:.2f} CPU s a page")
+                print(f"  first {some} pages, Tesseract, blur {blur}: mAP {quality:.3f}, {seconds:.2f} CPU s a page")
 
 
 def speed(options: argparse.Namespace) -> None:

@@ -76,17 +76,19 @@ def skew_of(ink: np.ndarray) -> float:
 
 
 def _core_height(ink: np.ndarray) -> float:
-    """Smeared sideways, a line of text is a band as tall as its small letters."""
-    smeared = cv2.blur(ink, (max(ink.shape) // 20 + 1, 1))[:, ::4].T
-    tall = max(ink.shape) // 60 * 2 + 1
+    """Smeared sideways, the upright strokes of a line are a band as tall as its small letters."""
+    smeared = cv2.blur(abs(cv2.Sobel(ink, -1, 1, 0)), (max(ink.shape) // 10 + 1, 1))[:, ::4].T
+    tall = max(ink.shape) // 50 * 2 + 1
     peaks = cv2.dilate(smeared, np.ones((1, tall), np.uint8))
-    edges = np.diff(((smeared > 0.5 * peaks) & (peaks > 0.1)).astype(np.int8), prepend=0, append=0).ravel()
+    edges = np.diff(
+        ((smeared > 0.55 * peaks) & (peaks > 0.3 * np.quantile(peaks, 0.995))).astype(np.int8), prepend=0, append=0
+    ).ravel()
     heights = np.flatnonzero(edges < 0) - np.flatnonzero(edges > 0)
     heights = heights[heights > 2]
     if not len(heights):
         return CORE
-    middle = np.median(heights)
-    return float(heights[abs(heights - middle) <= 0.3 * middle + 1].mean()) if len(heights) > 2 else float(middle)
+    middle = np.quantile(heights, 0.4, weights=heights, method="inverted_cdf")  # Thin bands are single strokes.
+    return float(heights[abs(heights - middle) <= 0.3 * middle + 1].mean())
 
 
 def turned(ink: np.ndarray, angle: float, scale: float) -> Page:

@@ -45,6 +45,7 @@ def _lines(ink: np.ndarray) -> Iterator[Line]:
     smeared = cv2.GaussianBlur(narrow, (0, 0), sigmaX=6, sigmaY=0.4 * CORE)
     crest = smeared >= cv2.dilate(smeared, np.ones((2 * CORE + 1, 1), np.uint8))
     crest &= smeared > max(0.35 * float(np.quantile(smeared[crest], 0.9)), 0.02)
+    crest &= smeared > 0.55 * cv2.dilate(smeared, np.ones((5 * CORE + 1, 1), np.uint8))  # not a row of loops
     count, ridges, stats, _ = cv2.connectedComponentsWithStats(
         cv2.dilate(crest.astype(np.uint8), np.ones((step, 1), np.uint8))
     )
@@ -97,7 +98,7 @@ def _spans(runs: np.ndarray, space: float) -> Iterator[tuple[int, int]]:
     sure = np.append(gaps[cuts] > _ALWAYS_SPACE * space, True)
     for first, start in enumerate(starts):
         for last in range(first, first + _MOST_PIECES):
-            if stops[last] - start > 0.6 * CORE:
+            if stops[last] - start > (0.6 if sure[first - 1] and sure[last] else 1.5) * CORE:
                 yield start, stops[last]
             if sure[last]:
                 break
@@ -110,4 +111,4 @@ def _cut(line: Line, start: int, stop: int, slant: float) -> tuple[np.ndarray, n
     ink = line.ink[:, left:right] * ((x >= start - 2) & (x < stop + 2))
     x, y, width, height = cv2.boundingRect((ink > 0.4).astype(np.uint8))
     left, top = line.left + left + x, line.middle[(start + stop) // 2] - _REACH + y
-    return ink, np.array([left, top, left + width, top + height])
+    return ink, np.array([left, top, left + width, top + height]) + np.array([-1, -1, 1, 1]) * CORE / 2

@@ -34,14 +34,6 @@ def shapes(inks: Sequence[np.ndarray]) -> np.ndarray:
     return result
 
 
-def is_one_line(ink: np.ndarray) -> bool:
-    rows = ink.sum(1)
-    middle, core = _small_letters(rows)
-    return bool(
-        core > len(rows) / 12 and rows[abs(np.arange(len(rows)) - middle) < 1.5 * core].sum() > 0.6 * rows.sum()
-    )
-
-
 def _histograms(words: np.ndarray) -> np.ndarray:
     stacked = np.pad(words, ((0, 0), (2, 2), (0, 0)), "edge").reshape(-1, _WIDTH)
     smooth = cv2.GaussianBlur(stacked, (0, 0), 0.7)
@@ -63,7 +55,7 @@ def _framed(ink: np.ndarray) -> tuple[np.ndarray, float]:
         ink = cv2.blur(ink, (int(step) | 1, int(step) | 1))
     move = np.array([[step, 0, -4 * step], [0, step, middle - step * (_HEIGHT - 1) / 2]])
     strip = cv2.warpAffine(ink, move, (int(ink.shape[1] / step) + 8, _HEIGHT), flags=_SAMPLED)
-    left, right = _ends(strip[_HEIGHT // 4 : _HEIGHT * 9 // 16 + 1].sum(0) + 1e-6)  # Stops and commas lie lower.
+    left, right = _ends(strip)
     step = (right - left) / _WIDTH
     if step >= 2:
         strip = cv2.blur(strip, (int(step) | 1, 1))
@@ -83,10 +75,12 @@ def _small_letters(rows: np.ndarray) -> tuple[float, float]:
     return middle, max(height, 3)
 
 
-def _ends(columns: np.ndarray) -> tuple[float, float]:
+def _ends(strip: np.ndarray) -> tuple[float, float]:
     """Leaves out a short piece that touches the edge and stands apart: a loose box has caught the next word."""
     core = _HEIGHT / 2 / _REACH
-    inked = columns > 0.2 * columns.mean()
+    columns = strip[_HEIGHT // 4 : _HEIGHT * 9 // 16 + 1].sum(0) + 1e-6  # Stops and commas lie lower.
+    with_feet = strip[_HEIGHT // 4 : _HEIGHT * 3 // 4].sum(0)
+    inked = with_feet > 0.2 * with_feet.mean()
     inked[0] = inked[-1] = False
     runs = np.flatnonzero(inked[1:] != inked[:-1]).reshape(-1, 2) + 1
     gaps = np.flatnonzero(runs[1:, 0] - runs[:-1, 1] > 0.55 * core)

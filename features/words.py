@@ -14,10 +14,10 @@ from .page_cleaning import clean, ink_of, skew_of, turned
 from .settings import EncoderSettings
 from .word_finding import find_words
 from .word_projection import DIMENSIONS, VERSION, load_projection
-from .word_shapes import is_one_line, shapes
+from .word_shapes import shapes
 
 _TALLEST_STRIP = 600  # pixels
-_WIDEST_WORD = 4  # heights; a wider strip is also searched for the words in it
+_WIDEST_WORD = 4  # heights; a wider or many-lined strip is also searched for the words in it
 
 
 def identity(settings: EncoderSettings) -> str:
@@ -64,16 +64,22 @@ class WordEncoder:
 
 
 def _found_words(grey: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, bool]:
-    """Inks, boxes, and whether the image is one strip of text. If so, the first word is all of it."""
+    """Inks, boxes, and whether the image may be a word image. If so, the first word is all of it."""
     height, width = grey.shape
-    strip = [ink] if height <= _TALLEST_STRIP and is_one_line(ink := ink_of(grey)) else []
+    strip = [ink] if height <= _TALLEST_STRIP and (ink := ink_of(grey)).any() else []
     whole = np.tile([0, 0, width, height], (len(strip), 1))
-    if min(height, width) < 8 or (strip and width <= _WIDEST_WORD * height):
+    if min(height, width) < 8 or (strip and width <= _WIDEST_WORD * height and _is_one_line(strip[0])):
         return strip, whole, True
     page = clean(grey)
     found = list(find_words(page.ink))
     boxes = page.boxes_on_scan(np.array([box for _, box in found]).reshape(-1, 4))
     return strip + [ink for ink, _ in found], np.vstack([whole, boxes]), bool(strip)
+
+
+def _is_one_line(ink: np.ndarray) -> bool:
+    """Whether its letters are tall for the image."""
+    stats = cv2.connectedComponentsWithStats((ink > 0.3).astype(np.uint8))[2][1:]
+    return bool(stats[:, cv2.CC_STAT_AREA] @ (stats[:, cv2.CC_STAT_HEIGHT] - len(ink) / 4.5) > 0)
 
 
 def _given_words(grey: np.ndarray, boxes: np.ndarray) -> Iterable[np.ndarray]:

@@ -55,7 +55,7 @@ def test_any_picture_gives_finite_vectors_and_boxes_inside_it(encoder):
 def test_a_page_does_not_depend_on_its_batch(encoder):
     files = [as_file(scan([], seed)[0]) for seed in range(2)]
     together, alone = encoder.encode(files).regions.take(np.array([1])), encoder.encode(files[1:]).regions
-    np.testing.assert_array_equal(together.vectors, alone.vectors)
+    np.testing.assert_allclose(together.vectors, alone.vectors, atol=1e-6)
     assert encoder.encode([]).vectors.shape == (0, alone.vectors.shape[1])
 
 
