@@ -10,7 +10,7 @@ from .voices import Voices
 
 NEIGHBOURS = 16
 LENIENT, STRICT = 0.025, 0.1  # the least merit, among clean tags and among very noisy ones
-WEAK, ALIKE = 1.75, 0.6
+WEAK, ALIKE = 1.75, 0.5
 DOUBT = 5  # a word's merit is shrunk as if so many more of its images had no agreeing neighbour
 COMMON = 15  # images that carry a word before the company it keeps can be measured
 HABIT = 3.5  # merit lost for each unit of `_stray_company`

@@ -64,7 +64,7 @@ def with_contrast(scores: sparse.csr_array, counts: np.ndarray, cut: float, cont
     powers = np.where(counts > 0, np.clip((usual / np.maximum(counts, 1)) ** contrast, 1, 4), 1)
     result = scores.sorted_indices()
     low = result.data < cut
-    result.data[low] = cut * expit(logit(result.data[low] / np.float64(cut)) * powers[result.indices[low]])
+    result.data[low] = (cut - 1e-6) * expit(logit(result.data[low] / np.float64(cut)) * powers[result.indices[low]])
     return result
 
 
