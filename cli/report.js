@@ -108,8 +108,9 @@ function scoresOf({ word, hits = [] }) { // of every image on this page that is 
 
 function combine(wanted, unwanted) {
   const [required, excluded] = [wanted.map(scoresOf), unwanted.map(scoresOf)];
+  const likely = (hit) => hit?.score >= run.method.min_score - 0.0005; // scores here are rounded
   return [...required[0].values()]
-    .filter(({ image }) => required.every((has) => has.has(image)) && !excluded.some((has) => has.has(image)))
+    .filter(({ image }) => required.every((has) => has.has(image)) && !excluded.some((has) => likely(has.get(image))))
     .map((hit) => ({ ...hit, score: Math.min(...required.map((has) => has.get(hit.image).score)) }))
     .sort((one, other) => other.score - one.score);
 }

@@ -61,7 +61,9 @@ def _prints(ids: pa.Array) -> np.ndarray:
 
 
 class Intersector:
-    def __init__(self, cached_groups: int) -> None:
+    def __init__(self, cached_groups: int, likely: float) -> None:
+        """A row of an excluded list counts only if its score is at least `likely`."""
+        self._likely = likely
         self._postings = functools.lru_cache(cached_groups)(_read_postings)
         self._pool = ThreadPoolExecutor(min(pa.cpu_count(), 8))
 
@@ -117,8 +119,10 @@ class Intersector:
 
     def _without(self, hits: Hits, runs: Sequence[Run]) -> Hits:
         marked, absent = _marks(hits), np.ones(len(hits.scores), bool)
-        for batch in _batches(runs):
-            absent[_pairs(hits, self._sift(batch, marked))[0]] = False
+        for batch in _batches([run for run in runs if run.group.best >= self._likely]):
+            found = self._sift(batch, marked)
+            ours, theirs = _pairs(hits, found)
+            absent[ours[found.scores[theirs] >= self._likely]] = False
         return hits.take(np.flatnonzero(absent))
 
 

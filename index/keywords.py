@@ -35,7 +35,9 @@ class KeywordIndex:
         self.snapshot = snapshot
         self._layout = Layout(snapshot.locations("keyword_index"))
         self._cached_groups = cached_groups
-        self._intersector = Intersector(cached_groups)
+        # With --min-score 0 nearly every image is listed under every word, so being listed cannot be what excludes it.
+        self.likely: float = np.float32(snapshot.manifest.get("method", {}).get("min_score", 0)).item()
+        self._intersector = Intersector(cached_groups, self.likely)
         self._details = functools.lru_cache(4)(_read_details)
 
     def search(

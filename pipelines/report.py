@@ -30,8 +30,8 @@ class Limits:
     keywords: int = 300  # that have pictures: the commonest
     named: int = 5000  # that the search box knows
     hits: int = 48  # of one keyword
-    pictures: int = 1500  # of hits
-    sources: int = 2500  # reference images
+    pictures: int = 1200  # of hits
+    sources: int = 2000  # reference images
 
 
 @dataclass

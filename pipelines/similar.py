@@ -51,7 +51,8 @@ def search_image(
     if words:
         wanted &= pc.field("image_id").isin(index.search(words, match_any=match_any, top=sys.maxsize)["image_id"])
     if exclude:
-        wanted &= ~pc.field("image_id").isin(index.search(exclude, match_any=True, top=sys.maxsize)["image_id"])
+        excluded = index.search(exclude, match_any=True, top=sys.maxsize).filter(pc.field("score") >= index.likely)
+        wanted &= ~pc.field("image_id").isin(excluded["image_id"])
 
     location = files.absolute(image)
     loaded = load_file(location, None, PictureSettings(max_pixels=snapshot.manifest["settings"]["max_pixels"]))

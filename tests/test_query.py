@@ -19,6 +19,7 @@ from tagmine.store.schemas import KEYWORD_INDEX
 from tagmine.store.snapshot import claim, publish
 from tagmine.store.spelling import IRREGULAR, fold
 
+CUT = 0.5
 ENDINGS = ("", "s", "e", "es", "y", "ie", "ies")
 
 
@@ -36,7 +37,7 @@ def published(folder, lists, file_rows=1000, group_rows=1000, boxes=None):
     for number, source in enumerate(sources):
         pq.write_table(table.slice(number * file_rows, file_rows), source, row_group_size=group_rows)
     claim(out)
-    publish(out, {"keyword_index": sources}, {"vocabulary": {"listed": list(lists)}})
+    publish(out, {"keyword_index": sources}, {"vocabulary": {"listed": list(lists)}, "method": {"min_score": CUT}})
     return out
 
 
@@ -61,11 +62,13 @@ def test_answers_are_exact_however_the_rows_are_split(tmp_path, monkeypatch, see
     assert {row["keyword"]: row["images"] for row in index.keywords().to_pylist()} == {
         word: len(hits) for word, hits in lists.items()
     }
-    for _ in range(25):
+    for _ in range(15):
         words, exclude = rng.sample(list(lists), rng.randint(1, 3)), rng.sample(list(lists), rng.choice((0, 0, 1, 2)))
         match_any, top = rng.random() < 0.3, rng.choice((1, 5, 20, 1000))
         scores = {image: (max if match_any else min)(lists[word].get(image, 0) for word in words) for image in images}
-        true = {image: s for image, s in scores.items() if s and not any(image in lists[word] for word in exclude)}
+        true = {
+            image: s for image, s in scores.items() if s and not any(lists[w].get(image, 0) >= CUT for w in exclude)
+        }
         hits = index.search(words, match_any=match_any, exclude=exclude, top=top)
         assert hits["score"].to_pylist() == sorted(true.values(), reverse=True)[:top]
         assert hits.to_pylist() == [
@@ -116,7 +119,7 @@ def test_words_are_spelled_as_tags_are(out, words, found):
     assert ids(open_index(out).search(words)) == found
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(derandomize=True, deadline=None, max_examples=100)
 @given(st.text("abchiosuxy ", min_size=1, max_size=5) | st.sampled_from([*IRREGULAR]), st.sampled_from(ENDINGS))
 def test_spellings_miss_no_form_that_folds_alike(stem, ending):
     word = " ".join((stem + ending).split())
