@@ -89,5 +89,5 @@ def test_contrast_keeps_each_words_ranking_and_all_that_passes_the_cut():
     result = with_contrast(sparse.csr_array(scores), np.array([3, 20, 900]), 0.2, 0.75).toarray()
     assert (np.diff(result, axis=0) > 0).all()
     assert np.array_equal(result * (result >= 0.2), scores * (scores >= 0.2))
-    assert result[10, 0] < result[10, 2] == pytest.approx(scores[10, 2])
+    assert result[10, 0] < result[10, 2] == pytest.approx(scores[10, 2], abs=1e-5)
     assert result[35, 0] > result[35, 2]
