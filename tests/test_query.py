@@ -169,7 +169,7 @@ def test_each_word_has_its_boxes(tmp_path, capsys):
 
 
 def test_a_word_query_imports_nothing_slow(out):
-    script = "import sys; from tagmine.cli.main import main; main(); print(*sys.modules)"
+    script = "import sys; from tagmine.cli.main import execute; execute(sys.argv[1:]); print(*sys.modules)"
     command = [sys.executable, "-c", script, "query", out, "balls", "child", "--any", "--not", "café"]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert "pyarrow" in modules
