@@ -1,6 +1,7 @@
 """The commands `run` and `crawl`."""
 
 import argparse
+import gc
 from typing import Any
 
 from .options import GROUPS, add_settings, settings_of
@@ -32,9 +33,12 @@ def _crawl(arguments: argparse.Namespace) -> None:
 
 def run_job(name: str, arguments: argparse.Namespace, source: str, **more: Any) -> None:
     settings, beam_args = settings_of(arguments)
+    gc.disable()  # Beam's import makes many objects and no garbage: not scanning them saves half a second
     from ..pipelines import job
     from .terminal import show_progress
 
+    gc.freeze()
+    gc.enable()
     with show_progress() as progress:
         beam_args += arguments.beam_args
         snapshot = getattr(job, name)(

@@ -38,6 +38,7 @@ def main() -> None:
     try:
         execute(sys.argv[1:])
         sys.stdout.flush()
+        os._exit(0)  # all is written; unloading Beam would take a quarter of a second
     except InputError as error:
         _stop(2, str(error))
     except RunError as error:

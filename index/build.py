@@ -7,21 +7,21 @@ import numpy as np
 
 from .settings import IndexSettings
 
-EXACT = "IDMap,Flat"
+EXACT = "Flat"
 POINTS_A_LIST = 40  # k-means needs about 39
 _LEAST_LISTS, _MOST_LISTS = 16, 16_384
 
 
 def choose_index(size: int, dimensions: int, settings: IndexSettings) -> str:
-    """A FAISS factory string: exact while that is quick and fits in memory, else inverted lists of 8-bit codes."""
+    """A FAISS factory string: exact while that is quick and fits in memory, else inverted lists of 2 bits a value.
+
+    Those codes are scanned in SIMD registers, and only shortlist the images whose vectors are then compared.
+    """
     lists = min(_MOST_LISTS, round(2 * math.sqrt(size)), size // POINTS_A_LIST)
     fits = size * dimensions * 6 <= settings.memory_gb * 2**30  # 4 bytes a value in the index, and 2 beside it
-    return EXACT if lists < _LEAST_LISTS or (size <= settings.exact_up_to and fits) else f"IVF{lists},SQ8"
-
-
-def finer(factory: str) -> str:
-    """For vectors so close together that 8 bits a value cannot tell them apart."""
-    return factory.replace("SQ8", "SQfp16")
+    if lists < _LEAST_LISTS or (size <= settings.exact_up_to and fits):
+        return EXACT
+    return f"IVF{lists},PQ{dimensions if dimensions % 2 else dimensions // 2}x4fsr"
 
 
 def list_count(factory: str) -> int:
@@ -32,13 +32,14 @@ def train_index(factory: str, sample: np.ndarray) -> np.ndarray:
     """An empty, trained index, serialised."""
     index = faiss.index_factory(sample.shape[1], factory, faiss.METRIC_INNER_PRODUCT)
     if factory != EXACT:
-        faiss.extract_index_ivf(index).cp.min_points_per_centroid = 1  # a sample's size varies: do not warn
+        index.cp.niter = index.pq.cp.niter = 8  # more rounds cost time and gain no recall
+        index.pq.cp.max_points_per_centroid = 128
         index.train(sample)
     return faiss.serialize_index(index)
 
 
-def fill_index(empty: np.ndarray, keys: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """One shard of the index, serialised. Its ids are the images' keys, so shards can be merged or searched apart."""
+def fill_index(empty: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """One shard of the index, serialised. Its ids are the rows of the shard's table, which holds the images' keys."""
     index = faiss.deserialize_index(empty)
-    index.add_with_ids(vectors, keys)
+    index.add(vectors)
     return faiss.serialize_index(index)

@@ -1,44 +1,47 @@
 """Measures the index's recall against exact search, and finds the cheapest search that is good enough."""
 
+import math
+from dataclasses import replace
+
 import faiss
 import numpy as np
 
 from ..store.images import Images
-from .reference import ShardedReference
+from .reference import Effort, ShardedReference
 
 K = 10
 TARGET = 0.95
 QUERIES = 500
-_LEAST_PROBES = 4  # the methods ask for more than ten neighbours
+_LONGEST_SHORTLIST = 5000
 
 
-def tune_probes(reference: ShardedReference, queries: Images, lists: int) -> tuple[int, float]:
-    """The fewest lists to visit for a recall@10 that is two standard errors above the target, and that recall."""
-    bar = exact_bar(reference, queries)
-    probes = _LEAST_PROBES
-    while True:
-        probes = min(probes, lists)
-        recalls = recall(reference, queries, bar, probes)
-        if probes == lists or recalls.mean() - 2 * recalls.std() / np.sqrt(len(recalls)) >= TARGET:
-            return probes, float(recalls.mean())
-        probes = int(np.ceil(probes * 1.25))
+def tune_effort(reference: ShardedReference, queries: Images, lists: int) -> tuple[Effort, float]:
+    """An effort whose recall@10 is two standard errors above the target, and that recall.
+
+    Each step visits more lists or lengthens the shortlist, whichever gains more.
+    """
+    bar = _exact_bar(reference, queries)
+
+    def recalls(effort: Effort) -> np.ndarray:
+        """(queries,) the share of the results that are as near as the true tenth, so that ties count as found."""
+        return (reference.search(queries, K, effort)[1] >= bar[:, None] - 1e-6).mean(axis=1)
+
+    effort = Effort()
+    found = recalls(effort)
+    while found.mean() - 2 * found.std() / math.sqrt(len(found)) < TARGET:
+        wider = replace(effort, probes=min(lists, math.ceil(effort.probes * 1.25)))
+        longer = replace(effort, shortlist=min(_LONGEST_SHORTLIST, math.ceil(effort.shortlist * 1.5)))
+        if not (steps := [(step, recalls(step)) for step in (wider, longer) if step != effort]):
+            break
+        effort, found = max(steps, key=lambda step: step[1].mean())
+    return effort, float(found.mean())
 
 
-def exact_bar(reference: ShardedReference, queries: Images) -> np.ndarray:
+def _exact_bar(reference: ShardedReference, queries: Images) -> np.ndarray:
     """(queries,) the cosine of each query's true tenth neighbour."""
     best = np.full((len(queries), K), -np.inf, np.float32)
-    for shard in reference.shards():
-        cosines, rows = faiss.knn(queries.vectors, shard.vectors, K + 1, faiss.METRIC_INNER_PRODUCT)
-        cosines[(rows < 0) | (shard.keys[rows] == queries.keys[:, None])] = -np.inf
+    for keys, vectors in reference.blocks(32_768):
+        cosines, rows = faiss.knn(queries.vectors, vectors, K + 1, faiss.METRIC_INNER_PRODUCT)
+        cosines[(rows < 0) | (keys[rows] == queries.keys[:, None])] = -np.inf
         best = np.sort(np.hstack([best, cosines]), axis=1)[:, -K:]
-    return best[:, 0]
-
-
-def recall(reference: ShardedReference, queries: Images, bar: np.ndarray, probes: int) -> np.ndarray:
-    """(queries,) the share of the ten results that are as near as the true tenth, so that ties count as found."""
-    keys, _ = reference.search(queries, K, probes)
-    found = reference.gather(np.unique(keys[keys >= 0]))
-    if not len(found):
-        return np.zeros(len(queries))
-    cosines = np.einsum("qd,qkd->qk", queries.vectors, found.vectors[np.searchsorted(found.keys, keys)])
-    return ((keys >= 0) & (cosines >= bar[:, None] - 1e-6)).mean(axis=1)
+    return np.minimum(best[:, 0], 1)

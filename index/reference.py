@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import faiss
@@ -10,9 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from ..store import files
-from ..store.columns import images_of
+from ..store.columns import images_of, unpack
 from ..store.images import Images
 from ..store.shards import LAST_KEY, Piece, Shard, read_shard, total_rows
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard a trained index is searched."""
+
+    probes: int = 4  # inverted lists visited
+    shortlist: int = 20  # images whose vectors are compared, at least
 
 
 @dataclass(frozen=True)
@@ -21,11 +30,49 @@ class ReferenceFiles:
     indexes: Sequence[Piece]  # one for each piece of images
     words: int
     memory_gb: float
-    probes: int = 1  # how many inverted lists a search visits
+    effort: Effort = Effort()
 
     @property
     def resident(self) -> bool:
         return sum(piece.size for piece in (*self.images, *self.indexes)) <= self.memory_gb * 2**30
+
+
+class _Loaded:
+    """Consecutive shards in memory, as one."""
+
+    def __init__(self, images: Sequence[Piece], indexes: Sequence[Piece]) -> None:
+        self._indexes, tables = indexes, []
+        for piece in images:
+            table = read_shard([piece])
+            halves = unpack(table["vector"], np.uint8)
+            if not tables:
+                kind = faiss.ScalarQuantizer.QT_fp16
+                self.vectors = faiss.IndexScalarQuantizer(halves.shape[1] // 2, kind, faiss.METRIC_INNER_PRODUCT)
+                self.vectors.codes.resize(total_rows(images) * halves.shape[1])  # so that growing never copies
+            self.vectors.add_sa_codes(halves)
+            tables.append(table.drop_columns("vector"))
+        self.table = pa.concat_tables(tables).combine_chunks()
+        self.keys = self.table["key"].to_numpy()
+
+    @cached_property
+    def index(self) -> Any:
+        shards = (faiss.deserialize_index(np.frombuffer(files.read_bytes(p.location), np.uint8)) for p in self._indexes)
+        merged = next(shards)
+        for shard in shards:
+            merged.merge_from(shard, 0 if isinstance(merged, faiss.IndexFlat) else merged.ntotal)
+        return merged
+
+    def search(self, vectors: np.ndarray, k: int, effort: Effort) -> tuple[np.ndarray, np.ndarray]:
+        if isinstance(self.index, faiss.IndexFlat):
+            cosines, rows = self.index.search(vectors, k)
+        else:
+            lists = faiss.SearchParametersIVF(nprobe=effort.probes)
+            how = faiss.IndexRefineSearchParameters(k_factor=max(effort.shortlist / k, 1.5), base_index_params=lists)
+            cosines, rows = faiss.IndexRefine(self.index, self.vectors).search(vectors, k, params=how)
+        return cosines, np.where(rows < 0, -1, self.keys[rows])
+
+    def take(self, rows: np.ndarray) -> tuple[pa.Table, np.ndarray]:
+        return self.table.take(rows), self.vectors.reconstruct_batch(rows)
 
 
 class ShardedReference:
@@ -35,63 +82,51 @@ class ShardedReference:
         self.stored = stored
         self.size = total_rows(stored.images)
         self._lock = threading.Lock()
-        self._merged: Any = None
-        self._tables: dict[str, pa.Table] = {}
+        self._whole: _Loaded | None = None
 
-    def search(self, queries: Images, k: int, probes: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def search(self, queries: Images, k: int, effort: Effort | None = None) -> tuple[np.ndarray, np.ndarray]:
         found = []
-        for index in self._indexes():
-            inverted = faiss.try_extract_index_ivf(index) is not None
-            how = faiss.SearchParametersIVF(nprobe=probes or self.stored.probes) if inverted else None
-            found.append(index.search(queries.vectors, k + 1, params=how))
+        for loaded in self._load():
+            found.append(loaded.search(queries.vectors, k + 1, effort or self.stored.effort))
             if len(found) > 1:
                 cosines, keys = (np.stack(part) for part in zip(*found, strict=True))
                 found = [faiss.merge_knn_results(cosines, keys, keep_max=True)]
         cosines, keys = found[0]
-        itself = keys == queries.keys[:, None]
-        others = np.argsort(itself, axis=1, kind="stable")[:, :k]
+        others = np.argsort(keys == queries.keys[:, None], axis=1, kind="stable")[:, :k]
         keys, cosines = np.take_along_axis(keys, others, 1), np.take_along_axis(cosines, others, 1)
         return keys, np.where(keys < 0, -np.inf, np.clip(cosines, -1, 1))
 
     def gather(self, keys: np.ndarray) -> Images:
         found = []
-        for piece in self.stored.images:
-            wanted = keys[
-                np.searchsorted(keys, piece.quantiles[0]) : np.searchsorted(keys, piece.quantiles[-1], "right")
-            ]
-            if len(wanted) or not found:
-                table = self._table(piece)
-                found.append(table.take(np.searchsorted(table["key"].to_numpy(), wanted)))
-        return images_of(pa.concat_tables(found), self.stored.words)
+        for loaded in self._load():
+            wanted = keys[np.searchsorted(keys, loaded.keys[0]) : np.searchsorted(keys, loaded.keys[-1], "right")]
+            found.append(loaded.take(np.searchsorted(loaded.keys, wanted)))
+        tables, vectors = zip(*found, strict=True)
+        return images_of(
+            pa.concat_tables(tables), self.stored.words, vectors[0] if len(found) == 1 else np.vstack(vectors)
+        )
 
     def sample(self, most: int) -> Images:
+        if self.stored.resident:
+            return self.gather(next(self._load()).keys[:most])
         return images_of(lowest_keys(self.stored.images, most), self.stored.words)
 
-    def shards(self) -> Iterator[Images]:
-        return (images_of(self._table(piece), self.stored.words) for piece in self.stored.images)
+    def blocks(self, rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """All keys and vectors, a bounded block at a time."""
+        for loaded in self._load():
+            for start in range(0, len(loaded.keys), rows):
+                keys = loaded.keys[start : start + rows]
+                yield keys, loaded.vectors.reconstruct_n(start, len(keys))
 
-    def _table(self, piece: Piece) -> pa.Table:
-        if not self.stored.resident:
-            return read_shard([piece]).combine_chunks()
+    def _load(self) -> Iterator[_Loaded]:
+        stored = self.stored
+        if not stored.resident:
+            return (_Loaded([images], [index]) for images, index in zip(stored.images, stored.indexes, strict=True))
         with self._lock:
-            if piece.location not in self._tables:
-                self._tables[piece.location] = read_shard([piece]).combine_chunks()
-            return self._tables[piece.location]
-
-    def _indexes(self) -> Iterator[Any]:
-        shards = (
-            faiss.deserialize_index(np.frombuffer(files.read_bytes(piece.location), np.uint8))
-            for piece in self.stored.indexes
-        )
-        if not self.stored.resident:
-            return shards
-        with self._lock:
-            if self._merged is None:
-                merged = next(shards)
-                for shard in shards:
-                    merged.merge_from(shard, 0)
-                self._merged = merged
-        return iter([self._merged])
+            if self._whole is None:
+                self._whole = _Loaded(stored.images, stored.indexes)
+                _ = self._whole.index  # here, so that two threads do not both build it
+        return iter([self._whole])
 
 
 def lowest_keys(pieces: Sequence[Piece], most: int) -> pa.Table:

@@ -1,21 +1,22 @@
 """Stages: train the FAISS index on a sample, fill it shard by shard, and tune its search."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..index.build import EXACT, POINTS_A_LIST, choose_index, fill_index, finer, list_count, train_index
-from ..index.recall import QUERIES, TARGET, tune_probes
-from ..index.reference import ReferenceFiles, lowest_keys
+from ..index.build import EXACT, POINTS_A_LIST, choose_index, fill_index, list_count, train_index
+from ..index.recall import QUERIES, TARGET, tune_effort
+from ..index.reference import Effort, ReferenceFiles, lowest_keys
 from ..index.settings import IndexSettings
 from ..mining.vocabulary import Vocabulary
 from ..store import files
 from ..store.columns import images_of, images_table, regions_of, unpack, whole
 from ..store.images import Images, unit
 from ..store.objects import read_object
-from ..store.shards import Piece, Shard, read_shard, total_rows
+from ..store.shards import Piece, Shard, even_shards, read_shard, total_rows
 from ..store.work import read_arrays
 from .encode import vectors_of
 from .executor import Executor
@@ -24,6 +25,7 @@ from .pool import Pooled
 from .stage import Output, Stage, Tally, pieces_of
 
 _MEAN_SAMPLE = 30_000
+_SHARD_BYTES = 64 << 20
 _SKETCH = 256  # the lowest keys of two collections overlap about as the collections do
 
 
@@ -71,9 +73,7 @@ class FillIndex(Stage):
             if images.regions and images.regions.boxes is not None:  # only targets are searched by region
                 images = replace(images, regions=None)
             pieces["reference"] = [self.work.put_keyed("reference", images_table(images))]
-            pieces["index"] = [
-                self.work.put("index", fill_index(trained["index"], images.keys, images.vectors), ".faiss")
-            ]
+            pieces["index"] = [self.work.put("index", fill_index(trained["index"], images.vectors), ".faiss")]
             pieces["counts"] = [self.work.put_arrays("counts", {"counts": images.tags.sum(axis=0, dtype=np.int64)})]
         if len(targets):
             table = images_table(_images(targets, vectors, trained["mean"], vocabulary))
@@ -112,8 +112,8 @@ class TuneSearch(Stage):
     def perform(self, task: int, tally: Tally) -> Output:
         pieces = self.targets if total_rows(self.targets) >= QUERIES else self.reference.images
         queries = images_of(lowest_keys(pieces, QUERIES), self.reference.words)
-        probes, recall = tune_probes(open_reference(self.reference), queries, task)
-        return Output(facts={"probes": probes, "recall_at_10": recall})
+        effort, recall = tune_effort(open_reference(self.reference), queries, task)
+        return Output(facts={"effort": asdict(effort), "recall_at_10": recall})
 
 
 @dataclass(frozen=True)
@@ -142,13 +142,11 @@ class IndexBuilder:
         sketch = [f"{key:016x}" for key in lowest_keys(self.pooled.reference, _SKETCH)["key"].to_pylist()]
         if factory != EXACT and earlier and (trained := self._still_fitting(earlier, sketch)):
             built = self._fill(earlier["factory"], trained)
-            if built.facts["recall_at_10"] >= TARGET and built.facts["probes"] <= 2 * earlier["training"]["probes"]:
+            if built.facts["recall_at_10"] >= TARGET and _cost(built.facts) <= 3 * _cost(earlier["training"]):
                 return replace(built, facts={**built.facts, "retrained": False, "training": earlier["training"]})
         built = self._fill(factory, self._train(factory))
-        if built.facts["recall_at_10"] < TARGET:
-            built = self._fill(finer(factory), self._train(finer(factory)))
         file = self.executor.work.name_of(built.trained.location)
-        training = {"images": size, "probes": built.facts["probes"], "file": file, "sketch": "".join(sketch)}
+        training = {"images": size, "effort": built.facts["effort"], "file": file, "sketch": "".join(sketch)}
         return replace(built, facts={**built.facts, "retrained": True, "training": training})
 
     def _still_fitting(self, earlier: dict[str, Any], sketch: list[str]) -> Piece | None:
@@ -167,12 +165,18 @@ class IndexBuilder:
         executor = self.executor
         executor.keep([trained])
         stage = FillIndex(executor.work, self.pooled, self.vectors, self.vocabulary.pieces["vocabulary"][0], trained)
-        shards = executor.shards(sum(piece.size for piece in self.vectors), 48 << 20)
-        outputs = executor.run(stage, shards, total_rows(self.pooled.reference))
+        # A power of two, so that a reference that is searched shard by shard has the same shards on any cluster.
+        least = max(sum(piece.size for piece in self.vectors) / _SHARD_BYTES, executor.runner.workers)
+        outputs = executor.run(stage, even_shards(2 ** math.ceil(math.log2(least))), total_rows(self.pooled.reference))
         images, indexes, targets = (pieces_of(outputs, kind) for kind in ("reference", "index", "targets"))
         reference = ReferenceFiles(images, indexes, self.vocabulary.facts["words"], self.settings.memory_gb)
-        facts = {"probes": 1, "recall_at_10": 1.0}  # exact search is its own yardstick
+        facts = {"effort": {}, "recall_at_10": 1.0}  # exact search is its own yardstick
         if factory != EXACT:
             facts = executor.run(TuneSearch(executor.work, reference, targets), [list_count(factory)])[0].facts
         facts = {"factory": factory, "shards": len(indexes), "in_memory": reference.resident, **facts}
-        return Built(replace(reference, probes=facts["probes"]), targets, pieces_of(outputs, "counts"), trained, facts)
+        reference = replace(reference, effort=Effort(**facts["effort"]))
+        return Built(reference, targets, pieces_of(outputs, "counts"), trained, facts)
+
+
+def _cost(facts: dict[str, Any]) -> int:
+    return math.prod(facts["effort"].values())

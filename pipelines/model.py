@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from scipy import sparse
 
 from ..features.settings import EncoderSettings
-from ..index.reference import ReferenceFiles, ShardedReference
+from ..index.reference import Effort, ReferenceFiles, ShardedReference
 from ..mining.method import Clusters, Context, Fitted, Words
 from ..mining.settings import MiningSettings
 from ..store.errors import InputError
@@ -39,7 +39,7 @@ def close_all() -> None:
 
 
 def open_reference(stored: ReferenceFiles) -> ShardedReference:
-    reference = _once("reference", replace(stored, probes=0), lambda: ShardedReference(stored))
+    reference = _once("reference", replace(stored, effort=Effort()), lambda: ShardedReference(stored))
     reference.stored = stored  # the same files, perhaps with their search now tuned
     return reference
 
@@ -85,7 +85,7 @@ class Searchable:
 def open_searchable(snapshot: Snapshot) -> tuple[Work, Searchable]:
     work = Work(snapshot.out)
     snapshot.locations("keyword_index")
-    classes = [Searchable, Model, ReferenceFiles, MiningSettings, EncoderSettings]
+    classes = [Searchable, Model, ReferenceFiles, Effort, MiningSettings, EncoderSettings]
     try:
         return work, read_object(work, Piece(work.at(snapshot.manifest["searchable"]), 0), classes)
     except FileNotFoundError:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ..store import files
 from ..store.records import RECORDS
 from ..store.shards import EVERYTHING, Piece, Shard, count_shard, read_shard
-from ..store.work import work_parquet
+from ..store.work import write_keyed
 from .catalog import Catalog
 from .encode import vector_kind
 from .executor import Executor
@@ -39,7 +39,8 @@ class DropRemoved(Stage):
             if not (kept := np.isin(keys, wanted)).any():
                 files.remove(piece.location)
             elif not kept.all():
-                files.write_bytes(piece.location, work_parquet(table.filter(kept)))
+                with files.writing(piece.location) as stream:
+                    write_keyed(table.filter(kept), stream)
             tally.add(1)
         return Output()
 

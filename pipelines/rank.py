@@ -12,6 +12,7 @@ from ..store.shards import Piece, Shard, balanced_shards, count_shard, read_shar
 from .executor import Executor
 from .stage import Output, Stage, Tally
 
+SHARD_PAIRS = 500_000
 _SCORE_BITS, _TIE_BITS = 30, 12
 _WORD_SHIFT = _SCORE_BITS + _TIE_BITS
 
@@ -48,5 +49,5 @@ class RankKeywords(Stage):
 
 def rank_keywords(executor: Executor, pairs: list[Piece]) -> list[Output]:
     count = total_rows(pairs)
-    parts = 1 if count < 100_000 else shard_count(count, 500_000, executor.runner.workers)
+    parts = 1 if count < SHARD_PAIRS // 5 else shard_count(count, SHARD_PAIRS, executor.runner.workers)
     return executor.run(RankKeywords(executor.work, pairs), balanced_shards(pairs, parts), count)

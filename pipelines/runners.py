@@ -1,6 +1,7 @@
 """Beam runner set-up, with the traps of each runner kept in one place."""
 
 import argparse
+import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from .settings import RunnerSettings
 from .stage import cores
 
 _DASK = "apache_beam.runners.dask.dask_runner.DaskRunner"
+# Beam warns that threads give no parallelism. Ours do: the work is in libraries that release the GIL.
+logging.getLogger(FnApiRunner.__module__).addFilter(lambda record: "direct_num_workers is not" not in str(record.msg))
 
 
 @dataclass(frozen=True)

@@ -74,11 +74,11 @@ def tags_of(table: pa.Table, words: int) -> sparse.csr_array:
     return sparse.csr_array((ones, indices.copy(), offsets_of(table["words"])), shape=(len(table), words))
 
 
-def images_of(table: pa.Table, words: int) -> Images:
-    halves = unpack(table["vector"], np.float16)
+def images_of(table: pa.Table, words: int, vectors: np.ndarray | None = None) -> Images:
+    """The inverse of `images_table`. `vectors` stand in for that column."""
     return Images(
         keys=table["key"].to_numpy(),
-        vectors=halves.astype(np.float32),
+        vectors=unpack(table["vector"], np.float16).astype(np.float32) if vectors is None else vectors,
         tags=tags_of(table, words),
         voices=table["voice"].to_numpy(),
         captions=table["caption"].to_numpy(),

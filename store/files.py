@@ -6,6 +6,7 @@ import json
 import os
 import re
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -90,21 +91,29 @@ def read_bytes(location: str) -> bytes:
         return stream.read()
 
 
-def write_bytes(location: str, data: bytes | pa.Buffer) -> None:
-    """Write a whole file or nothing."""
+@contextlib.contextmanager
+def writing(location: str) -> Iterator[pa.NativeFile]:
+    """A stream to a file that appears whole, or not at all."""
     if not is_local(location):
+        yield (buffer := pa.BufferOutputStream())  # an object's stream would commit on an error too
         filesystem, path = locate(location)
-        with filesystem.open_output_stream(path, compression=None) as stream:  # an object appears only once closed
-            stream.write(data)
+        with filesystem.open_output_stream(path, compression=None) as stream:
+            stream.write(buffer.getvalue())
         return
     final = Path(location)
     final.parent.mkdir(parents=True, exist_ok=True)
     partial = final.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        partial.write_bytes(data)
+        with pa.OSFile(str(partial), "wb") as stream:
+            yield stream
         partial.replace(final)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_bytes(location: str, data: bytes | pa.Buffer) -> None:
+    with writing(location) as stream:
+        stream.write(data)
 
 
 def read_json(location: str) -> Any:

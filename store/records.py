@@ -1,6 +1,7 @@
 """What is known of each URI, and the packs that hold fetched pictures. Both outlive the run that wrote them."""
 
 import time
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from . import files
 from .shards import Piece, Shard, keys_of, read_shard
-from .work import Work
+from .work import Work, write_keyed
 
 RECORDS = pa.schema(
     [
@@ -25,6 +27,7 @@ RECORDS = pa.schema(
         ("time", pa.int64()),
     ]
 )
+_PACK = pa.schema([("key", pa.int64()), ("uri", pa.string()), ("sha256", pa.string()), ("data", pa.binary())])
 OUTCOME = ("status", "error", "sha256", "width", "height", "pack")
 
 
@@ -42,16 +45,16 @@ class Loaded:
 
 def store_pictures(work: Work, loaded: Sequence[Loaded]) -> tuple[pa.Table, list[Piece]]:
     """Write the pictures into a pack, if there are any. Gives the records, and that pack."""
-    kept = [item for item in loaded if item.data is not None]
+    keys, now = keys_of(item.uri for item in loaded).tolist(), time.time_ns()
+    rows = [{**vars(item), "key": key, "time": now} for item, key in zip(loaded, keys, strict=True)]
     packs = []
-    if kept:
-        columns = {name: [getattr(item, name) for item in kept] for name in ("uri", "sha256", "data")}
-        packs.append(work.put_keyed("pictures", pa.table({"key": keys_of(columns["uri"]), **columns})))
-    now = time.time_ns()
-    rows = [
-        {**vars(item), "key": key, "time": now, "pack": None if item.data is None else work.name_of(packs[0].location)}
-        for item, key in zip(loaded, keys_of(item.uri for item in loaded).tolist(), strict=True)
-    ]
+    if kept := sorted((row for row in rows if row["data"] is not None), key=lambda row: row["key"]):
+        name = f"pictures/{uuid.uuid4().hex}.parquet"  # hashing the pictures once more would slow the crawl
+        with files.writing(work.at(name)) as stream:
+            write_keyed(pa.Table.from_pylist(kept, _PACK), stream)
+            packs.append(Piece(work.at(name), stream.tell()))
+        for row in kept:
+            row["pack"] = name
     return pa.Table.from_pylist(rows, RECORDS), packs
 
 

@@ -34,7 +34,7 @@ EVERYTHING = Shard()
 
 @dataclass(frozen=True)
 class Piece:
-    """One work file. Its name is a hash of its content."""
+    """One work file. Its name stands for its content."""
 
     location: str
     size: int

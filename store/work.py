@@ -44,7 +44,8 @@ class Work:
 
     def put_keyed(self, kind: str, table: pa.Table) -> Piece:
         table = by_key(table)
-        piece = self.put(kind, work_parquet(table), ".parquet")
+        write_keyed(table, sink := pa.BufferOutputStream())
+        piece = self.put(kind, sink.getvalue(), ".parquet")
         places = np.linspace(0, len(table) - 1, min(len(table), _QUANTILES)).round().astype(int)
         return Piece(piece.location, piece.size, len(table), table["key"].to_numpy()[places].tolist())
 
@@ -65,10 +66,9 @@ def read_arrays(piece: Piece) -> dict[str, np.ndarray]:
     return dict(np.load(io.BytesIO(files.read_bytes(piece.location))))
 
 
-def work_parquet(table: pa.Table) -> pa.Buffer:
+def write_keyed(table: pa.Table, sink: pa.NativeFile) -> None:
     """Parquet that is quick to write, and to read a range of. Vectors and pictures do not compress."""
     groups = min(_ROW_GROUPS, table.nbytes // _LEAST_ROW_GROUP_BYTES + 1)
-    sink = pa.BufferOutputStream()
     pq.write_table(
         table.combine_chunks(),  # the bytes, and so the file's name, must not depend on how the rows arrived
         sink,
@@ -77,4 +77,3 @@ def work_parquet(table: pa.Table) -> pa.Buffer:
         use_dictionary=False,
         write_statistics=["key"],
     )
-    return sink.getvalue()

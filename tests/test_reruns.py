@@ -1,0 +1,114 @@
+"""A rerun does only new work, and publishes what a first run would."""
+
+import hashlib
+import random
+import shutil
+
+import pyarrow as pa
+import pytest
+from faulty_site import Site
+from jobs import (
+    assert_same_keywords,
+    assert_whole,
+    draw,
+    embeddings,
+    keywords,
+    pictures,
+    read,
+    settings,
+    write_csv,
+    write_parquet,
+)
+
+from tagmine.pipelines.job import crawl, run
+from tagmine.store.errors import RunError
+from tagmine.store.lease import lease
+from tagmine.store.work import Work
+
+WEB = settings(allow_private_hosts=True, keep_snapshots=1)
+
+
+def served(site, folder, rows):
+    for row in rows:
+        site.pages["/" + row["path"]] = (200, {"Content-Type": "image/png"}, (folder / row["path"]).read_bytes())
+    return [{**row, "path": site.url("/" + row["path"])} for row in rows]
+
+
+def stored_anywhere(out, data):
+    return any(data in path.read_bytes() for path in out.rglob("*") if path.is_file())
+
+
+def test_a_changed_input(tmp_path):
+    out, manifest = tmp_path / "out", tmp_path / "list.csv"
+    with Site() as site:
+        web, local = served(site, tmp_path, pictures(tmp_path, 16)), pictures(tmp_path, 16, first=16)
+        flaky, site.pages["/1.png"] = site.pages["/1.png"], (500, {}, b"")
+        first = run(write_csv(manifest, web + local), out=out, settings=WEB).manifest["counts"]
+        assert first["rows"]["reference"]["ok"] == first["encoded"] == 31
+        removed = (tmp_path / "0.png").read_bytes()
+        assert stored_anywhere(out, removed)
+
+        site.pages["/1.png"] = flaky
+        draw(tmp_path / "17.png", "green", seed=999)
+        local[2]["tags"] += ";navy"
+        rows = web[1:] + local[1:] + served(site, tmp_path, pictures(tmp_path, 2, first=40))
+        random.Random(0).shuffle(rows)
+        second = run(write_csv(manifest, rows), out=out, settings=WEB).manifest
+        assert (second["counts"]["requested"], second["counts"]["encoded"]) == (3, 4)
+        assert "navy" in read(out, "word_correlations")["word"].to_pylist() + keywords(out)["018"]
+        for table in ("images", "annotations", "keyword_index"):
+            assert not {"000", "016"} & set(read(out, table)["image_id"].to_pylist())
+        assert not stored_anywhere(out, removed)
+        assert not stored_anywhere(out, hashlib.sha256(removed).hexdigest().encode())
+        assert [path.name for path in (out / "snapshots").iterdir()] == [assert_whole(out)]
+
+        third = run(manifest, out=out, settings=WEB).manifest
+        assert set(third["timings"]) <= {"Checking images", "Listing outcomes", "total"}
+        run(manifest, out=tmp_path / "fresh", settings=WEB)
+    assert_same_keywords(out, tmp_path / "fresh")
+
+
+def test_a_run_reuses_a_crawl_and_a_crawl_keeps_the_index(tmp_path):
+    out = tmp_path / "out"
+    with Site() as site:
+        rows = served(site, tmp_path, pictures(tmp_path, 12))
+        crawl(write_csv(tmp_path / "a.csv", rows[:8]), out=out, settings=WEB)
+        crawl(write_csv(tmp_path / "b.csv", rows[8:], leave_out=["tags"]), out=out, settings=WEB)
+        counts = run(tmp_path / "a.csv", targets=tmp_path / "b.csv", out=out, settings=WEB).manifest["counts"]
+        assert (counts["requested"], counts["encoded"]) == (0, 12)
+        given = keywords(out)
+        crawl(tmp_path / "b.csv", out=out, settings=WEB)
+    assert keywords(out) == given != {}
+
+
+def test_each_encoder_keeps_its_own_vectors(tmp_path):
+    rows, out = pictures(tmp_path, 8), tmp_path / "out"
+    run(write_csv(tmp_path / "a.csv", rows), out=out, settings=settings())
+    write_csv(tmp_path / "b.csv", rows[2:])
+    assert run(tmp_path / "b.csv", out=out, settings=settings(encoder="regions")).manifest["counts"]["encoded"] == 6
+    shutil.copytree(out, tmp_path / "moved")  # links become folders
+    assert run(tmp_path / "a.csv", out=tmp_path / "moved", settings=settings()).manifest["counts"]["encoded"] == 2
+    assert_whole(tmp_path / "moved")
+    assert len(list((tmp_path / "moved/snapshots").iterdir())) == 2
+
+
+def test_the_index_is_retrained_only_when_the_reference_has_changed_much(tmp_path):
+    def retrained(*tables):
+        reference = write_parquet(tmp_path / "reference.parquet", pa.concat_tables(tables))
+        index = run(reference, out=tmp_path / "out", settings=settings(exact_up_to=500, method="vote")).manifest[
+            "index"
+        ]
+        assert index["recall_at_10"] >= 0.95
+        return index["retrained"]
+
+    assert retrained(embeddings(1500))
+    assert not retrained(embeddings(1500), embeddings(100, first=1500))
+    assert retrained(embeddings(1600, first=5000))
+
+
+def test_a_second_run_on_a_local_folder_is_refused(tmp_path):
+    manifest = write_csv(tmp_path / "a.csv", pictures(tmp_path, 4))
+    (tmp_path / "out/work").mkdir(parents=True)
+    (tmp_path / "out/work/tagmine.json").write_text("{}")
+    with lease(Work(str(tmp_path / "out"))), pytest.raises(RunError, match="another run"):
+        run(manifest, out=tmp_path / "out", settings=settings())

@@ -1,0 +1,43 @@
+"""Keyed tables and pooling, on seeded random inputs."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tagmine.store.pooling import pool_rows
+from tagmine.store.shards import LAST_KEY, balanced_shards, count_shard, even_shards, read_shard
+from tagmine.store.work import Work
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_shards_hold_every_row_once_and_are_balanced(tmp_path, seed):
+    rng, work = np.random.default_rng(seed), Work(str(tmp_path))
+    keys = [(rng.random(rng.integers(2000)) ** 8 * 2**62).astype(np.int64) for _ in range(4)]
+    keys += [np.array([0, LAST_KEY]), np.array([], np.int64)]
+    pieces = [work.put_keyed("test", pa.table({"key": part})) for part in keys]
+    everything, count = np.sort(np.concatenate(keys)), int(rng.integers(1, 7))
+    for shards in (even_shards(count), balanced := balanced_shards(pieces, count)):
+        assert np.array_equal(np.concatenate([read_shard(pieces, shard)["key"] for shard in shards]), everything)
+    assert max(count_shard(pieces, shard) for shard in balanced) < 1.2 * len(everything) / count
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pooling_ignores_the_order_of_rows(seed):
+    rng = np.random.default_rng(seed)
+    rows = [
+        {
+            "key": int(rng.integers(8)),
+            "image_id": str(number),
+            "tags": [f"tag{tag}" for tag in rng.integers(9, size=rng.integers(3))],
+            "caption": [None, "one", "two"][rng.integers(3)],
+            "owner": [None, "a", "b"][rng.integers(3)],
+        }
+        for number in range(30)
+    ]
+    table = pa.Table.from_pylist(rows)
+    pooled = pool_rows(table)
+    assert pooled.equals(pool_rows(table.take(rng.permutation(30))))
+    for image in pooled.to_pylist():
+        own = [row for row in rows if row["key"] == image["key"]]
+        assert set(image["tags"]) == {tag for row in own for tag in row["tags"]}
+        assert image["caption"] == "\n".join(sorted({row["caption"] for row in own} - {None}))
