@@ -5,27 +5,22 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
 
 from ..store.images import Images
 from .candidates import Candidates, shortlist
 from .correlations import refine
 from .hints import Hints
-from .logistic import Logistic
-from .method import Context, Words
+from .method import Context
 from .ranking import from_columns
 from .reverse import reverse_scores
 from .ridge import Kernel, Surroundings, WholeRidge
+from .text import Text
 from .voices import Voices
 
-BLOCK = 1_000_000  # image-word pairs held densely at once
 WELL_KNOWN = 20  # images that carry a word before one of them hardly moves its correlations
 
 # In the order in which they are tried, after "ridge".
 STEPS = ("text", "centroids", "vote", "refinement", "reverse")
-
-# For words that no image carries, where the reference has too few tags to fit it on.
-TEXT_ALONE = Logistic.given(1.0, 0.5, -3.0)
 
 
 @dataclass(frozen=True)
@@ -36,7 +31,7 @@ class Sources:
     kernel: Kernel
     hints: Hints
     whole: WholeRidge | None
-    text_spread: float  # the standard deviation of the cosines between images and words
+    text: Text | None
 
 
 @dataclass(frozen=True)
@@ -55,10 +50,11 @@ def gather_evidence(
     words, whole, size = context.words, sources.whole, len(context.words.names)
     local, vote = near.vote(sources.kernel.weights(near)), near.vote(_vote_weights(near, sources.kernel))
     hints = sources.hints.shares(images, sources.voices)
-    predicted = whole.predict(images, sources.kernel) if whole else np.zeros((2, len(images), 0))
+    predicted = whole.predict(images, sources.kernel) if whole else np.zeros((3, len(images), 0))
     covered = whole.words if whole else np.zeros(0, np.int64)
     local = sparse.csr_array(local * ~np.isin(np.arange(size), covered))
-    by_text, best_text = _text_shortlist(images, words, sources.text_spread)
+    text = sources.text
+    by_text, best_match = text.shortlist(images, size) if text else (0 * vote, np.zeros((len(images), 1)))
     promise = local + shortlist(predicted[0] + 0.1 * predicted[1], covered, size) + 0.3 * by_text + 0.02 * vote
     promise += 0.5 * hints + (0 if held_out else 2) * images.tags
     reverse = _reverse_beyond(images, near, context) if "reverse" in steps else None
@@ -66,22 +62,23 @@ def gather_evidence(
     columns, at = candidates.words, candidates.values
 
     ridge, rarity = at(local), np.log((context.reference.size + 1) / (words.counts + 1), dtype=np.float32)[columns]
-    features = {"hints": [at(hints)]}
+    features, own, explained = {"hints": [at(hints)]}, at(images.tags) > 0, np.zeros_like(ridge)
     if whole:
         inside = np.isin(columns, covered).astype(np.float32)
         found = np.take_along_axis(predicted, np.searchsorted(covered[:-1], columns)[None], axis=2) * inside
-        ridge += found[0]
+        ridge, explained = ridge + found[0], found[2]
         features["centroids"] = [found[1], np.minimum(found[1], 0.2), np.minimum(found[1], 0.4), 1 - inside]
     strength = _log(ridge, 0.03)
     capped = [np.minimum(ridge, cap) for cap in (0.15, 0.3, 0.6)]  # incomplete tags level off well below certainty
     features["ridge"] = [ridge, strength, *capped, rarity * strength, rarity, -rarity]
     nearest = np.broadcast_to(near.cosines.max(axis=1, initial=0)[:, None], columns.shape)
     features["vote"] = [_log(at(vote), 0.003), nearest * strength, (1 - nearest) * strength, nearest, -nearest]
-    if words.text is not None:
-        text = np.stack([words.text[own] @ vector for own, vector in zip(columns, images.vectors, strict=True)])
-        text /= sources.text_spread
-        features["text alone"] = [text, text - best_text]
-        features["text"] = [text, text - best_text, np.minimum(text, 1), np.maximum(text, 2), text * rarity]
+    if text:
+        match, level = text.matches(images, columns, own & held_out)
+        features["text alone"] = text.alone(match, best_match)
+        shape = [match, match - best_match, np.minimum(match, 1), np.minimum(match - level, 0)]
+        # The ridge has already given credit for the part of the match that it could have predicted.
+        features["text"] = [*shape, match * rarity, match * np.maximum(level, 0), level, -level, -explained]
     if "refinement" in steps:
         usual = words.counts[columns] >= WELL_KNOWN
         first = candidates.matrix(np.where(ridge > 0.02, ridge * usual, 0))
@@ -89,20 +86,7 @@ def gather_evidence(
         features["refinement"] = [np.sqrt(at(refine(first, words.combined, beta=1)) * usual)]
     if reverse is not None:
         features["reverse"] = [np.sqrt(at(reverse))]
-    return Evidence(candidates, at(images.tags) > 0, features)
-
-
-def _text_shortlist(images: Images, words: Words, spread: float) -> tuple[sparse.csr_array, np.ndarray]:
-    """The likeliest words by the text tower alone, and (images, 1) the cosine of the best, in units of `spread`."""
-    read = np.flatnonzero(words.text is not None and words.text.any(axis=1) & words.indexed)
-    if words.text is None or not len(read):
-        return sparse.csr_array(images.tags.shape, dtype=np.float32), np.zeros((len(images), 1), np.float32)
-    text, parts, bests = words.text[read] / spread, [], []
-    for vectors in np.array_split(images.vectors, min(len(images), len(images) * len(read) // BLOCK + 1)):
-        cosines = vectors @ text.T
-        bests.append(cosines.max(axis=1, keepdims=True))
-        parts.append(shortlist(expit(TEXT_ALONE.logits([cosines, cosines - bests[-1]])), read, len(words.names)))
-    return sparse.csr_array(sparse.vstack(parts)), np.concatenate(bests)
+    return Evidence(candidates, own, features)
 
 
 def _vote_weights(near: Surroundings, kernel: Kernel) -> np.ndarray:

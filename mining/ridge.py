@@ -87,27 +87,30 @@ class Kernel:
 
 @dataclass(frozen=True)
 class WholeRidge:
-    """For n images and w words. Beside the ridge it gives the mean cosine to each word's images, which is coarser
-    but suffers less from noisy tags."""
+    """For n images and w words. Beside the ridge of the tags it gives the mean cosine to each word's images, which
+    is coarser but suffers less from noisy tags, and the ridge of the images' matches to each word's text."""
 
     keys: np.ndarray  # (n,) ascending
     vectors: np.ndarray  # (n, dimensions)
     words: np.ndarray  # (w,)
-    coefficients: np.ndarray  # (n, w)
+    coefficients: np.ndarray  # (n, w), or with text (n, 2 w)
     centroids: np.ndarray  # (w, dimensions) of unit length
-    held_out: np.ndarray  # (2, n, w): what `predict` would give for each image, had its voice been left out
+    held_out: np.ndarray  # (3, n, w): what `predict` would give for each image, had its voice been left out
 
     @classmethod
-    def fit(cls, images: Images, words: np.ndarray, kernel: Kernel, voices: Voices) -> "WholeRidge":
+    def fit(
+        cls, images: Images, words: np.ndarray, kernel: Kernel, voices: Voices, text: np.ndarray | None = None
+    ) -> "WholeRidge":
         images = images.take(np.argsort(images.keys))
         tags, vectors = images.tags[:, words].toarray(), images.vectors
+        goals = tags if text is None else np.hstack([tags, vectors @ text.T])
         between = vectors @ vectors.T
         firsts = voices.firsts(voices.of(images), between)
         system = kernel.system(between, firsts)
         del between
         # With the system as L L^T, its inverse is R^T R for R = L^-1. Only the blocks on that diagonal are needed.
         lower = linalg.cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
-        coefficients = linalg.cho_solve((lower, True), tags, check_finite=False)
+        coefficients = linalg.cho_solve((lower, True), goals, check_finite=False)
         root = linalg.lapack.strtri(lower, lower=1, overwrite_c=1)[0]  # pyright: ignore[reportAttributeAccessIssue]
         errors = coefficients / np.einsum("ij,ij->j", root, root)[:, None]
         sums, counts = tags.T @ vectors, tags.sum(axis=0)
@@ -118,13 +121,21 @@ class WholeRidge:
             dots[voice] = vectors[voice] @ (sums - tags[voice].T @ vectors[voice]).T
             others[voice] = counts - tags[voice].sum(axis=0)
         lengths = np.maximum(np.linalg.norm(sums, axis=1), 1e-6)
-        held_out = np.stack([tags - errors, np.where(others > 0, dots / np.maximum(others, 1) * counts / lengths, 0)])
+        held_out = _layers(goals - errors, np.where(others > 0, dots / np.maximum(others, 1) * counts / lengths, 0))
         return cls(images.keys, vectors, words, coefficients, sums / lengths[:, None], held_out)
 
     def predict(self, queries: Images, kernel: Kernel) -> np.ndarray:
-        """(2, queries, w): the ridge and the centroid's cosine. A reference image is never its own evidence."""
+        """(3, queries, w): the tags' ridge, the centroid's cosine, the text's ridge.
+
+        A reference image is never its own evidence.
+        """
         rows = np.minimum(np.searchsorted(self.keys, queries.keys), len(self.keys) - 1)
         result, new = self.held_out[:, rows], self.keys[rows] != queries.keys
-        result[0, new] = kernel(queries.vectors[new] @ self.vectors.T) @ self.coefficients
-        result[1, new] = queries.vectors[new] @ self.centroids.T
+        vectors = queries.vectors[new]
+        result[:, new] = _layers(kernel(vectors @ self.vectors.T) @ self.coefficients, vectors @ self.centroids.T)
         return result
+
+
+def _layers(ridges: np.ndarray, centroids: np.ndarray) -> np.ndarray:
+    tags, text = np.split(ridges, [centroids.shape[1]], axis=1)
+    return np.stack([tags, centroids, text if text.size else np.zeros_like(tags)])

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from .evidence import STEPS, TEXT_ALONE, Evidence
+from .evidence import STEPS, Evidence
 from .logistic import Logistic, fit_logistic
+from .text import TEXT_ALONE
 
 ENOUGH = 50  # held-out tags to fit on
 THINNING = 8  # of the many false pairs that are far down their image's list, one in so many is fitted on
@@ -21,7 +22,7 @@ OWN_TAG = 4.0
 class Stack:
     steps: list[str]
     picture: Logistic  # over those steps' features
-    text: Logistic  # for words that no reference image carries
+    unseen: Logistic  # over text alone, for words that no reference image carries
     hinted: Logistic | None  # over the picture's logit and the hints
 
     def scores(self, evidence: Evidence, carried: np.ndarray, familiar: np.ndarray, tagged: np.ndarray) -> np.ndarray:
@@ -32,7 +33,7 @@ class Stack:
             hinted = self.hinted.logits([logits, *evidence.steps["hints"]])
             logits = np.where(tagged[:, None], (logits + hinted) / 2, logits)
         if "text alone" in evidence.steps:
-            logits = np.where(by_text, self.text.logits(evidence.steps["text alone"]), logits)
+            logits = np.where(by_text, self.unseen.logits(evidence.steps["text alone"]), logits)
         return expit(logits + OWN_TAG * evidence.own) * np.where(by_text | evidence.own, 1, familiar[:, None])
 
 
@@ -72,8 +73,8 @@ def fit_stack(evidence: Evidence, carried: np.ndarray, steps: Collection[str]) -
         wider, lower = fit([picture.logits(_features(evidence, kept)), *evidence.steps["hints"]])
         if helps("hints", loss, lower):
             hinted, tried["hints"]["weights"] = wider, [round(weight, 3) for weight in wider.weights[1:-1].tolist()]
-    text = fit(evidence.steps["text alone"])[0] if "text" in kept else TEXT_ALONE
-    return Stack(kept, picture, text, hinted), tried
+    unseen = fit(evidence.steps["text alone"])[0] if "text" in kept else TEXT_ALONE
+    return Stack(kept, picture, unseen, hinted), tried
 
 
 def _features(evidence: Evidence, steps: list[str]) -> list[np.ndarray]:

@@ -42,14 +42,17 @@ def test_both_ridges_agree_with_the_dense_one(small):
 
 def test_held_out_is_as_if_the_voice_had_never_been_there(small):
     images = small[0].images
-    whole = WholeRidge.fit(images, np.arange(images.tags.shape[1]), KERNEL, VOICES)
+    text = images.vectors[: images.tags.shape[1]]
+    whole = WholeRidge.fit(images, np.arange(len(text)), KERNEL, VOICES, text)
     near = surround(small[0], images, VOICES, held_out=True)
-    local, (ridge, centroid) = near.vote(KERNEL.weights(near)).toarray(), whole.predict(images, KERNEL)
+    local, (ridge, centroid, matches) = near.vote(KERNEL.weights(near)).toarray(), whole.predict(images, KERNEL)
     centre_lengths = np.linalg.norm(images.tags.T @ images.vectors, axis=1) / images.tags.sum(axis=0)
     for row, query in enumerate(images.vectors):
         others = images.take(np.flatnonzero(images.voices != images.voices[row]))
         assert np.allclose(ridge[row], dense_ridge(others, query), atol=1e-4)
         assert np.allclose(local[row], dense_ridge(others, query), atol=1e-4)
+        read = replace(others, tags=sparse.csr_array(others.vectors @ text.T))
+        assert np.allclose(matches[row], dense_ridge(read, query), atol=1e-4)
         mean = (others.vectors @ query) @ others.tags / np.maximum(others.tags.sum(axis=0), 1)
         assert np.allclose(centroid[row], mean / centre_lengths, atol=1e-4)
 

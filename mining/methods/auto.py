@@ -13,6 +13,7 @@ from ..logistic import Logistic
 from ..method import Context, Fitted, Scores
 from ..ridge import Kernel, WholeRidge, surround
 from ..stack import Stack, fit_stack
+from ..text import Text
 from ..tuning import CONTRASTS, choose_finish, choose_kernel, with_contrast
 from ..voices import Voices
 
@@ -22,7 +23,7 @@ TUNING = 800  # of those, to choose the kernel
 WHOLE = 6000  # up to this many reference images, the ridge runs over all of them
 COEFFICIENTS = 2_500_000  # bounds images x words of that ridge; rarer words rely on neighbours
 UNFITTED_CUT = 0.25
-MODELS = ("picture", "text", "hinted")
+MODELS = ("picture", "unseen", "hinted")
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Auto:
 
     def _sources(self, sample: Images, context: Context) -> Sources:
         reference, words = context.reference, context.words
-        voices, kernel, whole, spread = Voices.measure(reference), Kernel(), None, 1.0
+        voices, kernel, whole, text = Voices.measure(reference), Kernel(), None, Text.fit(sample, words)
         few = sample.take(np.arange(min(TUNING, len(sample))))
         if "tuning" in self.steps:
             near = surround(reference, few, voices, held_out=True)
@@ -82,14 +83,15 @@ class Auto:
         carried = np.flatnonzero(words.indexed & (words.counts > 0))
         if "whole" in self.steps and reference.size <= WHOLE and len(carried):
             commonest = carried[np.argsort(-words.counts[carried], kind="stable")[: COEFFICIENTS // len(sample)]]
-            whole = WholeRidge.fit(sample, np.sort(commonest), kernel, voices)
-        if words.text is not None:
-            spread = max(float(np.std(few.vectors @ words.text[words.text.any(axis=1)][:1000].T)), 1e-3)
-        return Sources(voices, kernel, Hints.count(sample, words.indexed, voices), whole, spread)
+            commonest.sort()
+            whole = WholeRidge.fit(sample, commonest, kernel, voices, text.of(commonest) if text else None)
+        return Sources(voices, kernel, Hints.count(sample, words.indexed, voices), whole, text)
 
 
 def _pack(sources: Sources, stack: Stack, familiar: float) -> Fitted:
-    parts = {"hints": sources.hints, "whole": sources.whole} | {name: getattr(stack, name) for name in MODELS}
+    parts = {"hints": sources.hints, "whole": sources.whole, "text": sources.text} | {
+        name: getattr(stack, name) for name in MODELS
+    }
     arrays = {f"{part}.{name}": array for part, value in parts.items() if value for name, array in vars(value).items()}
     choices = {
         "kernel": asdict(sources.kernel),
@@ -98,7 +100,6 @@ def _pack(sources: Sources, stack: Stack, familiar: float) -> Fitted:
         "contrast": 0.0,
         "voices": asdict(sources.voices),
         "familiar_cosine": familiar,
-        "text_spread": sources.text_spread,
     }
     return Fitted(UNFITTED_CUT, choices, arrays)
 
@@ -110,5 +111,5 @@ def _unpack(fitted: Fitted) -> tuple[Sources, Stack]:
 
     choices = fitted.choices
     voices, kernel = Voices(**choices["voices"]), Kernel(**choices["kernel"])
-    sources = Sources(voices, kernel, part("hints", Hints), part("whole", WholeRidge), choices["text_spread"])
+    sources = Sources(voices, kernel, part("hints", Hints), part("whole", WholeRidge), part("text", Text))
     return sources, Stack(choices["steps"], *(part(name, Logistic) for name in MODELS))
