@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from ..index.keywords import TOP, KeywordIndex, check_top
 from ..mining.explain import explain
@@ -47,7 +48,8 @@ def find_sources(snapshot: Snapshot, pairs: Iterable[tuple[str, str]], most: int
     names = targets["image_id"].to_pylist()
     wanted = [[(name, keyword) for name in own for keyword in asked.get(name, [])] for own in names]
     words = [[numbers[keyword] for _, keyword in own] for own in wanted]
-    supports = explain(images_of(targets, len(numbers)), words, context, fitted)
+    with threadpool_limits(1, "blas"):  # threads only slow its many small solves
+        supports = explain(images_of(targets, len(numbers)), words, context, fitted)
     return {
         pair: list(zip(keys[:most].tolist(), weights[:most].tolist(), strict=True))
         for pair, (keys, weights) in zip(chain(*wanted), chain(*supports), strict=True)
