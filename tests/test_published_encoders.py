@@ -14,6 +14,7 @@ from shared_data import data
 
 from tagmine.features import dinov2, registry, siglip_text
 from tagmine.features.checkpoint import Checkpoint
+from tagmine.features.decode import decode
 from tagmine.features.settings import EncoderSettings
 from tagmine.store.images import unit
 
@@ -110,15 +111,18 @@ def test_siglip_matches_words_to_pictures_and_remembers_them(tmp_path, monkeypat
 
 @needs_torch
 @pytest.mark.parametrize("name", ["dinov2", "siglip"])
-def test_the_networks_match_transformers(name, monkeypatch):
+def test_the_networks_match_transformers(name, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     from encoder import ask_peer
 
     settings, words, request = EncoderSettings(name), ["tiger", "sunset", "tennis ball", "old stone bridge"], {}
     if name == "siglip":
         request["token_ids"] = [siglip_text.tokens(siglip_text.tokenizer(settings), word)[0] for word in words]
-    peer = ask_peer(TORCH, settings, photos(4), **request)
-    files = [path.read_bytes() for path in photos(4)]
+    files = [png(decode(path.read_bytes())) for path in photos(4)]  # the peer would ignore a colour profile
+    paths = [tmp_path / f"{number}.png" for number in range(4)]
+    for path, file in zip(paths, files, strict=True):
+        path.write_bytes(file)
+    peer = ask_peer(TORCH, settings, paths, **request)
     assert cosines(encode(files, name, precision="fp32"), peer["vectors"]).min() >= 0.9999
     assert cosines(encode(files, name, precision="int8"), peer["vectors"]).mean() >= 0.99
     if name == "siglip":
