@@ -111,7 +111,7 @@ def best_cut(truth: sparse.csr_array, given: sparse.csr_array) -> float:
     scores, right = np.take(given.data, order), np.cumsum(truth[entry_rows(given), given.indices][order] != 0)
     if right[-1] < 5:
         return 0.0
-    kept = np.searchsorted(-scores, -scores, side="right")  # equal scores stand or fall together
+    kept = len(scores) - np.searchsorted(scores[::-1], scores)  # equal scores stand or fall together
     best = np.argmax(right[kept - 1] / (kept + truth.nnz))
     return float(scores[best]) * 0.999
 

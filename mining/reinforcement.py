@@ -47,15 +47,14 @@ def reinforce(s_s: sparse.csr_array, s_t: sparse.csr_array, s_st: sparse.csr_arr
     S_ts is S_st transposed and scaled, so Eq. 14 would only repeat Eq. 13.
     """
 
-    def update(
-        old: sparse.csr_array, a: sparse.csr_array, b: sparse.csr_array, c: sparse.csr_array
-    ) -> sparse.csr_array:
-        return _pruned(alpha * old + (1 - alpha) * _pruned(_pruned(a @ b) @ c))
-
     s_ts = unit_sums(s_st.T.tocsr())
-    s_t = update(s_t, s_ts, s_s, s_st)
-    s_s = update(s_s, s_st, s_t, s_ts)
-    return update(s_st, s_s, s_st, s_t)
+
+    def through_t(rows: sparse.csr_array) -> sparse.csr_array:
+        """rows @ Eq. 11, multiplied out from the left, so that no product has a row for each reference image."""
+        return _pruned(alpha * (rows @ s_t) + (1 - alpha) * (_pruned(rows @ s_ts @ s_s) @ s_st))
+
+    new_s = _pruned(alpha * s_s + (1 - alpha) * (through_t(s_st) @ s_ts))
+    return _pruned(alpha * s_st + (1 - alpha) * through_t(_pruned(new_s @ s_st)))
 
 
 def _pruned(matrix: sparse.csr_array) -> sparse.csr_array:

@@ -95,7 +95,7 @@ class Related(Neighbourhood):
             words.append(local.words[kept])
             scores.append(values[kept])
         entries = (np.concatenate(scores), (np.concatenate(rows), np.concatenate(words)))
-        return sparse.csr_array(entries, shape=(len(self.rows), np.shape(self.images.tags)[1]))
+        return sparse.csr_array(entries, shape=(len(self.rows), self.images.tags.shape[1]))  # pyright: ignore
 
     def locals(self) -> Iterator[Local]:
         for query, count in enumerate(self.found.sum(axis=1)):
