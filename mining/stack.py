@@ -14,6 +14,7 @@ from .text import TEXT_ALONE
 ENOUGH = 50  # held-out tags to fit on
 THINNING = 8  # of the many false pairs that are far down their image's list, one in so many is fitted on
 RIDGE_ALONE = Logistic.given(3.0, 1.3, *[0.0] * 6, -0.5)
+UNWEIGHED = "too few tags to weigh the evidence"  # then the surer of the ridge and the text decides
 # The log odds that an image's own tag adds. Held-out tags cannot tell this, since the tag is what they predict.
 OWN_TAG = 4.0
 
@@ -33,7 +34,8 @@ class Stack:
             hinted = self.hinted.logits([logits, *evidence.steps["hints"]])
             logits = np.where(tagged[:, None], (logits + hinted) / 2, logits)
         if "text alone" in evidence.steps:
-            logits = np.where(by_text, self.unseen.logits(evidence.steps["text alone"]), logits)
+            alone = self.unseen.logits(evidence.steps["text alone"])
+            logits = np.where(by_text, alone, np.maximum(logits, alone) if UNWEIGHED in self.steps else logits)
         return expit(logits + OWN_TAG * evidence.own) * np.where(by_text | evidence.own, 1, familiar[:, None])
 
 
@@ -46,7 +48,7 @@ def fit_stack(evidence: Evidence, carried: np.ndarray, steps: Collection[str]) -
     pairs = evidence.candidates.real & carried[evidence.candidates.words]
     true = evidence.own & pairs
     if min(true.sum(), (pairs & ~true).sum()) < ENOUGH:
-        return Stack(["ridge"], RIDGE_ALONE, TEXT_ALONE, None), {}
+        return Stack(["ridge", UNWEIGHED], RIDGE_ALONE, TEXT_ALONE, None), {}
     image, place = np.indices(pairs.shape)
     thinned = ~true & (place >= THINNING)
     pairs &= ~thinned | ((image + place) % THINNING == 0)
@@ -78,4 +80,4 @@ def fit_stack(evidence: Evidence, carried: np.ndarray, steps: Collection[str]) -
 
 
 def _features(evidence: Evidence, steps: list[str]) -> list[np.ndarray]:
-    return [feature for step in steps for feature in evidence.steps[step]]
+    return [feature for step in steps if step != UNWEIGHED for feature in evidence.steps[step]]

@@ -138,6 +138,13 @@ def test_text_names_words_that_no_image_carries(tagged):
     assert np.mean((scores >= fitted.min_score) == np.eye(8)[shown]) > 0.95
 
 
+def test_a_few_tags_do_not_silence_the_text():
+    vectors = scenes(40)[0]
+    scores, fitted = mine(vectors, [["subject3"]] + [[]] * 39, CENTRES, text=text)
+    assert np.array_equal(scores.argmax(axis=1)[1:], np.arange(1, 8))
+    assert scores[3, 3] > fitted.min_score
+
+
 def test_text_gets_weight_only_if_it_helps():
     vectors, terms, _ = scenes(200, spread=3)
     noise = unit(np.random.default_rng(0).normal(size=(13, 32)))

@@ -48,10 +48,8 @@ class Auto:
 
         unaided = replace(evidence, own=np.zeros_like(evidence.own))
         scores = stack.scores(unaided, words.counts > 0, np.ones(len(held_out)), np.zeros(len(held_out), bool))
-        true, contrasts = (
-            sparse.csr_array(held_out.tags * words.indexed),
-            CONTRASTS if "contrast" in self.steps else (0.0,),
-        )
+        true = sparse.csr_array(held_out.tags * words.indexed)
+        contrasts = CONTRASTS if "contrast" in self.steps else (0.0,)
         cut, contrast, quality = choose_finish(
             evidence.candidates.matrix(scores), true, words.counts, context.settings.top_k, contrasts
         )
@@ -89,9 +87,8 @@ class Auto:
 
 
 def _pack(sources: Sources, stack: Stack, familiar: float) -> Fitted:
-    parts = {"hints": sources.hints, "whole": sources.whole, "text": sources.text} | {
-        name: getattr(stack, name) for name in MODELS
-    }
+    parts = {"hints": sources.hints, "whole": sources.whole, "text": sources.text}
+    parts |= {name: getattr(stack, name) for name in MODELS}
     arrays = {f"{part}.{name}": array for part, value in parts.items() if value for name, array in vars(value).items()}
     choices = {
         "kernel": asdict(sources.kernel),
