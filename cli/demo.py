@@ -30,11 +30,11 @@ def _demo(arguments: argparse.Namespace) -> None:
     from ..store import files
     from ..store.snapshot import claim, find_snapshot
     from .jobs import summary
+    from .progress import show_progress
     from .querying import show
     from .report import write_report
     from .scenes import write_scenes
     from .scoring import describe
-    from .terminal import show_progress
 
     if not files.is_local(arguments.out):
         raise InputError(f"the demo needs a local folder, not {arguments.out}")

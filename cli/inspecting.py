@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from .options import add_settings, settings_of
+from .terminal import printable
 
 
 def add_commands(commands: Any) -> None:
@@ -18,7 +19,6 @@ def add_commands(commands: Any) -> None:
 def _inspect(arguments: argparse.Namespace) -> None:
     from ..crawl.inspection import inspect
     from ..pipelines.row_names import named_rows
-    from .terminal import printable
 
     reading = settings_of(arguments)[0].reading
     if arguments.rows:

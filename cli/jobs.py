@@ -1,10 +1,14 @@
 """The commands `run` and `crawl`."""
 
 import argparse
+import functools
 import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from .options import GROUPS, add_settings, settings_of
+from .terminal import printable
 
 
 def add_commands(commands: Any) -> None:
@@ -24,31 +28,42 @@ def add_commands(commands: Any) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    run_job("run", arguments, arguments.reference, targets=arguments.targets)
+    with _importing_beam():
+        from ..pipelines.job import run
+
+    _follow(functools.partial(run, arguments.reference, targets=arguments.targets), arguments)
 
 
 def _crawl(arguments: argparse.Namespace) -> None:
-    run_job("crawl", arguments, arguments.input)
+    with _importing_beam():
+        from ..pipelines.crawl import crawl
+
+    _follow(functools.partial(crawl, arguments.input), arguments)
 
 
-def run_job(name: str, arguments: argparse.Namespace, source: str, **more: Any) -> None:
+@contextmanager
+def _importing_beam() -> Iterator[None]:
+    """That makes many objects and no garbage: never scanning them saves half a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _follow(job: Callable[..., Any], arguments: argparse.Namespace) -> None:
+    from .progress import show_progress
+
     settings, beam_args = settings_of(arguments)
-    gc.disable()  # Beam's import makes many objects and no garbage: not scanning them saves half a second
-    from ..pipelines import job
-    from .terminal import show_progress
-
-    gc.freeze()
-    gc.enable()
     with show_progress() as progress:
-        beam_args += arguments.beam_args
-        snapshot = getattr(job, name)(
-            source, out=arguments.out, settings=settings, beam_args=beam_args, progress=progress, **more
+        snapshot = job(
+            out=arguments.out, settings=settings, beam_args=beam_args + arguments.beam_args, progress=progress
         )
     print(summary(snapshot.manifest, arguments.out))
 
 
 def summary(manifest: dict[str, Any], out: str) -> str:
-    from .terminal import printable
 
     def listing(counts: dict[str, int], most: int) -> str:
         named = [f"{printable(name) or '(none)'} {count:,}" for name, count in counts.items()]
@@ -69,5 +84,9 @@ def summary(manifest: dict[str, Any], out: str) -> str:
         lines["Keywords"] = (
             f"{counts['keywords']:,} keywords, {counts['pairs']:,} index rows, {counts['annotated']:,} images annotated"
         )
+        if unseen := manifest["vocabulary"]["unseen"]:
+            lines["Left out"] = (
+                f"{len(unseen):,} listed words that no reference image has: {printable(', '.join(unseen[:5]))}"
+            )
     lines["Published"] = f"{printable(out)} in {manifest['timings']['total']:.1f} s"
     return "\n".join(f"{name:<10} {text}" for name, text in lines.items())

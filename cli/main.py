@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from ..store.errors import InputError, RunError
 from . import demo, inspecting, jobs, querying, scoring
 from .options import Parser
+from .terminal import printable
 
 
 def make_parser() -> Parser:
@@ -52,7 +53,6 @@ def main() -> None:
 
 
 def _stop(status: int, message: str) -> None:
-    from .terminal import printable
 
     print(f"tagmine: {printable(message)}", file=sys.stderr, flush=True)
     with contextlib.suppress(OSError):

@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 from ..store.errors import InputError
+from .terminal import printable
 
 
 def add_commands(commands: Any) -> None:
@@ -48,7 +49,6 @@ def _query(arguments: argparse.Namespace) -> None:
         hits = open_index(arguments.out).search(words, **how)
     else:
         from ..pipelines.similar import search_image
-        from .terminal import printable
 
         found = search_image(arguments.out, arguments.image, words, **how)
         hits, keywords = found.images, [f"{row['keyword']} {row['score']:.2f}" for row in found.keywords.to_pylist()]
@@ -70,7 +70,6 @@ def _why(arguments: argparse.Namespace) -> None:
 
 def _report(arguments: argparse.Namespace) -> None:
     from .report import write_report
-    from .terminal import printable
 
     print(printable(write_report(arguments.out)))
 
@@ -82,8 +81,6 @@ def show(table: Any, measure: str, as_json: bool, if_empty: str) -> None:
     elif as_json:
         print("\n".join(map(json.dumps, rows)))
     else:
-        from .terminal import printable
-
         width = min(40, max(len(row["image_id"]) for row in rows))
         for row in rows:
             best = {box["keyword"]: box for box in reversed(row.get("boxes", []))}

@@ -14,7 +14,7 @@ from ..store.snapshot import open_snapshot
 
 def write_report(out: str | os.PathLike[str], limits: Limits | None = None) -> str:
     """Gives the page's location."""
-    snapshot = open_snapshot(out)
+    snapshot = open_snapshot(out).last_run()
     page, style, script = (_asset(f"report.{kind}") for kind in ("html", "css", "js"))
     data = json.dumps(gather_report(snapshot, limits or Limits()), separators=(",", ":"))
     text = Template(page).substitute(

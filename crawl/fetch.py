@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -10,6 +9,7 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import TypeVar
 
+from ..store.process import cores
 from .backlog import Backlog
 from .download import DEPENDS_ON_SETTINGS, Download, Request, is_temporary
 from .scheduler import Scheduler
@@ -52,7 +52,7 @@ def fetch(
             results.put(error)
 
     backlog = Backlog()
-    pool = ThreadPoolExecutor(_cores(), "tagmine-process")
+    pool = ThreadPoolExecutor(cores(), "tagmine-process")
     scheduler = Scheduler(settings, backlog, owns, lambda download: pool.submit(work, download))
     loop = _new_loop()
     running = loop.create_task(scheduler.run())
@@ -85,7 +85,3 @@ def _new_loop() -> asyncio.AbstractEventLoop:
     # asyncio would print every connection that a server ends rudely. Each of those already has a status.
     loop.set_exception_handler(lambda _, context: logging.getLogger(__name__).debug("%s", context))
     return loop
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

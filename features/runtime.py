@@ -1,7 +1,6 @@
 """Networks on OpenVINO: imported without its telemetry, compiled once a machine, run on one core a call."""
 
 import functools
-import os
 import queue
 import sys
 from collections.abc import Callable, Sequence
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..store.process import cores
 from . import cache
 
 
@@ -34,10 +34,6 @@ def cause(error: Exception) -> str:
     """One line. OpenVINO's messages start with lines of source locations."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     return lines[-1] if lines else type(error).__name__
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Network:

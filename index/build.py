@@ -1,6 +1,7 @@
 """Choosing, training and filling the FAISS index. Similarity is the inner product of unit vectors."""
 
 import math
+from typing import Any
 
 import faiss
 import numpy as np
@@ -30,7 +31,7 @@ def list_count(factory: str) -> int:
 
 def train_index(factory: str, sample: np.ndarray) -> np.ndarray:
     """An empty, trained index, serialised."""
-    index = faiss.index_factory(sample.shape[1], factory, faiss.METRIC_INNER_PRODUCT)
+    index: Any = faiss.index_factory(sample.shape[1], factory, faiss.METRIC_INNER_PRODUCT)
     if factory != EXACT:
         index.cp.niter = index.pq.cp.niter = 8  # more rounds cost time and gain no recall
         index.pq.cp.max_points_per_centroid = 128

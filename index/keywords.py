@@ -160,4 +160,4 @@ def check_top(top: int) -> None:
 
 
 def open_index(out: str | os.PathLike[str]) -> KeywordIndex:
-    return KeywordIndex(open_snapshot(out))
+    return KeywordIndex(open_snapshot(out).last_run())

@@ -66,8 +66,8 @@ class _Loaded:
         if isinstance(self.index, faiss.IndexFlat):
             cosines, rows = self.index.search(vectors, k)
         else:
-            lists = faiss.SearchParametersIVF(nprobe=effort.probes)
-            how = faiss.IndexRefineSearchParameters(k_factor=max(effort.shortlist / k, 1.5), base_index_params=lists)
+            lists, how = faiss.SearchParametersIVF(), faiss.IndexRefineSearchParameters()
+            lists.nprobe, how.k_factor, how.base_index_params = effort.probes, max(effort.shortlist / k, 1.5), lists
             cosines, rows = faiss.IndexRefine(self.index, self.vectors).search(vectors, k, params=how)
         return cosines, np.where(rows < 0, -1, self.keys[rows])
 

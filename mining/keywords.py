@@ -24,7 +24,7 @@ def best_keywords(pairs: sparse.csr_array, words: Words, most: int, *, pad: bool
         row, column = np.nonzero(pairs[short][:, commonest].toarray() == 0)
         target, word = np.append(target, short[row]), np.append(word, commonest[column])
         score = np.append(score, np.zeros(len(row), np.float32))
-    order = np.lexsort((word, -words.counts[word], -score, target))
+    order = np.lexsort((word, -words.counts[word], np.negative(score), target))
     rank = places(target[order]) + 1
     order = order[rank <= most]
     return target[order], rank[rank <= most], word[order], score[order]

@@ -29,7 +29,7 @@ class Evaluation:
 def evaluate(
     out: str | os.PathLike[str], truth: str | os.PathLike[str], settings: ReadSettings | None = None
 ) -> Evaluation:
-    snapshot, settings = open_snapshot(out), settings or ReadSettings()
+    snapshot, settings = open_snapshot(out).last_run(), settings or ReadSettings()
     parts = find_parts(os.fspath(truth), settings, need_images=False, main=False)
     batches = [b.select(["id", "uri", "tags"]) for part in parts for b in read_part(part, settings, FetchSettings())]
     if not batches:

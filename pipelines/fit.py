@@ -51,7 +51,7 @@ class FitMethod(Reduction):
         return cluster_mass(targets, read_arrays(self.centres)["centres"])
 
     def merge(self, partials: list[np.ndarray]) -> np.ndarray:
-        return np.sum(partials, axis=0, dtype=np.float64)
+        return np.array(partials, np.float64).sum(axis=0)
 
     def finish(self, merged: np.ndarray) -> Output:
         words = open_words(self.work, self.words, self.correlations, self.settings)

@@ -1,11 +1,10 @@
-"""The jobs: `crawl` and `run` chain the stages and publish a snapshot."""
+"""The main job: chains the stages, and publishes a snapshot."""
 
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
-from ..crawl.sources import find_parts, read_word_list
+from ..crawl.sources import read_word_list
 from ..crawl.wordnet import check_wordnet
 from ..features import registry
 from ..features.settings import EncoderSettings
@@ -21,7 +20,7 @@ from .executor import Progress
 from .exemplars import replace_exemplars
 from .fit import FitMethod, TrainCentres
 from .index import IndexBuilder
-from .lifecycle import Inputs, Job, open_job
+from .lifecycle import DEFAULTS, Job, Location, find_inputs, open_job, table_files
 from .model import Model, Searchable
 from .pages import check_pages, for_pages, render_keywords, store_boxes
 from .pool import Pooled, pool_images
@@ -33,37 +32,13 @@ from .stage import pieces_of
 from .vocabulary import ChooseVocabulary
 from .words import CorrelateWords, SurveyWords
 
-Location = str | os.PathLike[str]
-_DEFAULTS = Settings()
-
-
-def crawl(
-    source: Location,
-    *,
-    out: Location,
-    settings: Settings = _DEFAULTS,
-    beam_args: Sequence[str] = (),
-    progress: Progress | None = None,
-) -> Snapshot:
-    """Fetch only, and publish `images/`. Nothing stored in `out` is dropped, and an index there stays published."""
-    check(settings)
-    inputs = _find_inputs({"reference": source}, settings)
-    with open_job(out, inputs, settings, beam_args, progress) as job:
-        catalog = job.load(read_rows(job.executor, inputs, settings))
-        earlier = job.earlier.manifest if job.earlier else {}
-        tables = {name: job.earlier.locations(name) for name in earlier.get("files", [])} if job.earlier else {}
-        facts = {name: earlier[name] for name in _MINED if name in earlier}
-        snapshot = job.publish("crawl", {**tables, "images": _locations(catalog.images)}, facts)
-        job.prune_snapshots(snapshot)
-        return snapshot
-
 
 def run(
     reference: Location,
     *,
     out: Location,
     targets: Location | None = None,
-    settings: Settings = _DEFAULTS,
+    settings: Settings = DEFAULTS,
     beam_args: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Snapshot:
@@ -75,13 +50,13 @@ def run(
     if mining.word_relation == "wordnet":
         check_wordnet(mining.wordnet)
     listed = None if mining.vocabulary is None else read_word_list(mining.vocabulary, settings.reading.encoding)
-    inputs = _find_inputs({"reference": reference, "targets": targets}, settings)
+    inputs = find_inputs({"reference": reference, "targets": targets}, settings)
     with open_job(out, inputs, settings, beam_args, progress) as job:
         executor = job.executor
         rows = read_rows(executor, inputs, settings)
         if encoding.finds_words:
             check_pages(rows, listed, settings)
-        elif not rows.tagged and not (listed and not rows.length and registry.encode_text(encoding, []) is not None):
+        elif not rows.tagged and not (listed and not rows.length and registry.reads_words(encoding)):
             raise InputError(
                 f"{inputs['reference'][0]} has no tags or captions; "
                 "for untagged photos give --encoder siglip and --vocabulary"
@@ -94,13 +69,10 @@ def run(
         vectors, encoded = encode_images(executor, pooled.sources, encoding, identity, rows.vectors, boxes)
         tables, facts = _mine(job, pooled, vectors, listed, identity, None if rows.length else encoding)
         job.counts["encoded"] = encoded
-        snapshot = job.publish("run", {**tables, "images": _locations(catalog.images)}, facts)
+        snapshot = job.publish("run", {**tables, "images": table_files(catalog.images)}, facts)
         if job.prune_snapshots(snapshot):
             prune_work(executor, catalog, pooled.sources, identity)
         return snapshot
-
-
-_MINED = ("encoder", "index", "method", "vocabulary", "searchable")  # what `_mine` adds to a manifest
 
 
 def _mine(
@@ -116,12 +88,17 @@ def _mine(
     [vocabulary] = executor.run(ChooseVocabulary(work, pooled.terms, listed, size), executor.shards(terms, 1e6), terms)
     if not (words := vocabulary.facts["words"]):
         raise InputError("the reference's readable images have no tags in common, so there is nothing to learn from")
-    earlier = job.earlier.manifest if job.earlier else {}
+    earlier = job.earlier.last_run().manifest if job.earlier else {}
     builder = IndexBuilder(executor, pooled, vectors, vocabulary, settings.indexing, not settings.encoding.finds_words)
     built = builder.build(earlier["index"] if earlier.get("encoder") == identity else None)
 
     survey = SurveyWords(work, built.reference, vocabulary.pieces["vocabulary"][0], built.counts, encoding)
     [surveyed] = executor.run(survey, executor.shards(size, 32_768), size)
+    unseen = surveyed.facts["unseen"] if not (settings.encoding.finds_words or settings.mining.exemplars) else []
+    if listed and len(unseen) == surveyed.facts["indexed"]:
+        raise InputError(
+            f"no reference image carries a word of {settings.mining.vocabulary}; --encoder siglip can do without"
+        )
     described = replace_exemplars(executor, surveyed.pieces["words"][0], built.trained, encoding, settings)
     if encoding and encoding.finds_words:
         described = render_keywords(executor, described, encoding, listed is not None)
@@ -155,20 +132,7 @@ def _mine(
         "encoder": identity,
         "index": built.facts,
         "method": {"name": settings.mining.method, **fitted.facts},
-        "vocabulary": {"words": words, "indexed": surveyed.facts["indexed"], "listed": listed},
+        "vocabulary": {"words": words, "indexed": surveyed.facts["indexed"], "listed": listed, "unseen": unseen},
         "searchable": work.name_of(searchable.location),
     }
-    return {name: _locations(pieces) for name, pieces in tables.items()}, facts
-
-
-def _locations(pieces: list[Piece]) -> list[str]:
-    """A table without rows still has one file, which gives its columns."""
-    return [piece.location for piece in [piece for piece in pieces if piece.rows] or pieces[:1]]
-
-
-def _find_inputs(typed: dict[str, Location | None], settings: Settings) -> Inputs:
-    names = {collection: os.fspath(location) for collection, location in typed.items() if location is not None}
-    return {
-        collection: (name, find_parts(name, settings.reading, main=collection == "reference"))
-        for collection, name in names.items()
-    }
+    return {name: table_files(pieces) for name, pieces in tables.items()}, facts

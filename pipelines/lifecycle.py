@@ -9,18 +9,36 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from ..crawl.sources import find_parts
 from ..store import files
 from ..store.errors import RunError
 from ..store.lease import lease
+from ..store.process import close_all
+from ..store.shards import Piece
 from ..store.snapshot import Snapshot, claim, find_snapshot, prune_snapshots, publish
 from ..store.work import Work
 from .catalog import Catalog, catalog_images
 from .executor import Executor, Progress
 from .fetch import load_images
-from .model import close_all
 from .read import Inputs, Rows
 from .runners import make_runner
 from .settings import Settings
+
+Location = str | os.PathLike[str]
+DEFAULTS = Settings()
+
+
+def find_inputs(typed: dict[str, Location | None], settings: Settings) -> Inputs:
+    names = {collection: os.fspath(location) for collection, location in typed.items() if location is not None}
+    return {
+        collection: (name, find_parts(name, settings.reading, main=collection == "reference"))
+        for collection, name in names.items()
+    }
+
+
+def table_files(pieces: list[Piece]) -> list[str]:
+    """A table without rows still has one file, which gives its columns."""
+    return [piece.location for piece in [piece for piece in pieces if piece.rows] or pieces[:1]]
 
 
 @dataclass
@@ -59,13 +77,14 @@ class Job:
         current = find_snapshot(snapshot.out)
         if current is None or current.manifest["snapshot"] != snapshot.manifest["snapshot"]:
             return False
-        prune_snapshots(snapshot.out, [snapshot.manifest["snapshot"], *snapshot.manifest["earlier"]])
+        kept = [snapshot.manifest["snapshot"], snapshot.last_run().manifest["snapshot"], *snapshot.manifest["earlier"]]
+        prune_snapshots(snapshot.out, kept)
         return True
 
 
 @contextmanager
 def open_job(
-    out: str | os.PathLike[str], inputs: Inputs, settings: Settings, beam_args: Sequence[str], progress: Progress | None
+    out: Location, inputs: Inputs, settings: Settings, beam_args: Sequence[str], progress: Progress | None
 ) -> Iterator[Job]:
     started, work = time.monotonic(), Work(files.absolute(out))
     runner = make_runner(settings.running, beam_args)

@@ -39,7 +39,7 @@ def find_targets(targets: Sequence[Piece], ids: Iterable[str]) -> Iterator[pa.Ta
 
 
 def target_rows(snapshot: Snapshot, ids: Iterable[str]) -> dict[str, Row]:
-    """A row of `images/` for each id. After a later `crawl` of another input, some may be missing."""
+    """A row of `images/` for each id."""
     collection = "targets" if "targets" in snapshot.manifest["inputs"] else "reference"
     batches = scan(snapshot, IMAGES.names, pc.field("image_id").isin(among(ids)) & _good(collection))
     return {row["image_id"]: row for batch in batches for row in batch.to_pylist()}

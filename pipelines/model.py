@@ -1,9 +1,6 @@
 """What the job has learnt, as files, and opened once for each process that needs it. Does not import Beam."""
 
-import threading
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
 
 from scipy import sparse
 
@@ -13,40 +10,22 @@ from ..mining.method import Clusters, Context, Fitted, Words
 from ..mining.settings import MiningSettings
 from ..store.errors import InputError
 from ..store.objects import read_object
+from ..store.process import open_once
 from ..store.shards import Piece
 from ..store.snapshot import Snapshot
 from ..store.work import Work
 from .wordnet import with_wordnet
 
-T = TypeVar("T")
-
-_opened: dict[str, tuple[Any, Any]] = {}
-_opening = threading.RLock()
-
-
-def _once(slot: str, key: Any, make: Callable[[], T]) -> T:
-    """Some runners set a task up anew each time, so large things are held by process: the latest of each kind."""
-    with _opening:
-        if slot not in _opened or _opened[slot][0] != key:
-            _opened.pop(slot, None)
-            _opened[slot] = key, make()
-        return _opened[slot][1]
-
-
-def close_all() -> None:
-    with _opening:
-        _opened.clear()
-
 
 def open_reference(stored: ReferenceFiles) -> ShardedReference:
-    reference = _once("reference", replace(stored, effort=Effort()), lambda: ShardedReference(stored))
+    reference = open_once("reference", replace(stored, effort=Effort()), lambda: ShardedReference(stored))
     reference.stored = stored  # the same files, perhaps with their search now tuned
     return reference
 
 
 def open_described(work: Work, words: Piece) -> Words:
     """The words before they are correlated."""
-    return _once("described", words, lambda: read_object(work, words, [Words]))
+    return open_once("described", words, lambda: read_object(work, words, [Words]))
 
 
 def open_words(work: Work, words: Piece, correlations: list[Piece], settings: MiningSettings) -> Words:
@@ -55,7 +34,7 @@ def open_words(work: Work, words: Piece, correlations: list[Piece], settings: Mi
         matrices = {name: sparse.vstack([block[name] for block in blocks], "csr") for name in blocks[0]}
         return with_wordnet(replace(open_described(work, words), **matrices), settings)
 
-    return _once("words", (words, correlations, settings), make)
+    return open_once("words", (words, correlations, settings), make)
 
 
 @dataclass(frozen=True)
@@ -67,7 +46,7 @@ class Model:
     settings: MiningSettings
 
     def open(self, work: Work) -> tuple[Context, Fitted]:
-        clusters, fitted = _once("fitted", self.fitted, lambda: read_object(work, self.fitted, [Clusters, Fitted]))
+        clusters, fitted = open_once("fitted", self.fitted, lambda: read_object(work, self.fitted, [Clusters, Fitted]))
         words = open_words(work, self.words, self.correlations, self.settings)
         return Context(open_reference(self.reference), words, clusters, self.settings), fitted
 

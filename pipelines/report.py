@@ -95,7 +95,7 @@ def _mined(snapshot: Snapshot, gallery: _Gallery, limits: Limits) -> dict[str, A
     listed: dict[str, list[Row]] = defaultdict(list)
     for word, hit in _in_turn(found):
         name, box = hit["image_id"], next(iter(hit.get("boxes", [])), None)
-        row, scores[name][word] = rows.get(name, hit), hit["score"]
+        row, scores[name][word] = rows[name], hit["score"]
         if name not in numbers:
             numbers[name] = gallery.add(row, _LARGE, box)
         listed[word].append({"image": numbers[name], "score": round(hit["score"], 3)})

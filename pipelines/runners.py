@@ -9,12 +9,12 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, _BeamArgumentParser
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 from apache_beam.runners.runner import create_runner
 
 from ..store.errors import InputError, RunError
+from ..store.process import cores
 from .settings import RunnerSettings
-from .stage import cores
 
 _DASK = "apache_beam.runners.dask.dask_runner.DaskRunner"
 # Beam warns that threads give no parallelism. Ours do: the work is in libraries that release the GIL.

@@ -45,7 +45,7 @@ def search_image(
 ) -> Likeness:
     """The words, if any, choose among the targets as in `KeywordIndex.search`."""
     check_top(top)
-    snapshot = open_snapshot(out)
+    snapshot = open_snapshot(out).last_run()
     index, (work, searchable) = KeywordIndex(snapshot), open_searchable(snapshot)
     wanted = pc.scalar(True)
     if words:

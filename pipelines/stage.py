@@ -1,6 +1,5 @@
 """What all stages have in common. A stage maps small task descriptors to `Output`s; the data moves through files."""
 
-import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,15 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import apache_beam as beam
+from apache_beam.pvalue import PCollection, PValue
 from threadpoolctl import threadpool_limits
 
 from ..store import files
+from ..store.process import cores
 from ..store.shards import Piece, digest
 from ..store.work import Work
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class Stage(beam.PTransform):
     title: ClassVar[str]  # what the progress bar says
     threads: ClassVar[int | None] = 1  # for BLAS and OpenMP. None is every core, for a stage with a single task
 
-    def expand(self, input_or_inputs: beam.PCollection) -> beam.PCollection:
+    def expand(self, input_or_inputs: PCollection) -> PValue:
         return input_or_inputs | "Perform" >> beam.Map(self._labelled)
 
     def perform(self, task: Any, tally: Tally) -> Any:
@@ -84,7 +81,7 @@ class Stage(beam.PTransform):
 class Reduction(Stage):
     """A stage whose tasks give small partial results, which are merged and finished into a single `Output`."""
 
-    def expand(self, input_or_inputs: beam.PCollection) -> beam.PCollection:
+    def expand(self, input_or_inputs: PCollection) -> PValue:
         return (
             input_or_inputs
             | "Perform" >> beam.Map(self._partial)

@@ -23,14 +23,12 @@ _COLUMNS = pa.schema({"image_id": pa.string(), "weight": pa.float32(), "uri": pa
 def why(out: str | os.PathLike[str], image_id: str, keyword: str, *, top: int = TOP) -> pa.Table:
     """`image_id`, `weight` and `uri`, the weightiest first. A weight is a share of the support for the keyword."""
     check_top(top)
-    snapshot = open_snapshot(out)
+    snapshot = open_snapshot(out).last_run()
     pair = image_id, KeywordIndex(snapshot).keyword(keyword)
     sources = find_sources(snapshot, [pair], top).get(pair)
     if sources is None:
         raise InputError(f"{image_id!r} is not a target that the run in {out} could read")
     rows = reference_rows(snapshot, [key for key, _ in sources])
-    if len(rows) < len(sources):
-        raise InputError(f"a later crawl has replaced the list of images in {out}: run the job again")
     return pa.Table.from_pylist([{**rows[key], "weight": weight} for key, weight in sources], _COLUMNS)
 
 

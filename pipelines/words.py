@@ -47,7 +47,9 @@ class SurveyWords(Reduction):
         words = describe_words(
             vocabulary, self._counts(), merged, open_reference(self.reference), self._text(vocabulary)
         )
-        return Output({"words": [put_object(self.work, "words", words)]}, {"indexed": int(words.indexed.sum())})
+        unseen = np.flatnonzero(words.indexed & (words.counts == 0) & (words.text is None))
+        facts = {"indexed": int(words.indexed.sum()), "unseen": [words.names[word] for word in unseen]}
+        return Output({"words": [put_object(self.work, "words", words)]}, facts)
 
     def _counts(self) -> np.ndarray:
         return np.sum([read_arrays(piece)["counts"] for piece in self.counts], axis=0)

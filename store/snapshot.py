@@ -35,6 +35,10 @@ class Snapshot:
             raise InputError(f"{self.out} holds only a crawl, with no {table}: use `tagmine run` first")
         return [f"{self.out}/{name}" for name in self.manifest["files"][table]]
 
+    def last_run(self) -> "Snapshot":
+        """The snapshot that the keywords belong to: this one, unless a crawl has been published since."""
+        return Snapshot(self.out, self.manifest.get("run", self.manifest))
+
     def dataset(self, table: str) -> "ds.Dataset":
         import pyarrow.dataset as ds  # it imports pandas, which would double the time of a query
 

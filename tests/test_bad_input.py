@@ -52,6 +52,14 @@ def test_vectors_and_pictures_never_mix(published):
         run(folder / "vectors.jsonl", targets=folder / "good.csv", out=folder / "out", settings=settings())
 
 
+def test_a_word_list_that_the_reference_knows_nothing_of(published):
+    folder, snapshot = published
+    (folder / "words.txt").write_text("unicorn\n")
+    with pytest.raises(InputError, match="no reference image carries a word"):
+        run(folder / "good.csv", out=folder / "out", settings=settings(vocabulary=str(folder / "words.txt")))
+    assert assert_whole(folder / "out") == snapshot
+
+
 def test_a_run_that_reads_no_image_fails(published):
     folder, snapshot = published
     with pytest.raises(RunError, match="commonest reason is not_found"):

@@ -12,7 +12,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from tagmine.cli.report import write_report
 from tagmine.index.keywords import open_index
-from tagmine.pipelines.job import crawl, run
+from tagmine.pipelines.crawl import crawl
+from tagmine.pipelines.job import run
 from tagmine.pipelines.report import Limits
 from tagmine.pipelines.why import why
 

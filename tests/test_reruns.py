@@ -20,7 +20,9 @@ from jobs import (
     write_parquet,
 )
 
-from tagmine.pipelines.job import crawl, run
+from tagmine.pipelines.crawl import crawl
+from tagmine.pipelines.job import run
+from tagmine.pipelines.why import why
 from tagmine.store.errors import RunError
 from tagmine.store.lease import lease
 from tagmine.store.work import Work
@@ -79,6 +81,8 @@ def test_a_run_reuses_a_crawl_and_a_crawl_keeps_the_index(tmp_path):
         given = keywords(out)
         crawl(tmp_path / "b.csv", out=out, settings=WEB)
     assert keywords(out) == given != {}
+    assert len(read(out, "images")) == 4
+    assert why(out, "008", "red")["image_id"][0].as_py() in ("000", "004")
 
 
 def test_each_encoder_keeps_its_own_vectors(tmp_path):
