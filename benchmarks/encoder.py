@@ -15,9 +15,10 @@ import numpy as np
 from photos import make_photos
 from PIL import Image
 
-from tagmine.features import dinov2, registry, runtime, siglip
+from tagmine.features import dinov2, registry, siglip
 from tagmine.features.settings import EncoderSettings
 from tagmine.store.images import unit
+from tagmine.store.process import cores
 
 MODULES = {"dinov2": dinov2, "siglip": siglip}
 
@@ -32,7 +33,7 @@ def ask_peer(python: str, settings: EncoderSettings, photos: list[Path], **reque
         "pictures": [(str(path), [n * cut.pixels for n in cut.grid(Image.open(path))[::-1]]) for path in photos],
     }
     command = [python, str(Path(__file__).with_name("encoder_peer.py"))]
-    environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "OMP_NUM_THREADS": str(runtime.cores())}
+    environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "OMP_NUM_THREADS": str(cores())}
     done = subprocess.run(command, input=json.dumps(request).encode(), stdout=subprocess.PIPE, env=environment)
     done.check_returncode()
     return json.loads(done.stdout)
@@ -68,7 +69,7 @@ def compare(name: str, photos: list[Path], options: argparse.Namespace) -> float
     print(f"{name}, cosine to transformers at 224 px: mean {cosines.mean():.4f}, least {cosines.min():.4f}")
     for size in sorted({224, MODULES[name].IMAGE_SIZE, *options.sizes}, reverse=True):
         settings = registry.resolve(EncoderSettings(name, size))
-        rate = encoder_rate(settings, files, options.seconds, runtime.cores())
+        rate = encoder_rate(settings, files, options.seconds, cores())
         ratios = ", ".join(f"{rate / peer[kind]['rate']:.1f}x {kind}" for kind in timed)
         print(f"{name}, tagmine {settings.precision}, {size} px: {rate:.1f} images/s, {ratios}")
     return peer["fp32"]["rate"]
@@ -100,8 +101,8 @@ def main() -> None:
         if "dinov2" not in peer:
             return
         files = [path.read_bytes() for path in photos]
-        one, every = (encoder_rate(EncoderSettings(), files, options.seconds, n) for n in (1, runtime.cores()))
-        print(f"dinov2, {runtime.cores()} calling threads against one: {every / one:.2f}x")
+        one, every = (encoder_rate(EncoderSettings(), files, options.seconds, n) for n in (1, cores()))
+        print(f"dinov2, {cores()} calling threads against one: {every / one:.2f}x")
         for size in [None, *options.sizes] if options.count else []:
             arguments = ["--image-size", str(size)] if size else []
             rate = job_rate(make_photos(folder, options.count), options.count, *arguments)

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 from photos import DATA
 
-from tagmine.features import registry, runtime
+from tagmine.features import registry
 from tagmine.features.settings import EncoderSettings
 from tagmine.store.images import unit
+from tagmine.store.process import cores
 
 RIDGE = 0.2
 
@@ -51,7 +52,7 @@ def main() -> None:
     files = [[(options.manifest.parent / row["path"]).read_bytes()] for row in rows]
     for size in options.sizes:
         encoder = registry.load(registry.resolve(EncoderSettings(options.encoder, size)))
-        with ThreadPoolExecutor(runtime.cores()) as threads:
+        with ThreadPoolExecutor(cores()) as threads:
             vectors = np.vstack([encoded.vectors for encoded in threads.map(encoder.encode, files)])
         print(f"{size} px: {held_out(vectors, tag_matrix(rows))}")
 

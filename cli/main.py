@@ -31,6 +31,7 @@ def execute(argv: Sequence[str]) -> None:
 
 
 def main() -> None:
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # FAISS's idle threads would spin, on cores that others need
     if os.environ.get("TAGMINE_DEBUG"):
         return execute(sys.argv[1:])
     logging.disable()

@@ -9,6 +9,7 @@ from tokenizers import CompiledTokenizer, Tokenizer
 
 from ..store.errors import InputError
 from ..store.images import unit
+from ..store.process import cores
 from . import cache, runtime
 from .checkpoint import Weights, file_hash
 from .settings import EncoderSettings
@@ -35,7 +36,7 @@ def encode(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray:
             known[word] = vector = unit(network.run([word], prepare)).tobytes()
             cache.write("words", f"{identity} {word}", vector)
 
-        with ThreadPoolExecutor(runtime.cores()) as threads:
+        with ThreadPoolExecutor(cores()) as threads:
             list(threads.map(compute, missing))
     return np.array([np.frombuffer(known[word] or b"", np.float32) for word in asked])[: len(words)]
 
