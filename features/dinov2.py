@@ -30,15 +30,21 @@ def load(settings: EncoderSettings) -> PatchEncoder:
     return PatchEncoder(cut, CHECKPOINT.network(settings, "dinov2", identity(settings), functools.partial(build, cut)))
 
 
-def build(cut: Patches, graph: Graph, weights: Weights) -> Node:
+def late_tokens(cut: Patches, graph: Graph, weights: Weights) -> tuple[Node, Node]:
+    """The tokens that enter the last layer, the class token first, and their mask."""
     positions = weights["embeddings.position_embeddings"][0]
     kernel = Linear.read(weights, "embeddings.patch_embeddings.projection")
     x, mask = cut.embed(graph, kernel, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225), positions[1:])
     x = graph.op.concat([graph.constant(weights["embeddings.cls_token"] + positions[0]), x], 1)
     mask = graph.op.concat([graph.constant([[0]]), mask], 1)
-    *layers, last = weights.layers("encoder.layer")
-    for name in layers:
+    for name in weights.layers("encoder.layer")[:-1]:
         x = graph.layer(x, _block(weights, name), name, mask)
+    return x, mask
+
+
+def build(cut: Patches, graph: Graph, weights: Weights) -> Node:
+    x, mask = late_tokens(cut, graph, weights)
+    last = weights.layers("encoder.layer")[-1]
     scale, shift = map(graph.constant, Linear.read(weights, "layernorm"))
     first = graph.normalise(graph.last_layer(x, _block(weights, last), 0, mask)) * scale + shift
     # The class token favours objects, and the mean adds their surroundings. Before the last layer it costs nothing.

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint benchmarks
+
+install: $(BIN)/tagmine
+
+demo: install
+	$(BIN)/tagmine demo
+
+test: .venv/dev-installed
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+
+benchmarks: .venv/dev-installed
+	benchmarks/run_all.sh
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+$(BIN)/tagmine: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@

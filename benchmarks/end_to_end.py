@@ -1,0 +1,94 @@
+"""From HTTPS URLs to keywords: tagmine against img2dataset, DINOv2-small on PyTorch, autofaiss and a plain vote.
+
+The photos are Corel5k's, from nginx on loopback, so that both results can be scored.
+"""
+
+import argparse
+import csv
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from measure import TAGMINE, measure, stage_times
+from nginx import serve
+from photos import DATA
+from scipy import sparse
+
+from tagmine.features.dinov2 import CHECKPOINT
+from tagmine.mining.metrics import evaluate
+from tagmine.pipelines.evaluate import evaluate as evaluate_run
+from tagmine.store.process import cores
+
+COREL, HERE = DATA / "corel5k", Path(__file__).parent
+
+
+def rows_of(name: str) -> list[dict[str, str]]:
+    with open(COREL / name, newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def write(path: Path, rows: list[dict[str, str]], columns: list[str]) -> Path:
+    with open(path, "w", newline="") as stream:
+        writer = csv.DictWriter(stream, columns, extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def tag_matrix(rows: list[dict[str, str]], words: list[str]) -> sparse.csr_array:
+    return sparse.csr_array(np.array([np.isin(words, row["tags"].split(";")) for row in rows], np.float32))
+
+
+def peers(folder: Path, reference: list[dict], targets: list[dict], options: argparse.Namespace, env: dict) -> float:
+    words = (COREL / "vocabulary.txt").read_text().split()
+    sparse.save_npz(folder / "tags.npz", tag_matrix(reference, words))
+    fetching = {
+        "url_list": write(folder / "urls.csv", reference + targets, ["url"]),
+        "input_format": "csv",
+        "output_folder": folder / "fetched",
+        "output_format": "parquet",
+        "processes_count": cores(),
+        "thread_count": 4,
+        "number_sample_per_shard": -(-len(reference + targets) // max(2, cores())),
+        "disable_all_reencoding": True,
+    }
+    steps = {
+        "img2dataset": [options.img2dataset / "bin/img2dataset", *(f"--{k}={v}" for k, v in fetching.items())],
+        "PyTorch": [options.torch, HERE / "peer_embed.py", folder, len(reference), CHECKPOINT.revision],
+        "autofaiss and the vote": [options.autofaiss, HERE / "peer_vote.py", folder],
+    }
+    seconds = {name: measure(*command, env=env).seconds for name, command in steps.items()}
+    keywords, truth = np.load(folder / "keywords.npy"), {row["id"]: row for row in rows_of("truth.csv")}
+    given = sparse.csr_array(np.array([np.isin(np.arange(len(words)), best) for best in keywords]))
+    quality = evaluate(tag_matrix([truth[row["id"]] for row in targets], words), given, given)
+    parts = ", ".join(f"{name} {time:.0f} s" for name, time in seconds.items())
+    print(f"peers: {sum(seconds.values()):.0f} s ({parts}); F1 {quality.f1:.1%}, micro F1 {quality.micro_f1:.1%}")
+    return sum(seconds.values())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--img2dataset", type=Path, required=True, metavar="VENV")
+    parser.add_argument("--torch", required=True, metavar="PYTHON", help="with torch, transformers and pyarrow")
+    parser.add_argument("--autofaiss", required=True, metavar="PYTHON")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take every N-th photo")
+    options = parser.parse_args()
+    reference, targets = (rows_of(name)[:: options.every] for name in ("reference.csv", "targets.csv"))
+    with tempfile.TemporaryDirectory() as scratch, serve(COREL) as server:
+        folder, rows = Path(scratch), reference + targets
+        for row, url in zip(rows, server.urls("https", [row["path"] for row in rows]), strict=True):
+            row["url"] = url
+        env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+        env |= {"SSL_CERT_FILE": str(server.authorities), "NO_ALBUMENTATIONS_UPDATE": "1", "HF_HUB_OFFLINE": "1"}
+        job = [write(folder / "reference.csv", reference, ["id", "url", "tags"]), "--out", folder / "out"]
+        job += ["--targets", write(folder / "targets.csv", targets, ["id", "url"]), "--allow-private-hosts"]
+        ours = measure(TAGMINE, "run", *job, "--vocabulary", COREL / "vocabulary.txt", "--min-score", 0, env=env)
+        quality = evaluate_run(folder / "out", COREL / "truth.csv").quality
+        print(f"tagmine, {len(rows):,} URLs: {ours}; F1 {quality.f1:.1%}, micro F1 {quality.micro_f1:.1%}")
+        print(f"  {stage_times(folder / 'out')}", flush=True)
+        print(f"tagmine is {peers(folder, reference, targets, options, env) / ours.seconds:.1f}x as fast")
+
+
+if __name__ == "__main__":
+    main()

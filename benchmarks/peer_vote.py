@@ -1,0 +1,48 @@
+"""The peer's last steps, run in autofaiss's own environment: its default index, a search, and a plain vote of ten.
+
+python peer_vote.py FOLDER. FOLDER holds reference/*.npy (unit vectors), targets.npy and tags.npz (reference x words).
+Writes keywords.npy, the five words of each target.
+"""
+
+import json
+import logging
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from autofaiss import build_index
+from scipy import sparse
+
+
+def main(folder: Path) -> None:
+    started = time.perf_counter()
+    index, facts = build_index(str(folder / "reference"), save_on_disk=False, verbose=logging.ERROR)
+    built = time.perf_counter()
+    _, neighbours = index.search(np.load(folder / "targets.npy").astype(np.float32), 10)
+    searched = time.perf_counter()
+    tags, keywords = sparse.load_npz(folder / "tags.npz"), []
+    for block in np.array_split(neighbours, len(neighbours) // 2000 + 1):
+        rows, places = np.nonzero(block >= 0)
+        votes = (
+            sparse.csr_array((np.ones(len(rows), np.float32), (rows, block[rows, places])), (len(block), tags.shape[0]))
+            @ tags
+        )
+        for start, end in zip(votes.indptr, votes.indptr[1:], strict=False):
+            best = votes.indices[start:end][np.argsort(-votes.data[start:end], kind="stable")[:5]]
+            keywords.append(np.pad(best, (0, 5 - len(best)), constant_values=-1))
+    np.save(folder / "keywords.npy", keywords)
+    print(
+        json.dumps(
+            {
+                "index": facts["index_key"],
+                "search": facts["index_param"],
+                "build_s": round(built - started, 1),
+                "search_s": round(searched - built, 1),
+            }
+        )
+    )
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
