@@ -160,7 +160,7 @@ if __name__ == "__main__":
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "tagmine-pages"))
     parser.add_argument("--pages", type=int, default=200)
     parser.add_argument("--damage", nargs="+", choices=DAMAGE, default=list(DAMAGE))
-    parser.add_argument("--tesseract", type=int, default=20, metavar="PAGES", help="how many pages Tesseract reads")
+    parser.add_argument("--tesseract", type=int, default=10, metavar="PAGES", help="how many pages Tesseract reads")
     parser.add_argument("--words", type=int, default=100_000)
     parser.add_argument("--held-out", action="store_true", help="use Washington's training pages alone")
     parser.add_argument("--photos", type=int, default=600)

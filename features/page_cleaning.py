@@ -106,5 +106,5 @@ def _without_rules(ink: np.ndarray) -> np.ndarray:
     solid = (ink > 0.3).astype(np.uint8)
     rules = np.zeros_like(solid)
     for shape in (1, 12 * CORE + 1), (6 * CORE + 1, 1):
-        rules |= cv2.morphologyEx(solid, cv2.MORPH_OPEN, np.ones(shape, np.uint8), borderValue=0)
+        rules[cv2.morphologyEx(solid, cv2.MORPH_OPEN, np.ones(shape, np.uint8), borderValue=0) > 0] = 1
     return ink * (1 - cv2.dilate(rules, np.ones((3, 3), np.uint8)))

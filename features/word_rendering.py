@@ -42,15 +42,19 @@ class Font:
     def _has(self, letter: str) -> bool:
         if self.is_tex:
             return letter.isascii() and letter.isalnum()
-        return bytes(self.plain.getmask(letter)) != bytes(self.plain.getmask("\uffff"))
+        return _drawn(letter, self.plain) != _drawn("\uffff", self.plain)  # which no font has
 
     def draw(self, text: str) -> np.ndarray:
-        font = self.plain if text.isascii() else self.shaping
-        left, top, right, bottom = map(int, font.getbbox(text))
-        picture = Image.new("L", (right - left + 20, bottom - top + 12))
-        ImageDraw.Draw(picture).text((10 - left, 6 - top), text, 255, font)
+        picture = _drawn(text, self.plain if text.isascii() else self.shaping)
         blurred = cv2.GaussianBlur(np.asarray(picture, np.float32), (0, 0), 1.7)
         return (blurred / max(blurred.max(), 1) - 0.15).clip(0, 0.7)
+
+
+def _drawn(text: str, font: ImageFont.FreeTypeFont) -> Image.Image:
+    left, top, right, bottom = map(int, font.getbbox(text))
+    picture = Image.new("L", (right - left + 20, bottom - top + 12))
+    ImageDraw.Draw(picture).text((10 - left, 6 - top), text, 255, font)
+    return picture
 
 
 def open_fonts(own: Sequence[str]) -> list[Font]:

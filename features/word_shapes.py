@@ -1,6 +1,7 @@
 """A word image's shape: histograms of its gradients, on a grid laid over its small letters."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,6 +16,24 @@ _BLOCK = 24  # words at a time, so that the arrays stay in the processor's cache
 _SAMPLED = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
+class Framing(NamedTuple):
+    """A change to where a word seems to lie. Its ends move by about a tenth of a small letter's height a unit."""
+
+    left: float = 0
+    right: float = 0
+    height: float = 1
+
+
+_USUAL = Framing()
+# A loose box catches strokes of other words, and handwriting trails off, so a given box is read in all these ways.
+FRAMINGS = (
+    _USUAL,
+    *(Framing(left=left) for left in (-9, 4, 16)),
+    *(Framing(right=right) for right in (-16, -9, -4, 4, 9)),
+    *(Framing(height=height) for height in (0.8, 1.25)),
+)
+
+
 def bumps(places: np.ndarray, count: int, width: float = 0.55) -> np.ndarray:
     """(places, count): soft membership of places from 0 to 1 in evenly spaced cells."""
     return np.exp(-0.5 * ((places[:, None] * count - 0.5 - np.arange(count)) / width) ** 2).astype(np.float32)
@@ -24,11 +43,11 @@ _OVER_ROWS = np.pad(bumps((np.arange(_HEIGHT) + 0.5) / _HEIGHT, _ROWS), ((2, 2),
 _OVER_COLUMNS = bumps((np.arange(_WIDTH) + 0.5) / _WIDTH, _COLUMNS)
 
 
-def shapes(inks: Sequence[np.ndarray]) -> np.ndarray:
+def shapes(inks: Sequence[np.ndarray], framing: Framing = _USUAL) -> np.ndarray:
     """(words, SHAPE_VALUES), whatever the size and darkness of each."""
     result = np.empty((len(inks), SHAPE_VALUES), np.float32)
     for start in range(0, len(inks), _BLOCK):
-        framed, aspects = zip(*map(_framed, inks[start : start + _BLOCK]), strict=True)
+        framed, aspects = zip(*(_framed(ink, framing) for ink in inks[start : start + _BLOCK]), strict=True)
         result[start : start + _BLOCK, :-_ASPECTS] = _histograms(np.stack(framed))
         result[start : start + _BLOCK, -_ASPECTS:] = 0.1 * bumps((np.log(aspects) + 0.85) / 3, _ASPECTS, 1)
     return result
@@ -47,15 +66,17 @@ def _histograms(words: np.ndarray) -> np.ndarray:
     return unit(np.stack(cells, 1).reshape(len(words), -1) ** 0.6)
 
 
-def _framed(ink: np.ndarray) -> tuple[np.ndarray, float]:
+def _framed(ink: np.ndarray, framing: Framing) -> tuple[np.ndarray, float]:
     """The word at the standard size, and how wide it was for its height."""
     middle, core = _small_letters(ink.sum(1))
-    step = 2 * _REACH * core / _HEIGHT
+    step = 2 * _REACH * core * framing.height / _HEIGHT
     if step >= 2:
         ink = cv2.blur(ink, (int(step) | 1, int(step) | 1))
     move = np.array([[step, 0, -4 * step], [0, step, middle - step * (_HEIGHT - 1) / 2]])
     strip = cv2.warpAffine(ink, move, (int(ink.shape[1] / step) + 8, _HEIGHT), flags=_SAMPLED)
     left, right = _ends(strip)
+    left += framing.left
+    right = max(right + framing.right, left + 4)
     step = (right - left) / _WIDTH
     if step >= 2:
         strip = cv2.blur(strip, (int(step) | 1, 1))

@@ -14,7 +14,7 @@ from .page_cleaning import clean, ink_of, skew_of, turned
 from .settings import EncoderSettings
 from .word_finding import find_words
 from .word_projection import DIMENSIONS, VERSION, load_projection
-from .word_shapes import shapes
+from .word_shapes import FRAMINGS, Framing, shapes
 
 _TALLEST_STRIP = 600  # pixels
 _WIDEST_WORD = 4  # heights; a wider or many-lined strip is also searched for the words in it
@@ -33,11 +33,11 @@ def load(settings: EncoderSettings) -> "WordEncoder":
 class WordEncoder:
     projection: np.ndarray
 
-    def describe(self, inks: Iterable[np.ndarray]) -> np.ndarray:
+    def describe(self, inks: Iterable[np.ndarray], framing: Framing = FRAMINGS[0]) -> np.ndarray:
         """(words, DIMENSIONS) of unit length."""
         inks, blocks = iter(inks), [np.empty((0, DIMENSIONS), np.float32)]
         while block := list(islice(inks, 512)):
-            blocks.append(unit(shapes(block) @ self.projection[1:] + self.projection[0]))
+            blocks.append(unit(shapes(block, framing) @ self.projection[1:] + self.projection[0]))
         return np.vstack(blocks)
 
     def encode(self, files: Sequence[bytes], given: Sequence[np.ndarray | None] = ()) -> Encoded:
@@ -53,10 +53,12 @@ class WordEncoder:
                 grey = np.asarray(picture.convert("L"))
                 if own is None:
                     inks, found, is_strip = _found_words(grey)
+                    words.append(self.describe(inks))
                 else:
                     found, is_strip = own[own[:, 0] == number, 1:].clip(0, picture.size * 2), False
-                    inks = _given_words(grey, found)
-                words.append(self.describe(inks))
+                    inks = list(_given_words(grey, found))
+                    words.append(np.vstack([self.describe(inks, framing) for framing in FRAMINGS]))
+                    found = np.tile(found, (len(FRAMINGS), 1))
                 boxes.append(np.insert(found.clip(0, picture.size * 2), 0, number, axis=1))
                 vectors[file] += words[-1][: 1 if is_strip else None].sum(0)
                 offsets[-1] += len(found)

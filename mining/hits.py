@@ -9,7 +9,7 @@ from ..store.images import Regions
 from .ranking import entry_rows, places
 from .reverse import Matches
 
-MOST_BOXES = 100  # of one keyword in one image
+MOST_READINGS = 1000  # of one keyword in one image; several may be of one word
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def locate(pairs: sparse.csr_array, matches: Matches, regions: Regions, cut: flo
     scores = matches.odds / (1 + matches.odds)
     order = np.lexsort((matches.regions, -matches.odds, pair))
     place = places(pair[order])
-    order = order[(pair[order] >= 0) & (place < MOST_BOXES) & ((place == 0) | (scores[order] >= cut))]
+    order = order[(pair[order] >= 0) & (place < MOST_READINGS) & ((place == 0) | (scores[order] >= cut))]
     order = order[~_repeats(pair[order], regions.boxes[matches.regions[order]])]
     offsets = np.searchsorted(pair[order], np.arange(pairs.nnz + 1))
     return Hits(offsets, regions.boxes[matches.regions[order]], scores[order])
@@ -40,8 +40,8 @@ def _repeats(groups: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     place, repeats = places(groups), np.zeros(len(groups), bool)
     areas = np.prod(boxes[:, 3:] - boxes[:, 1:3], axis=1)
     later = np.arange(len(groups))
-    for back in range(1, MOST_BOXES):
-        later = later[place[later] >= back]
+    for back in range(1, place.max(initial=0) + 1):
+        later = later[(place[later] >= back) & ~repeats[later]]
         one, other = boxes[later], boxes[later - back]
         sides = np.minimum(one[:, 3:], other[:, 3:]) - np.maximum(one[:, 1:3], other[:, 1:3])
         shared = np.prod(sides.clip(0), axis=1) * (one[:, 0] == other[:, 0])

@@ -107,7 +107,7 @@ def nearest(exemplars: Regions, vectors: np.ndarray) -> np.ndarray:
 def verify(vectors: np.ndarray, cluster: np.ndarray, words: Words, clusters: Clusters) -> Matches:
     """Compare each region with the keywords that are linked to its cluster."""
     links, scale, order = clusters.links, _scale(words), np.argsort(cluster, kind="stable")
-    found = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
+    found: list[tuple[np.ndarray, ...]] = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
     for members in np.split(order, np.flatnonzero(np.diff(cluster[order])) + 1) if len(order) else []:
         linked = links.indices[links.indptr[cluster[members[0]]] : links.indptr[cluster[members[0]] + 1]]
         if len(linked):
