@@ -20,6 +20,7 @@ HELD_OUT = 1000
 TOGETHER = 1000
 OWN_TAG = 0.5  # the chance that a target's own tag is right when no neighbour confirms it
 MOST_SCORES = 200  # kept for a target
+SPREAD = 100  # scores of a target that refinement passes on to related words
 WIDTHS = (0.18, 0.06, 0.12, 0.25, 0.35, 0.5, 1.0)  # in units of the choice `scale`
 
 Grid = Mapping[str, tuple[float, ...]]  # the values that each choice may take; the first wins a tie
@@ -79,7 +80,9 @@ class Composed:
         words = context.words
         relations = {"sc": words.cooccurrence, "ccs": words.content, "both": words.combined, "wordnet": words.wordnet}
         if (relation := relations.get(self.word_relation)) is not None:
-            scores = refine(scores, relation, fitted.choices["beta"], fitted.choices["rounds"])
+            mined, beta = scores, fitted.choices["beta"]
+            for _ in range(fitted.choices["rounds"]):  # pruned each time, or the rows would fill the vocabulary
+                scores = beta * refine(top_entries(scores, SPREAD), relation, beta=1) + (1 - beta) * mined
         scores = sparse.csr_array(scores.minimum(1))  # Eq. 22 keeps a row's sum, not its largest entry
         if own is not None:
             scores = scores + OWN_TAG * (own - own.multiply(scores))

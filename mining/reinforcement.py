@@ -46,7 +46,6 @@ def reinforce(s_s: sparse.csr_array, s_t: sparse.csr_array, s_st: sparse.csr_arr
 
     S_ts is S_st transposed and scaled, so Eq. 14 would only repeat Eq. 13.
     """
-
     s_ts = unit_sums(s_st.T.tocsr())
 
     def through_t(rows: sparse.csr_array) -> sparse.csr_array:
@@ -54,7 +53,7 @@ def reinforce(s_s: sparse.csr_array, s_t: sparse.csr_array, s_st: sparse.csr_arr
         return _pruned(alpha * (rows @ s_t) + (1 - alpha) * (_pruned(rows @ s_ts @ s_s) @ s_st))
 
     new_s = _pruned(alpha * s_s + (1 - alpha) * (through_t(s_st) @ s_ts))
-    return _pruned(alpha * s_st + (1 - alpha) * through_t(_pruned(new_s @ s_st)))
+    return _pruned(sparse.csr_array(alpha * s_st + (1 - alpha) * through_t(_pruned(new_s @ s_st))))
 
 
 def _pruned(matrix: sparse.csr_array) -> sparse.csr_array:
