@@ -50,7 +50,7 @@ def reinforce(s_s: sparse.csr_array, s_t: sparse.csr_array, s_st: sparse.csr_arr
 
     def through_t(rows: sparse.csr_array) -> sparse.csr_array:
         """rows @ Eq. 11, multiplied out from the left, so that no product has a row for each reference image."""
-        return _pruned(alpha * (rows @ s_t) + (1 - alpha) * (_pruned(rows @ s_ts @ s_s) @ s_st))
+        return _pruned(sparse.csr_array(alpha * (rows @ s_t) + (1 - alpha) * (_pruned(rows @ s_ts @ s_s) @ s_st)))
 
     new_s = _pruned(alpha * s_s + (1 - alpha) * (through_t(s_st) @ s_ts))
     return _pruned(sparse.csr_array(alpha * s_st + (1 - alpha) * through_t(_pruned(new_s @ s_st))))
