@@ -6,16 +6,14 @@ import os
 import posixpath
 import re
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute
+import pyarrow.compute as pc
 
 from ..store.errors import InputError
 from ..store.spelling import normalise
 
-pc: Any = pyarrow.compute  # its functions are made on import, so type checkers cannot see them
 NO_TEXT = pa.scalar(None, pa.string())
 _BETWEEN = "\x1f"
 _QUOTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'""")

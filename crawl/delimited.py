@@ -7,11 +7,12 @@ from urllib.parse import unquote_plus
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from ..store.errors import InputError
 from . import cells
-from .cells import NO_TEXT, pc
+from .cells import NO_TEXT
 from .columns import known_names, plain
 from .image_folders import IMAGE_EXTENSIONS
 from .parts import ERROR, STATUS, Part

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 
 from ..store.errors import InputError
 from . import cells, flickr
-from .cells import pc
 from .parts import BATCH_ROWS, ERROR, STATUS, Part
 from .read_settings import ReadSettings
 from .text_files import BLOCK, blocks, open_text

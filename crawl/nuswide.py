@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..store import files
 from ..store.errors import InputError
-from .cells import NO_TEXT, pc, text
+from .cells import NO_TEXT, text
 from .parts import ERROR, STATUS, Part, file_part
 from .read_settings import ReadSettings
 from .text_files import blocks

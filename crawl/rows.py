@@ -4,9 +4,10 @@ import posixpath
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from . import cells
-from .cells import NO_TEXT, pc
+from .cells import NO_TEXT
 from .columns import carried_columns, choose_columns
 from .parts import BATCH_ROWS, ERROR, STATUS, Part
 from .read_settings import ReadSettings

@@ -32,7 +32,8 @@ class Executor:
         self._sizes = {file.location: file.size for file in files.list_files(f"{work.out}/work")}
 
     def shards(self, amount: float, most: float) -> list[Shard]:
-        return even_shards(shard_count(amount, most, self.runner.workers))
+        """For hashed keys. Very little work is not worth the runner's shuffle."""
+        return even_shards(1 if amount < most / 64 else shard_count(amount, most, self.runner.workers))
 
     def run(self, stage: Stage, tasks: Sequence[Any], items: int | None = None) -> list[Output]:
         """The outputs in the order of the tasks; a `Reduction` has one. `items` is what the tasks' tallies add up to."""

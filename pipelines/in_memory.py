@@ -1,6 +1,5 @@
 """A labelled data set in memory, on which many methods can be scored after one encoding."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -25,9 +24,9 @@ from ..mining.vocabulary import Vocabulary, choose_vocabulary, count_terms
 from ..store import files
 from ..store.errors import InputError
 from ..store.images import Images, Regions, unit
+from ..store.process import cores
 
 BATCH = 32
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def encode_rows(rows: pa.Table, encoder: Encoder) -> Encoded:
             raise InputError(f"an image from {paths[0]} to {paths[-1]} cannot be read: {error}") from None
 
     paths = rows["uri"].to_pylist()
-    with ThreadPoolExecutor(CORES) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         parts = list(pool.map(encode, [paths[start : start + BATCH] for start in range(0, len(paths), BATCH)]))
     vectors, regions = np.vstack([part.vectors for part in parts]), [part.regions for part in parts if part.regions]
     if not regions:

@@ -166,7 +166,7 @@ class IndexBuilder:
         executor.keep([trained])
         stage = FillIndex(executor.work, self.pooled, self.vectors, self.vocabulary.pieces["vocabulary"][0], trained)
         # A power of two, so that a reference that is searched shard by shard has the same shards on any cluster.
-        least = max(sum(piece.size for piece in self.vectors) / _SHARD_BYTES, executor.runner.workers)
+        least = len(executor.shards(sum(piece.size for piece in self.vectors), _SHARD_BYTES))
         outputs = executor.run(stage, even_shards(2 ** math.ceil(math.log2(least))), total_rows(self.pooled.reference))
         images, indexes, targets = (pieces_of(outputs, kind) for kind in ("reference", "index", "targets"))
         reference = ReferenceFiles(images, indexes, self.vocabulary.facts["words"], self.settings.memory_gb)

@@ -11,7 +11,8 @@ from ..mining.metrics import Quality
 from ..mining.settings import MiningSettings
 from ..store import files
 from ..store.errors import InputError
-from .in_memory import CORES, Trial, encode_rows, prepare_trial, read_data_set
+from ..store.process import cores
+from .in_memory import Trial, encode_rows, prepare_trial, read_data_set
 from .original_blobs import original_cmrm
 from .wordnet import with_wordnet
 
@@ -107,7 +108,7 @@ def reproduce(corel_dir: str) -> list[Table]:
         except InputError as error:
             systems = [system for system in systems if system.word_relation != "wordnet"]
             notes.append(f"The WNC rows were not run: {error}.")
-        with ThreadPoolExecutor(CORES) as pool:
+        with ThreadPoolExecutor(cores()) as pool:
             found = dict(zip(systems, pool.map(trial.quality, map(make_method, systems)), strict=True))
     tables = [
         Table(title, COLUMNS, [_row(name, found.get(SYSTEMS[name]), figures) for name, figures in rows.items()])

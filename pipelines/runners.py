@@ -21,6 +21,16 @@ _DASK = "apache_beam.runners.dask.dask_runner.DaskRunner"
 logging.getLogger(FnApiRunner.__module__).addFilter(lambda record: "direct_num_workers is not" not in str(record.msg))
 
 
+class _Options(PipelineOptions):
+    """Beam parses the command line again for each of a pipeline's ninety views of it: half the cost of a small stage."""
+
+    def view_as(self, cls: Any) -> Any:
+        views = self.__dict__.setdefault("_views", {})
+        if cls not in views:
+            views[cls] = super().view_as(cls)
+        return views[cls]
+
+
 @dataclass(frozen=True)
 class Runner:
     make: Callable[[], Any]
@@ -39,15 +49,15 @@ class Runner:
             finally:
                 if client := getattr(result, "client", None):  # the Dask runner opens one a pipeline
                     client.close()
-        except (InputError, RunError):
-            raise
         except Exception as error:
             raise _cause(error) from error
 
 
 def _cause(error: Exception) -> Exception:
-    """A worker's exception reaches the driver as the text of a traceback."""
+    """A worker's exception reaches the driver with Beam's additions, or only as the text of a traceback."""
     text = re.sub(r" \[while running '.*", "", str(error))
+    if isinstance(error, InputError | RunError):
+        return type(error)(text)
     if ours := re.findall(r"errors\.(InputError|RunError): (.*)", text):
         kind, message = ours[-1]
         return InputError(message) if kind == "InputError" else RunError(message)
@@ -108,4 +118,4 @@ def _checked(arguments: list[str]) -> PipelineOptions:
         raise InputError(str(error)) from None
     if unknown:
         raise InputError(f"unknown option or argument {unknown[0]}")
-    return PipelineOptions(arguments)
+    return _Options(arguments)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import apache_beam as beam
-from apache_beam.pvalue import PCollection, PValue
 from threadpoolctl import threadpool_limits
 
 from ..store import files
@@ -56,7 +55,7 @@ class Stage(beam.PTransform):
     title: ClassVar[str]  # what the progress bar says
     threads: ClassVar[int | None] = 1  # for BLAS and OpenMP. None is every core, for a stage with a single task
 
-    def expand(self, input_or_inputs: PCollection) -> PValue:
+    def expand(self, input_or_inputs: Any) -> Any:
         return input_or_inputs | "Perform" >> beam.Map(self._labelled)
 
     def perform(self, task: Any, tally: Tally) -> Any:
@@ -81,7 +80,7 @@ class Stage(beam.PTransform):
 class Reduction(Stage):
     """A stage whose tasks give small partial results, which are merged and finished into a single `Output`."""
 
-    def expand(self, input_or_inputs: PCollection) -> PValue:
+    def expand(self, input_or_inputs: Any) -> Any:
         return (
             input_or_inputs
             | "Perform" >> beam.Map(self._partial)

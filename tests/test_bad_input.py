@@ -42,6 +42,7 @@ def test_bad_reference(published, name, text, cause):
     with pytest.raises(InputError, match=cause) as caught:
         run(folder / name, out=folder / "out", settings=settings())
     assert "\n" not in str(caught.value)
+    assert "while running" not in str(caught.value)
     assert assert_whole(folder / "out") == snapshot
 
 
