@@ -19,6 +19,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from tagmine.mining import reverse
+from tagmine.mining.methods.reverse import WRITING_CUT
 from tagmine.pipelines.model import open_searchable
 from tagmine.store.columns import images_of
 from tagmine.store.images import Regions
@@ -75,7 +76,7 @@ def printed(options: argparse.Namespace) -> None:
             scores[keywords.index(row["keyword"]), names.index(Path(row["uri"]).name)] = row["score"]
         print(f"{damage} damage, {len(names)} pages, {len(keywords)} keywords")
         print(f"  tagmine: mAP {mean_precision(scores, truth):.3f}, {seconds / len(names):.2f} CPU s a page")
-        kept = scores >= 0.1
+        kept = scores >= WRITING_CUT
         print(f"  at the default cut: precision {truth[kept].mean():.2f}, recall {kept[truth].mean():.2f}")
         if some := min(options.tesseract, len(names)):
             print(f"  first {some} pages, tagmine: mAP {mean_precision(scores[:, :some], truth[:, :some]):.3f}")
@@ -115,7 +116,9 @@ def speed(options: argparse.Namespace) -> None:
 def compare_all(exemplars: Regions, regions: Regions) -> sparse.csr_array:
     """One large matrix product a page, scored as reverse annotation scores."""
     pages = np.split(regions.vectors, regions.offsets[1:-1])
-    odds = np.array([reverse.WRITING.odds(reverse.nearest(exemplars, page)).sum(1) for page in pages])
+    shape = len(exemplars.offsets) - 1, exemplars.offsets[1], -1  # Every keyword has as many.
+    cosines = ((exemplars.vectors @ page.T).reshape(shape).max(1) for page in pages)
+    odds = np.array([reverse.WRITING.odds(page).sum(1) for page in cosines])
     return sparse.csr_array(odds / (1 + odds))
 
 

@@ -56,7 +56,8 @@ class Clusters:
     centres: np.ndarray  # (clusters, dimensions)
     mass: np.ndarray  # (clusters,) the sum of d(centre, region) over each cluster's regions: p2's denominator
     links: sparse.csr_array  # (clusters, words) p1, for each keyword's best clusters
-    exemplars: Regions  # for each word, what the members of those clusters are verified against
+    exemplars: np.ndarray  # (exemplars, dimensions)
+    checked: np.ndarray  # (stored links, a few) the rows of `exemplars` that each link's members are verified against
 
 
 @dataclass(frozen=True)

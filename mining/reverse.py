@@ -12,11 +12,12 @@ from scipy import sparse
 
 from ..store.images import Images, Regions, unit
 from .method import Clusters, Words
-from .ranking import top_entries
+from .ranking import places
 
 SAMPLE_REGIONS = 30_000  # k-means sees no more than these
 MOST_CLUSTERS = 1280
 LINKS_PER_WORD = 64
+EXEMPLARS_PER_LINK = 12  # those nearest the cluster's centre: its members share their case and style
 PHOTO_LINKS_PER_CLUSTER = 256
 _BLOCK = 4096
 
@@ -84,24 +85,29 @@ def link_keywords(words: Words, centres: np.ndarray, mass: np.ndarray) -> Cluste
     exemplars = words.exemplars if words.written else _averaged(words.exemplars)
     known = np.flatnonzero((np.diff(exemplars.offsets) > 0) & words.indexed)
     most = min(LINKS_PER_WORD, len(centres))
+    width = min(EXEMPLARS_PER_LINK, np.diff(exemplars.offsets).max(initial=1))
     best, p1 = np.zeros((len(known), most), np.int64), np.zeros((len(known), most), np.float32)
-    for start in range(0, len(known), 128):
-        block = slice(start, start + 128)
-        d = _scale(words).odds(nearest(exemplars.take(known[block]), centres)) * (mass > 0)
+    checked = np.zeros((len(known), most, width), np.int32)
+    for start in range(0, len(known), 64):
+        block = slice(start, start + 64)
+        first, counts = exemplars.offsets[known[block], None], np.diff(exemplars.offsets)[known[block], None]
+        rows = first + np.arange(max(counts.max(), width)) % counts  # A keyword with few exemplars repeats them.
+        cosines = (exemplars.vectors[rows.ravel()] @ centres.T).reshape(*rows.shape, -1)
+        d = _scale(words).odds(cosines.max(1)) * (mass > 0)
         best[block] = np.argpartition(-d, most - 1)[:, :most]
         p1[block] = np.take_along_axis(d / np.maximum(d.sum(1, keepdims=True), 1e-30), best[block], 1)
-    links = sparse.csr_array((p1.ravel(), (best.ravel(), known.repeat(most))), (len(centres), len(words.names)))
-    links.eliminate_zeros()
+        own = np.arange(len(rows))[:, None]
+        nearness = cosines[own, :, best[block]] - 2 * (np.arange(rows.shape[1]) >= counts)[:, None]
+        checked[block] = rows[own[:, None], np.argsort(-nearness)[..., :width]]
+
+    cluster, word, p1 = best.ravel(), known.repeat(most), p1.ravel()
+    kept = np.lexsort((-p1, cluster))
     # Any word may be written on a page, but of a huge vocabulary only a few words can describe a photo.
-    return Clusters(centres, mass, links if words.written else top_entries(links, PHOTO_LINKS_PER_CLUSTER), exemplars)
-
-
-def nearest(exemplars: Regions, vectors: np.ndarray) -> np.ndarray:
-    """(keywords, vectors): the cosine to each keyword's nearest exemplar. Every keyword has one."""
-    cosines, counts = exemplars.vectors @ vectors.T, np.diff(exemplars.offsets)
-    if len(counts) and (counts == counts[0]).all():  # several times faster than reduceat
-        return cosines.reshape(len(counts), counts[0], -1).max(1)
-    return np.maximum.reduceat(cosines, exemplars.offsets[:-1])
+    kept = kept[(p1[kept] > 0) & (words.written | (places(cluster[kept]) < PHOTO_LINKS_PER_CLUSTER))]
+    kept = kept[np.lexsort((word[kept], cluster[kept]))]
+    starts = np.searchsorted(cluster[kept], np.arange(len(centres) + 1))
+    links = sparse.csr_array((p1[kept], word[kept], starts), (len(centres), len(words.names)))
+    return Clusters(centres, mass, links, exemplars.vectors, checked.reshape(-1, width)[kept])
 
 
 def verify(vectors: np.ndarray, cluster: np.ndarray, words: Words, clusters: Clusters) -> Matches:
@@ -109,11 +115,12 @@ def verify(vectors: np.ndarray, cluster: np.ndarray, words: Words, clusters: Clu
     links, scale, order = clusters.links, _scale(words), np.argsort(cluster, kind="stable")
     found: list[tuple[np.ndarray, ...]] = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
     for members in np.split(order, np.flatnonzero(np.diff(cluster[order])) + 1) if len(order) else []:
-        linked = links.indices[links.indptr[cluster[members[0]]] : links.indptr[cluster[members[0]] + 1]]
-        if len(linked):
-            cosines = nearest(clusters.exemplars.take(linked), vectors[members])
-            word, member = np.nonzero(cosines > scale.least)
-            found.append((members[member], linked[word], scale.odds(cosines[word, member])))
+        own = slice(*links.indptr[cluster[members[0]] :][:2])
+        rows = clusters.checked[own].T
+        cosines = clusters.exemplars[rows.ravel()] @ vectors[members].T
+        cosines = cosines.reshape(*rows.shape, len(members)).max(0)
+        link, member = np.nonzero(cosines > scale.least)
+        found.append((members[member], links.indices[own][link], scale.odds(cosines[link, member])))
     return Matches(*map(np.concatenate, zip(*found, strict=True)))
 
 

@@ -77,6 +77,15 @@ def test_shards_add_up_and_targets_are_independent(written):
     np.testing.assert_allclose(apart, score(images, words, clusters), atol=1e-5)
 
 
+def test_a_link_keeps_the_exemplars_nearest_its_centre(monkeypatch):
+    monkeypatch.setattr(reverse, "EXEMPLARS_PER_LINK", 1)
+    _, words, clusters = collection(0, 30, True)
+    links = clusters.links.tocoo()
+    for cluster, word, [row] in zip(links.row, links.col, clusters.checked, strict=True):
+        own = np.arange(*words.exemplars.offsets[word : word + 2])
+        assert row == own[np.argmax(words.exemplars.vectors[own] @ clusters.centres[cluster])]
+
+
 def test_only_keywords_are_scored():
     images, words, clusters = collection(0, 30, False)
     words = replace(words, indexed=np.arange(WORDS) == 3)

@@ -6,14 +6,15 @@ from ...store.images import Images
 from ..method import Context, Fitted, Scores
 from ..reverse import reverse_scores, unverified_scores
 
-LEAST_CHANCE = 0.1
+PHOTO_CUT, WRITING_CUT = 0.1, 0.3
 
 
 class Reverse:
     together = None
 
     def fit(self, context: Context) -> Fitted:
-        return Fitted(LEAST_CHANCE if context.settings.verify else 0)
+        cut = WRITING_CUT if context.words.written else PHOTO_CUT
+        return Fitted(cut if context.settings.verify else 0)
 
     def score(self, targets: Images, context: Context, fitted: Fitted) -> Scores:
         settings = context.settings
