@@ -1,7 +1,7 @@
 """The peer's encoding step, run in an interpreter that has torch, transformers and pyarrow.
 
-python peer_embed.py FOLDER COUNT REVISION. Encodes img2dataset's output in FOLDER/fetched, in the order of FOLDER/urls.csv;
-the first COUNT images are the reference.
+python peer_embed.py FOLDER COUNT REVISION. Encodes img2dataset's output in FOLDER/fetched, in the order of
+FOLDER/urls.csv; the first COUNT images are the reference.
 """
 
 import io

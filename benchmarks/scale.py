@@ -69,9 +69,7 @@ def ours(folder: Path) -> Measured:
     shutil.rmtree(out := folder / "out", ignore_errors=True)
     result = measure(TAGMINE, "run", folder / "shards", "--targets", folder / "targets.parquet", "--out", out)
     index = manifest(out)["index"]
-    print(
-        f"tagmine, {folder.name} images: {result}; {index['factory']}, {index['effort']}, recall@10 {index['recall_at_10']:.3f}"
-    )
+    print(f"tagmine, {folder.name} images: {result}; " + "{factory}, {effort}, recall {recall_at_10}".format(**index))
     given = pq.read_table(out / "annotations").to_pydict()
     pairs = np.array([[int(name[1:]) for name in given[column]] for column in ("image_id", "keyword")])
     print(f"  micro F1 {micro_f1(folder, *pairs):.1f}; {stage_times(out)}", flush=True)

@@ -36,7 +36,7 @@ class Executor:
         return even_shards(1 if amount < most / 64 else shard_count(amount, most, self.runner.workers))
 
     def run(self, stage: Stage, tasks: Sequence[Any], items: int | None = None) -> list[Output]:
-        """The outputs in the order of the tasks; a `Reduction` has one. `items` is what the tasks' tallies add up to."""
+        """The outputs in the order of the tasks; a `Reduction` has one. The tasks' tallies add up to `items`."""
         folder = self.work.at(f"done/{digest(_code(), stage)}")
         if isinstance(stage, Reduction):
             return self._run(stage, f"{folder}-{digest(tasks)}", {"": tasks}, items)

@@ -22,7 +22,7 @@ logging.getLogger(FnApiRunner.__module__).addFilter(lambda record: "direct_num_w
 
 
 class _Options(PipelineOptions):
-    """Beam parses the command line again for each of a pipeline's ninety views of it: half the cost of a small stage."""
+    """Beam would parse the command line again for each of a pipeline's dozens of views of it."""
 
     def view_as(self, cls: Any) -> Any:
         views = self.__dict__.setdefault("_views", {})

@@ -26,13 +26,14 @@ def test_the_cron_jobs_arguments_are_ours():
     assert make_parser().parse_known_args(arguments)[1] == ["--dask_client_address=tcp://tagmine-scheduler:8786"]
 
 
-@pytest.mark.parametrize(("name", "left_to_the_job_server"), [("dataflow", set()), ("flink", {"parallelism"})])
-def test_launch_settings_are_beam_options(name, left_to_the_job_server):
+@pytest.mark.parametrize("name", ["dataflow", "flink"])
+def test_launch_settings_are_beam_options(name):
     command = ["run", "in", "--out", "out", "--config", str(ROOT / f"deploy/{name}.toml")]
     settings, beam_args = settings_of(make_parser().parse_args(command))
     assert settings.running.runner.lower() == f"{name}runner"
     given = {argument[2:].partition("=")[0] for argument in beam_args}
-    assert given - set(PipelineOptions(beam_args).get_all_options()) == left_to_the_job_server
+    assert given
+    assert given <= set(PipelineOptions([]).get_all_options())
 
 
 def test_the_image_has_the_pinned_beam():
