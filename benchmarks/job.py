@@ -6,7 +6,9 @@ import shutil
 from pathlib import Path
 
 from measure import TAGMINE, manifest, measure, stage_times
-from photos import DATA, WORDS, make_photos
+from photos import DATA, make_photos
+
+from tagmine.index.keywords import open_index
 
 
 def first_and_again(name: str, out: Path, *arguments: object) -> float:
@@ -26,7 +28,7 @@ def photos(scratch: Path, count: int) -> None:
     hit = measure(TAGMINE, "query", out, "--image", scratch / "photos/0.jpg")
     others = {
         "inspect": ["inspect", listed],
-        "query": ["query", out, "--any", *WORDS[:2]],
+        "query": ["query", out, "--any", *open_index(out).keywords()["keyword"][:2].to_pylist()],
         "report": ["report", out],
         "evaluate": ["evaluate", out, "--truth", listed],
     }

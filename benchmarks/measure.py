@@ -26,7 +26,7 @@ class Measured:
         return f"{self.seconds:.1f} s, peak {self.peak_gb:.2f} GB"
 
 
-def measure(*command: object, env: dict[str, str] | None = None) -> Measured:
+def measure(*command: object, env: dict[str, str] | None = None, timeout: float | None = None) -> Measured:
     peak, ended = 0, threading.Event()
 
     def watch(root: psutil.Process) -> None:
@@ -39,9 +39,12 @@ def measure(*command: object, env: dict[str, str] | None = None) -> Measured:
         started = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=errors, text=True, env=env)
         threading.Thread(target=watch, args=[psutil.Process(process.pid)], daemon=True).start()
-        output = process.communicate()[0]
+        try:
+            output = process.communicate(timeout=timeout)[0]
+        finally:
+            process.kill()
+            ended.set()
         seconds = time.perf_counter() - started
-        ended.set()
         if process.returncode:
             errors.seek(0)
             sys.exit(f"{command[:3]} failed:\n{errors.read()[-3000:]}")

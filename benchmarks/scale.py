@@ -5,6 +5,7 @@ The data is synthetic: vectors of low intrinsic dimension around topics, with ta
 
 import argparse
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,7 @@ def main() -> None:
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--size", type=int, default=1_000_000)
     parser.add_argument("--autofaiss", metavar="PYTHON", help="an interpreter that has autofaiss and scipy")
+    parser.add_argument("--give-up", type=int, metavar="N", help="stop the peer at N times tagmine's time")
     arguments = parser.parse_args()
     results = []
     for size in (arguments.size // 10, arguments.size):
@@ -97,7 +99,13 @@ def main() -> None:
         results.append(ours(folder))
     print(f"ten times the size takes {results[1].seconds / results[0].seconds:.1f}x the time")
     if arguments.autofaiss:
-        peer = measure(arguments.autofaiss, Path(__file__).with_name("peer_vote.py"), folder)
+        timeout = arguments.give_up and arguments.give_up * results[1].seconds
+        try:
+            peer = measure(arguments.autofaiss, Path(__file__).with_name("peer_vote.py"), folder, timeout=timeout)
+        except subprocess.TimeoutExpired:
+            return print(
+                f"autofaiss had not finished after {timeout:.0f} s: tagmine is over {arguments.give_up}x as fast"
+            )
         keywords = np.load(folder / "keywords.npy")
         quality = micro_f1(folder, np.nonzero(keywords >= 0)[0], keywords[keywords >= 0])
         print(f"autofaiss and a vote: {peer}; micro F1 {quality:.1f}; {peer.output.strip().splitlines()[-1]}")
