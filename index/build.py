@@ -1,6 +1,7 @@
 """Choosing, training and filling the FAISS index. Similarity is the inner product of unit vectors."""
 
 import math
+import re
 from typing import Any
 
 import faiss
@@ -11,6 +12,7 @@ from .settings import IndexSettings
 EXACT = "Flat"
 POINTS_A_LIST = 40  # k-means needs about 39
 _LEAST_LISTS, _MOST_LISTS = 16, 16_384
+_KEPT_GAP = 0.85
 
 
 def choose_index(size: int, dimensions: int, settings: IndexSettings) -> str:
@@ -26,15 +28,32 @@ def choose_index(size: int, dimensions: int, settings: IndexSettings) -> str:
 
 
 def list_count(factory: str) -> int:
-    return 0 if factory == EXACT else int(factory.partition(",")[0].removeprefix("IVF"))
+    return int(found[1]) if (found := re.search(r"IVF(\d+)", factory)) else 0
+
+
+def with_projection(factory: str, sample: np.ndarray) -> str:
+    """Code only the principal axes that hold most of the gaps between neighbours, if that saves a fifth or more.
+
+    Not most of the variance, which in tight clusters says nothing about the order of an image's neighbours.
+    """
+    if factory == EXACT:
+        return factory
+    probes, axes = sample[:500], np.linalg.eigh(sample.T @ sample)[1][:, ::-1]
+    gaps = probes - sample[faiss.knn(probes, sample, 2)[1][:, 1]]
+    held = np.cumsum(((gaps @ axes) ** 2).sum(axis=0))
+    kept = 16 * (int(np.searchsorted(held, _KEPT_GAP * held[-1])) // 16 + 1)
+    if kept > 0.8 * sample.shape[1] or len(sample) < 10 * sample.shape[1]:
+        return factory
+    return f"PCAR{kept},IVF{list_count(factory)},PQ{kept // 2}x4fsr"
 
 
 def train_index(factory: str, sample: np.ndarray) -> np.ndarray:
     """An empty, trained index, serialised."""
-    index: Any = faiss.index_factory(sample.shape[1], factory, faiss.METRIC_INNER_PRODUCT)
+    index = faiss.index_factory(sample.shape[1], factory, faiss.METRIC_INNER_PRODUCT)
     if factory != EXACT:
-        index.cp.niter = index.pq.cp.niter = 8  # more rounds cost time and gain no recall
-        index.pq.cp.max_points_per_centroid = 128
+        lists: Any = faiss.downcast_index(faiss.extract_index_ivf(index))
+        lists.cp.niter = lists.pq.cp.niter = 8  # more rounds cost time and gain no recall
+        lists.pq.cp.max_points_per_centroid = 128
         index.train(sample)
     return faiss.serialize_index(index)
 

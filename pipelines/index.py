@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..index.build import EXACT, POINTS_A_LIST, choose_index, fill_index, list_count, train_index
+from ..index.build import EXACT, POINTS_A_LIST, choose_index, fill_index, list_count, train_index, with_projection
 from ..index.recall import QUERIES, TARGET, tune_effort
 from ..index.reference import Effort, ReferenceFiles, lowest_keys
 from ..index.settings import IndexSettings
@@ -49,8 +49,9 @@ class TrainIndex(Stage):
                 found.append(unpack(table["vector"], np.float32)[np.isin(table["key"], keys)])
         sample = np.concatenate(found)
         mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32) * self.centred
-        index = train_index(task, unit(sample[: max(points, 1)] - mean))
-        return Output({"trained": [self.work.put_arrays("trained", {"mean": mean, "index": index})]})
+        sample = unit(sample[: max(points, 1)] - mean)
+        arrays = {"mean": mean, "index": train_index(factory := with_projection(task, sample), sample)}
+        return Output({"trained": [self.work.put_arrays("trained", arrays)]}, {"factory": factory})
 
 
 @dataclass(eq=False)
@@ -144,7 +145,7 @@ class IndexBuilder:
             built = self._fill(earlier["factory"], trained)
             if built.facts["recall_at_10"] >= TARGET and _cost(built.facts) <= 3 * _cost(earlier["training"]):
                 return replace(built, facts={**built.facts, "retrained": False, "training": earlier["training"]})
-        built = self._fill(factory, self._train(factory))
+        built = self._fill(*self._train(factory))
         file = self.executor.work.name_of(built.trained.location)
         training = {"images": size, "effort": built.facts["effort"], "file": file, "sketch": "".join(sketch)}
         return replace(built, facts={**built.facts, "retrained": True, "training": training})
@@ -157,9 +158,10 @@ class IndexBuilder:
         found = files.list_files(location.rpartition("/")[0])
         return next((Piece(file.location, file.size) for file in found if file.location == location), None)
 
-    def _train(self, factory: str) -> Piece:
+    def _train(self, factory: str) -> tuple[str, Piece]:
         stage = TrainIndex(self.executor.work, self.pooled.reference, self.vectors, self.centred)
-        return self.executor.run(stage, [factory])[0].pieces["trained"][0]
+        [output] = self.executor.run(stage, [factory])
+        return output.facts["factory"], output.pieces["trained"][0]
 
     def _fill(self, factory: str, trained: Piece) -> Built:
         executor = self.executor

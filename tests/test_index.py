@@ -1,10 +1,12 @@
 """The sharded index against exact search in NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import sparse
 
-from tagmine.index.build import EXACT, choose_index, fill_index, list_count, train_index
+from tagmine.index.build import EXACT, choose_index, fill_index, list_count, train_index, with_projection
 from tagmine.index.recall import tune_effort
 from tagmine.index.reference import ReferenceFiles, ShardedReference
 from tagmine.index.settings import IndexSettings
@@ -74,6 +76,22 @@ def test_the_tuned_index_has_the_recall_that_it_reports(tmp_path, dimensions, sp
     recall = (found[:, :, None] == nearest(images, others, 10)[:, None, :]).sum() / found.size
     assert reported >= 0.95
     assert recall == pytest.approx(reported, abs=0.025)
+
+
+@pytest.mark.parametrize("memory_gb", [0, 1])
+def test_vectors_of_few_real_dimensions_are_projected(tmp_path, memory_gb):
+    images = collection(4000, 12)
+    wide = unit(images.vectors @ np.random.default_rng(0).normal(size=(12, 96)))
+    images = replace(images, vectors=wide.astype(np.float16).astype(np.float32))
+    factory = with_projection("IVF100,PQ48x4fsr", images.vectors)
+    assert factory == "PCAR16,IVF100,PQ8x4fsr"
+    reference, queries = stored(tmp_path, images, factory, 3, memory_gb), images.take(np.arange(300))
+    found = reference.search(queries, 10, tune_effort(reference, queries, 100)[0])[0]
+    assert (found[:, :, None] == nearest(images, queries, 10)[:, None, :]).sum() / found.size >= 0.95
+
+
+def test_tight_clusters_are_not_projected():
+    assert with_projection("IVF100,PQ48x4fsr", collection(4000, 96, spread=0.05).vectors) == "IVF100,PQ48x4fsr"
 
 
 def test_the_choice_follows_size_and_memory():

@@ -114,7 +114,7 @@ def test_ranks_run_on_across_files_and_shards_do_not_change_the_result(tmp_path,
     run(reference, out=tmp_path / "whole", settings=settings(exact_up_to=1000, workers=1))
     monkeypatch.setattr("tagmine.pipelines.rank.SHARD_PAIRS", 500)
     split = run(reference, out=tmp_path / "split", settings=settings(exact_up_to=1000, workers=5))
-    assert split.manifest["index"]["factory"].startswith("IVF")
+    assert "IVF" in split.manifest["index"]["factory"]
     assert split.manifest["index"]["recall_at_10"] >= 0.95
     assert_same_keywords(tmp_path / "split", tmp_path / "whole")
 
