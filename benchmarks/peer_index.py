@@ -21,7 +21,7 @@ def main(folder: Path, wanted: float) -> None:
     build = time.perf_counter() - started
     knob, value, recall = facts["index_param"].partition("=")[0], 8, 0.0
     while recall < wanted and value < 4096:
-        value = int(value * 1.1) + 1
+        value = int(value * 1.02) + 1
         faiss.ParameterSpace().set_index_parameter(index, knob, value)
         recall = (index.search(queries, 10)[1][:, :, None] == nearest[:, None, :]).sum() / nearest.size
     seconds = []

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.fs as pafs
 
+from .errors import InputError
+
 _BUCKET = re.compile(r"(?:s3|gs)://[^/]+")
 
 
@@ -27,7 +29,9 @@ def is_local(location: str) -> bool:
 
 
 def absolute(location: str | os.PathLike[str]) -> str:
-    location = os.fspath(location)
+    location = os.fspath(location).removeprefix("file://")
+    if is_local(location) and re.match(r"\w+://", location):
+        raise InputError(f"{location} is neither a local path nor an s3:// or gs:// location")
     return os.path.abspath(os.path.expanduser(location)) if is_local(location) else location.rstrip("/")
 
 

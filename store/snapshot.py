@@ -75,7 +75,8 @@ def claim(out: str) -> None:
         for name in (*TABLES, "snapshots", "current", "work"):
             place = f"{out}/{name}"
             inside = files.list_files(place) if files.is_folder(place) else None
-            if files.exists(place) and (inside is None or any(not f.location.endswith(".partial") for f in inside)):
+            taken = files.exists(place) and (inside is None or any(not f.location.endswith(".partial") for f in inside))
+            if taken and not files.exists(f"{out}/{_MARK}"):  # another run may have claimed it this moment
                 raise InputError(f"{place} exists and was not written by tagmine: choose another output folder")
     files.write_json(f"{out}/{_MARK}", {"format_version": FORMAT_VERSION})
 

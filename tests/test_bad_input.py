@@ -79,6 +79,7 @@ def test_a_run_that_reads_no_image_fails(published):
         (["--runner", "MagicRunner"], "cannot use the runner"),
         (["--vocabulary", "none.txt"], "none.txt does not exist"),
         (["--targets", "none.csv"], "none.csv does not exist"),
+        (["--out", "hdfs://cluster/out"], "neither a local path"),
         (["--config", "none.toml"], "cannot read none.toml"),
     ],
 )
