@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import faiss
@@ -24,7 +25,7 @@ def choose_index(size: int, dimensions: int, settings: IndexSettings) -> str:
     fits = size * dimensions * 6 <= settings.memory_gb * 2**30  # 4 bytes a value in the index, and 2 beside it
     if lists < _LEAST_LISTS or (size <= settings.exact_up_to and fits):
         return EXACT
-    return f"IVF{lists},PQ{dimensions if dimensions % 2 else dimensions // 2}x4fsr"
+    return f"IVF{lists},PQ{dimensions if dimensions % 2 else dimensions // 2}x4np"
 
 
 def list_count(factory: str) -> int:
@@ -44,7 +45,7 @@ def with_projection(factory: str, sample: np.ndarray) -> str:
     kept = 16 * (int(np.searchsorted(held, _KEPT_GAP * held[-1])) // 16 + 1)
     if kept > 0.8 * sample.shape[1] or len(sample) < 10 * sample.shape[1]:
         return factory
-    return f"PCAR{kept},IVF{list_count(factory)},PQ{kept // 2}x4fsr"
+    return f"PCAR{kept},IVF{list_count(factory)},PQ{kept // 2}x4np"
 
 
 def train_index(factory: str, sample: np.ndarray) -> np.ndarray:
@@ -63,3 +64,24 @@ def fill_index(empty: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     index = faiss.deserialize_index(empty)
     index.add(vectors)
     return faiss.serialize_index(index)
+
+
+def merge_shards(serialised: Iterator[bytes]) -> Any:
+    """One index to search, whose ids run on from shard to shard.
+
+    Codes are packed for the fast scan only now, because merging packed lists overruns a buffer in FAISS 1.16.
+    """
+    shards = (faiss.deserialize_index(np.frombuffer(data, np.uint8)) for data in serialised)
+    merged: Any = next(shards)
+    exact = isinstance(merged, faiss.IndexFlat)
+    for shard in shards:
+        merged.merge_from(shard, 0 if exact else merged.ntotal)
+    if exact:
+        return merged
+    lists: Any = faiss.downcast_index(faiss.extract_index_ivf(merged))
+    packed: Any = faiss.IndexIVFPQFastScan(lists, 32)
+    lists.invlists.reset()
+    if isinstance(merged, faiss.IndexPreTransform):
+        packed = faiss.IndexPreTransform(merged.chain.at(0), packed)
+    faiss.add_to_referenced_objects(packed, merged)  # which owns the centroids and the projection
+    return packed

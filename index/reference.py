@@ -14,6 +14,7 @@ from ..store import files
 from ..store.columns import images_of, unpack
 from ..store.images import Images
 from ..store.shards import LAST_KEY, Piece, Shard, read_shard, total_rows
+from .build import merge_shards
 
 
 @dataclass(frozen=True)
@@ -56,11 +57,7 @@ class _Loaded:
 
     @cached_property
     def index(self) -> Any:
-        shards = (faiss.deserialize_index(np.frombuffer(files.read_bytes(p.location), np.uint8)) for p in self._indexes)
-        merged = next(shards)
-        for shard in shards:
-            merged.merge_from(shard, 0 if isinstance(merged, faiss.IndexFlat) else merged.ntotal)
-        return merged
+        return merge_shards(files.read_bytes(piece.location) for piece in self._indexes)
 
     def search(self, vectors: np.ndarray, k: int, effort: Effort) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(self.index, faiss.IndexFlat):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from tagmine.index.build import EXACT, choose_index, fill_index, list_count, train_index, with_projection
+from tagmine.index.build import EXACT, choose_index, fill_index, list_count, merge_shards, train_index, with_projection
 from tagmine.index.recall import tune_effort
 from tagmine.index.reference import ReferenceFiles, ShardedReference
 from tagmine.index.settings import IndexSettings
@@ -83,15 +83,25 @@ def test_vectors_of_few_real_dimensions_are_projected(tmp_path, memory_gb):
     images = collection(4000, 12)
     wide = unit(images.vectors @ np.random.default_rng(0).normal(size=(12, 96)))
     images = replace(images, vectors=wide.astype(np.float16).astype(np.float32))
-    factory = with_projection("IVF100,PQ48x4fsr", images.vectors)
-    assert factory == "PCAR16,IVF100,PQ8x4fsr"
+    factory = with_projection("IVF100,PQ48x4np", images.vectors)
+    assert factory == "PCAR16,IVF100,PQ8x4np"
     reference, queries = stored(tmp_path, images, factory, 3, memory_gb), images.take(np.arange(300))
     found = reference.search(queries, 10, tune_effort(reference, queries, 100)[0])[0]
     assert (found[:, :, None] == nearest(images, queries, 10)[:, None, :]).sum() / found.size >= 0.95
 
 
+def test_long_lists_merge_at_every_length():
+    """FAISS's own merge of packed lists corrupts memory when a list's length is a multiple of its block's bytes."""
+    vectors = collection(4000, 4).vectors
+    empty = train_index("IVF2,PQ2x4np", vectors)
+    shards = [fill_index(empty, rows).tobytes() for rows in np.array_split(vectors, 1000)]
+    merged, whole = merge_shards(iter(shards)), merge_shards(iter([fill_index(empty, vectors).tobytes()]))
+    for ours, theirs in zip(merged.search(vectors[:50], 30), whole.search(vectors[:50], 30), strict=True):
+        assert np.array_equal(ours, theirs)
+
+
 def test_tight_clusters_are_not_projected():
-    assert with_projection("IVF100,PQ48x4fsr", collection(4000, 96, spread=0.05).vectors) == "IVF100,PQ48x4fsr"
+    assert with_projection("IVF100,PQ48x4np", collection(4000, 96, spread=0.05).vectors) == "IVF100,PQ48x4np"
 
 
 def test_the_choice_follows_size_and_memory():
