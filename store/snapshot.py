@@ -99,17 +99,17 @@ def publish(out: str, tables: Mapping[str, Sequence[str]], facts: Mapping[str, A
     files.write_json(f"{out}/{folder}/manifest.json", manifest)
     if files.is_local(out):
         for entry in (*tables, "manifest.json"):
-            _link(Path(out, entry), f"current/{entry}")
-        _link(Path(out, "current"), folder)
+            _link(Path(out, entry), f"current/{entry}", Path(out, folder))
+        _link(Path(out, "current"), folder, Path(out, folder))
     else:
         files.write_json(f"{out}/manifest.json", manifest)
     return Snapshot(out, manifest)
 
 
-def _link(link: Path, target: str) -> None:
+def _link(link: Path, target: str, scratch: Path) -> None:
     if link.is_dir() and not link.is_symlink():  # OUT was copied by a tool that follows links
         shutil.rmtree(link)
-    fresh = link.parent / "work" / f".{uuid.uuid4().hex}.partial"
+    fresh = scratch / ".link.partial"  # in the unfinished snapshot, and so pruned with it after a crash
     fresh.symlink_to(target)
     fresh.replace(link)
 
