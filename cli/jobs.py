@@ -18,13 +18,13 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--targets", help="the images to give keywords to (default: the reference itself)")
     parser.add_argument("--out", required=True, help="a folder, or an s3:// or gs:// prefix")
     add_settings(parser, GROUPS)
-    parser.set_defaults(handle=_run, beam_args=[])
+    parser.set_defaults(handle=_run, extra=[])
 
     parser = commands.add_parser("crawl", help="only fetch the images; `run` with the same OUT reuses them")
     parser.add_argument("input", metavar="INPUT", help=inputs)
     parser.add_argument("--out", required=True, help="a folder, or an s3:// or gs:// prefix")
     add_settings(parser, ["reading", "fetching", "pictures", "running"])
-    parser.set_defaults(handle=_crawl, beam_args=[])
+    parser.set_defaults(handle=_crawl, extra=[])
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -57,9 +57,7 @@ def _follow(job: Callable[..., Any], arguments: argparse.Namespace) -> None:
 
     settings, beam_args = settings_of(arguments)
     with show_progress() as progress:
-        snapshot = job(
-            out=arguments.out, settings=settings, beam_args=beam_args + arguments.beam_args, progress=progress
-        )
+        snapshot = job(out=arguments.out, settings=settings, beam_args=beam_args + arguments.extra, progress=progress)
     print(summary(snapshot.manifest, arguments.out))
 
 

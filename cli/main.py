@@ -24,9 +24,9 @@ def make_parser() -> Parser:
 def execute(argv: Sequence[str]) -> None:
     parser = make_parser()
     arguments, unknown = parser.parse_known_args(argv)
-    if unknown and "beam_args" not in arguments:
+    if unknown and "extra" not in arguments:
         parser.error(f"unknown option or argument {unknown[0]}")
-    arguments.beam_args = unknown
+    arguments.extra = unknown
     arguments.handle(arguments)
 
 

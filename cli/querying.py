@@ -19,7 +19,7 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument("--image", metavar="FILE", help="rank by likeness to this image, and show its keywords")
     _add_listing(parser, "hit")
-    parser.set_defaults(handle=_query, beam_args=[])  # argparse leaves over the words that follow an option
+    parser.set_defaults(handle=_query, extra=[])  # argparse leaves over the words that follow an option
 
     parser = commands.add_parser("why", help="show the reference images that gave an image a keyword")
     parser.add_argument("out", metavar="OUT")
@@ -39,9 +39,9 @@ def _add_listing(parser: argparse.ArgumentParser, item: str) -> None:
 
 
 def _query(arguments: argparse.Namespace) -> None:
-    if options := [word for word in arguments.beam_args if word.startswith("-")]:
+    if options := [word for word in arguments.extra if word.startswith("-")]:
         raise InputError(f"unknown option {options[0]}; to leave a word out, give --not WORD")
-    words = [*arguments.words, *arguments.beam_args]
+    words = [*arguments.words, *arguments.extra]
     how = {"match_any": arguments.any, "exclude": arguments.exclude, "top": arguments.top}
     if arguments.image is None:
         from ..index.keywords import open_index

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from ..store import files
 from ..store.errors import InputError
+from ..store.snapshot import MARK
 from ..store.spelling import normalise
 from . import delimited, flickr, image_folders, json_files, nuswide, pages, shards
 from .cells import has_phrases
@@ -26,7 +27,6 @@ from .text_files import open_text
 
 _WEB = re.compile(r"(?i)https?://")
 _HIDDEN = re.compile(r"/(\.|__MACOSX/|@eaDir/|_temporary/|_delta_log/|_SUCCESS$|_(common_)?metadata$)")
-_OUTPUT_MARK = "/work/tagmine.json"
 _READERS: dict[str, Callable[[Part, ReadSettings], Iterator[pa.Table]]] = {
     "csv": delimited.read_table,
     "tsv": delimited.read_table,
@@ -94,7 +94,7 @@ def _find(typed: str, settings: ReadSettings, need_images: bool) -> list[Part]:
 def _list(folder: str, *, recursive: bool = True) -> list[files.File]:
     """Leaves out hidden files, and tagmine's own output, which may lie among its input."""
     found = files.list_files(folder, recursive=recursive)
-    outputs = [file.location.removesuffix(_OUTPUT_MARK) for file in found if file.location.endswith(_OUTPUT_MARK)]
+    outputs = [file.location.removesuffix(f"/{MARK}") for file in found if file.location.endswith(f"/{MARK}")]
     skipped = tuple(f"{output}/work/" if output == folder else f"{output}/" for output in outputs)
     return [f for f in found if not f.location.startswith(skipped) and not _HIDDEN.search(f.location, len(folder))]
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pyarrow.dataset as ds
 
 TABLES = ("keyword_index", "annotations", "word_correlations", "images")
-_MARK = "work/tagmine.json"
+MARK = "work/tagmine.json"  # every output folder has it
 
 
 @dataclass(frozen=True)
@@ -69,16 +69,16 @@ def claim(out: str) -> None:
     """Mark a folder as an output folder, unless tagmine would overwrite or prune somebody else's files there."""
     if files.is_local(out) and os.path.isfile(out):
         raise InputError(f"the output folder {out} is a file")
-    if files.exists(f"{out}/{_MARK}"):
+    if files.exists(f"{out}/{MARK}"):
         return
     if find_snapshot(out) is None:
         for name in (*TABLES, "snapshots", "current", "work"):
             place = f"{out}/{name}"
             inside = files.list_files(place) if files.is_folder(place) else None
             taken = files.exists(place) and (inside is None or any(not f.location.endswith(".partial") for f in inside))
-            if taken and not files.exists(f"{out}/{_MARK}"):  # another run may have claimed it this moment
+            if taken and not files.exists(f"{out}/{MARK}"):  # another run may have claimed it this moment
                 raise InputError(f"{place} exists and was not written by tagmine: choose another output folder")
-    files.write_json(f"{out}/{_MARK}", {"format_version": FORMAT_VERSION})
+    files.write_json(f"{out}/{MARK}", {"format_version": FORMAT_VERSION})
 
 
 def publish(out: str, tables: Mapping[str, Sequence[str]], facts: Mapping[str, Any]) -> Snapshot:
