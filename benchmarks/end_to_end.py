@@ -60,7 +60,7 @@ def peers(folder: Path, reference: list[dict], targets: list[dict], options: arg
     }
     seconds = {name: measure(*command, env=env).seconds for name, command in steps.items()}
     keywords, truth = np.load(folder / "keywords.npy"), {row["id"]: row for row in rows_of("truth.csv")}
-    given = sparse.csr_array(np.array([np.isin(np.arange(len(words)), best) for best in keywords]))
+    given = sparse.csr_array(np.array([np.isin(np.arange(len(words)), best) for best in keywords], np.float32))
     quality = evaluate(tag_matrix([truth[row["id"]] for row in targets], words), given, given)
     parts = ", ".join(f"{name} {time:.0f} s" for name, time in seconds.items())
     print(f"peers: {sum(seconds.values()):.0f} s ({parts}); F1 {quality.f1:.1%}, micro F1 {quality.micro_f1:.1%}")
