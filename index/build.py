@@ -83,5 +83,5 @@ def merge_shards(serialised: Iterator[bytes]) -> Any:
     lists.invlists.reset()
     if isinstance(merged, faiss.IndexPreTransform):
         packed = faiss.IndexPreTransform(merged.chain.at(0), packed)
-    faiss.add_to_referenced_objects(packed, merged)  # which owns the centroids and the projection
+    packed.referenced_objects = [*packed.referenced_objects, merged]  # which owns the centroids and the projection
     return packed

@@ -53,7 +53,7 @@ class Work:
     def put_published(self, kind: str, table: pa.Table) -> Piece:
         """A file that users will read: compressed, with statistics on every column."""
         sink = pa.BufferOutputStream()
-        repeating = [name for name in table.column_names if name not in _DISTINCT]
+        repeating: Any = [name for name in table.column_names if name not in _DISTINCT]
         pq.write_table(table, sink, compression="zstd", row_group_size=65_536, use_dictionary=repeating)
         piece = self.put(kind, sink.getvalue(), ".parquet")
         return Piece(piece.location, piece.size, len(table))
@@ -77,5 +77,5 @@ def write_keyed(table: pa.Table, sink: pa.NativeFile) -> None:
         row_group_size=max(1, -(-len(table) // groups)),
         compression="none" if {"vector", "data"} & set(table.column_names) else "snappy",
         use_dictionary=False,
-        write_statistics=["key"],
+        write_statistics=["key"],  # pyright: ignore[reportArgumentType]
     )
