@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import apache_beam as beam
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from ..store import files
-from ..store.process import cores
+from ..store.process import cores, open_once
 from ..store.shards import Piece, digest
 from ..store.work import Work
 
@@ -67,10 +67,18 @@ class Stage(beam.PTransform):
 
     @contextmanager
     def _running(self, task: Any) -> Iterator[Tally]:
-        threadpool_limits(self.threads or cores())  # not restored: other tasks may still be running
+        self._limit_threads(self.threads or cores())
         tally = Tally(f"{self.progress_folder}/{digest(task)}.json")
         yield tally
         tally.write()
+
+    def _limit_threads(self, count: int) -> None:
+        """Never restored, since other tasks may still be running.
+
+        The libraries are listed once a stage, while its other tasks wait: listing them deadlocks with a thread that
+        is importing one, as each holds one of the GIL and the loader's lock.
+        """
+        open_once("libraries", self.progress_folder, ThreadpoolController).limit(limits=count)
 
     @property
     def progress_folder(self) -> str:
@@ -99,5 +107,5 @@ class Reduction(Stage):
             return self.perform(task, tally)
 
     def _finished(self, merged: Any) -> Output:
-        threadpool_limits(cores())
+        self._limit_threads(cores())
         return self.finish(merged)
