@@ -16,6 +16,7 @@ COMMON = 15  # images that carry a word before the company it keeps can be measu
 HABIT = 3.5  # merit lost for each unit of `_stray_company`
 SAMPLE = 4000
 TWIN_TAGS, TWIN_OVERLAP = 6, 0.35
+RANKED, SURELY_RANKED = 0.75, 0.65  # the least area under the ROC curve: as measured, and less three standard errors
 
 
 def witnesses(images: Images, reference: Reference, voices: Voices) -> tuple[Neighbourhood, np.ndarray]:
@@ -49,8 +50,8 @@ def predictable(agreement: np.ndarray, counts: np.ndarray, looks: np.ndarray, re
     # The more random tags an image has, the likelier it is that a weak word got its merit by luck.
     least = np.clip(chance[random].sum() / 50, LENIENT, STRICT)
     stray = random & (counts >= COMMON)
-    if stray.any():
-        merit -= HABIT * np.maximum(_stray_company(stray, reference), 0)
+    habit = HABIT * np.maximum(_stray_company(stray, reference), 0) if stray.any() else 0
+    merit -= habit
     luck = 0.4 + 1.6 * np.sqrt(counts * chance * (1 - chance))  # about three standard deviations of the sum
     good = (merit >= least) & ((agreement - chance) * counts > luck)
     # A rare, weak word that looks just like a strong one, as a club for cat photos does, has borrowed its merit.
@@ -58,9 +59,30 @@ def predictable(agreement: np.ndarray, counts: np.ndarray, looks: np.ndarray, re
     strong = looks[good & (merit >= WEAK * least)]
     for block in np.array_split(weak, len(weak) // 100 + 1):
         good[block] = (looks[block] @ strong.T).max(axis=1, initial=0) < ALIKE
+    # Few taggers note clouds or a colour, so neighbours seldom agree on them; yet their images share a look.
     if reference.size < FEW_IMAGES:
         good |= (counts > 0) & (counts < DOUBT)
+        good |= _ranking_power(~good & (counts >= DOUBT), reference)[0] >= RANKED
+    else:
+        area, error = _ranking_power(~good & (counts >= COMMON) & (merit - 2 * habit >= LENIENT), reference)
+        good |= area - 3 * error >= SURELY_RANKED
     return good if good.any() else counts > 0
+
+
+def _ranking_power(asked: np.ndarray, reference: Reference) -> tuple[np.ndarray, np.ndarray]:
+    """Both (words,): the chance that an image with the word lies nearer to the mean of its other images than one
+    without it does, and the standard error of that by luck. Each owner has one image. A word not asked for gets 0."""
+    sample = reference.sample(SAMPLE)
+    sample = sample.take(np.unique(Voices.measure(reference).of(sample), return_index=True)[1])
+    counts, (area, error) = sample.tags.sum(axis=0), np.zeros((2, len(asked)))
+    words = np.flatnonzero(asked & (counts >= DOUBT) & (counts < len(sample)))
+    for block in np.array_split(words, len(words) // 500 + 1):
+        tags, carriers = sample.tags[:, block].T.toarray(), counts[block]
+        nearness = (tags @ sample.vectors @ sample.vectors.T - tags) / (carriers[:, None] - tags)
+        ranks = np.take_along_axis(tags, np.argsort(nearness), axis=1) @ np.arange(len(sample))
+        pairs = carriers * (len(sample) - carriers)
+        area[block], error[block] = (ranks - carriers * (carriers - 1) / 2) / pairs, np.sqrt(len(sample) / 12 / pairs)
+    return area, error
 
 
 def _stray_company(stray: np.ndarray, reference: Reference) -> np.ndarray:

@@ -1,0 +1,33 @@
+"""Without a word list, the words that pictures show are indexed, and the others are not."""
+
+import numpy as np
+import pytest
+from mining_job import prepare, scenes
+
+
+def indexed(vectors, terms, voices=None):
+    words = prepare(vectors, terms, voices=voices)[0].words
+    return {name for name, kept in zip(words.names, words.indexed, strict=True) if kept}
+
+
+def seldom_noted(count, chance, seed):
+    """Subjects decide the neighbours. Clouds add a little to the look of a quarter of the images, and few say so."""
+    rng = np.random.default_rng(seed)
+    vectors, terms, _ = scenes(count, seed, dimensions=128)
+    cloudy = rng.random(count) < 0.25
+    vectors[:, 0] += 5 * cloudy
+    for own, has_clouds in zip(terms, cloudy, strict=True):
+        own += ["clouds"] * bool(has_clouds and rng.random() < chance)
+        own += [f"award{number}" for number in rng.choice(40, 8, replace=False)]
+    return vectors, terms
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_word_that_few_taggers_note_is_kept_by_its_look_and_random_ones_are_not(seed):
+    assert indexed(*seldom_noted(1200, 0.15, seed)) == {"clouds", *(f"subject{number}" for number in range(8))}
+
+
+def test_one_owners_album_has_a_look_but_gives_no_keyword():
+    vectors, terms = seldom_noted(1200, 0.15, 0)
+    voices = np.where(["clouds" in own for own in terms], -7, np.arange(1200))
+    assert "clouds" not in indexed(vectors, terms, voices)
