@@ -17,6 +17,7 @@ RIDGE_ALONE = Logistic.given(3.0, 1.3, *[0.0] * 6, -0.5)
 UNWEIGHED = "too few tags to weigh the evidence"  # then the surer of the ridge and the text decides
 # The log odds that an image's own tag adds. Held-out tags cannot tell this, since the tag is what they predict.
 OWN_TAG = 4.0
+TIE_BREAK = 0.01  # of the ridge. Where a word is easy the fit levels off, and its best images would all score the same
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Stack:
         if "text alone" in evidence.steps:
             alone = self.unseen.logits(evidence.steps["text alone"])
             logits = np.where(by_text, alone, np.maximum(logits, alone) if UNWEIGHED in self.steps else logits)
-        return expit(logits + OWN_TAG * evidence.own) * np.where(by_text | evidence.own, 1, familiar[:, None])
+        logits = logits + OWN_TAG * evidence.own + TIE_BREAK * evidence.steps["ridge"][0]
+        return expit(logits) * np.where(by_text | evidence.own, 1, familiar[:, None])
 
 
 def fit_stack(evidence: Evidence, carried: np.ndarray, steps: Collection[str]) -> tuple[Stack, dict[str, Any]]:

@@ -163,3 +163,8 @@ def test_a_keyword_is_explained_by_images_that_carry_it():
         assert 0 < shares.sum() <= 1.001
         assert list(shares) == sorted(shares, reverse=True)
     assert len(unseen[0]) == 0
+
+
+def test_the_best_images_of_an_easy_word_do_not_tie():
+    scores, _ = mine(*scenes(400, spread=1.0, kept=0.75)[:2], scenes(800, 1, spread=0.7)[0])
+    assert len(np.unique(np.sort(scores, axis=0)[-5:])) == 5 * len(SUBJECTS)
