@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..store.errors import InputError
+from ..store.lists import owners_of
 from ..store.spelling import normalise
 
 NO_TEXT = pa.scalar(None, pa.string())
@@ -88,7 +89,7 @@ def has_phrases(column: pa.Array) -> bool | None:
 def tags(column: pa.Array, separator: str | None, phrases: bool) -> pa.Array:
     """Lists of normalised tags, each once, in the order given."""
     lists = column.cast(pa.list_(pa.string())) if is_list(column.type) else _split(text(column), separator, phrases)
-    rows = np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())
+    rows = owners_of(lists)
     typed = lists.flatten().fill_null("").dictionary_encode()
     spelled = pc.ascii_lower(pc.ascii_trim_whitespace(typed.dictionary))
     spelled = rewrite(spelled, r"[^ -~]|  ", normalise).dictionary_encode()

@@ -11,12 +11,9 @@ from typing import TypeVar
 
 from ..store.process import cores
 from .backlog import Backlog
-from .download import DEPENDS_ON_SETTINGS, Download, Request, is_temporary
+from .download import Download, Request
 from .scheduler import Scheduler
 from .settings import FetchSettings
-from .urls import host_of
-
-__all__ = ["DEPENDS_ON_SETTINGS", "Download", "Request", "fetch", "host_of", "is_temporary"]
 
 T = TypeVar("T")
 

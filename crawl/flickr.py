@@ -18,9 +18,11 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote_plus, urlencode
 
 import pyarrow as pa
+from more_itertools import chunked
 
 from ..store.errors import InputError, RunError
 from .parts import ERROR, STATUS, Part
+from .urls import WEB
 
 ENDPOINT = "https://api.flickr.com/services/rest/"
 CALLS_AN_HOUR = 3600
@@ -88,9 +90,7 @@ def read_search(location: str) -> Iterator[pa.Table]:
             {"license": search.licences} if search.licences else {}
         )
         photos = _window(query, search.start, search.end, search.limit or math.inf)
-        photos = itertools.islice(_unseen(photos, seen), search.limit)
-        while batch := list(itertools.islice(photos, 10 * PER_PAGE)):
-            yield to_table(batch)
+        yield from map(to_table, chunked(itertools.islice(_unseen(photos, seen), search.limit), 10 * PER_PAGE))
 
 
 def _unseen(photos: Iterator[Photo], seen: set[str]) -> Iterator[Photo]:
@@ -126,7 +126,7 @@ def top_photos(word: str, count: int) -> list[str]:
 
 def _url(photo: Photo) -> str | None:
     if url := photo.get("url_m"):
-        return url if re.match("https?://", url) else None
+        return url if WEB.match(url) else None
     if photo.keys() >= {"server", "secret"}:
         return f"https://live.staticflickr.com/{photo['server']}/{photo['id']}_{photo['secret']}.jpg"
     return None

@@ -7,7 +7,7 @@ from email.utils import mktime_tz, parsedate_tz
 
 AGENT = "tagmine"
 
-_OPT_OUTS = {"noindex", "noimageindex", "none", "noai", "noimageai"}
+OPT_OUTS = {"noindex", "noimageindex", "none", "noai", "noimageai"}
 _DIRECTIVES_WITH_VALUES = {"max-image-preview", "max-snippet", "max-video-preview", "unavailable_after"}
 _PREFIX = re.compile(r"\s*([a-z][\w.-]*|\*)\s*:")
 
@@ -18,10 +18,10 @@ def opt_out(robots_tags: Iterable[str]) -> str | None:
         applies = True
         for part in header.lower().split(","):
             prefix = _PREFIX.match(part)
-            if prefix and prefix[1] not in _DIRECTIVES_WITH_VALUES | _OPT_OUTS:
+            if prefix and prefix[1] not in _DIRECTIVES_WITH_VALUES | OPT_OUTS:
                 applies, part = prefix[1] in (AGENT, "*"), part[prefix.end() :]
             words = re.sub(r"[\w-]+\s*:\s*\S*", "", part).replace(";", " ").split()
-            if applies and (found := _OPT_OUTS.intersection(words)):
+            if applies and (found := OPT_OUTS.intersection(words)):
                 return min(found)
     return None
 

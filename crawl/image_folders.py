@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from ..store import files
 from ..store.errors import InputError
+from ..store.hashes import digest
 from .columns import plain
 from .json_files import to_table
-from .parts import Part, digest
+from .parts import Part
 from .read_settings import ReadSettings
 from .text_files import wrong_encoding
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from ..store.errors import InputError
+from ..store.schemas import common_type
 from . import cells, flickr
 from .parts import BATCH_ROWS, ERROR, STATUS, Part
 from .read_settings import ReadSettings
@@ -155,19 +156,15 @@ def with_one_schema(read: Callable[[], Iterable[pa.Table]]) -> Iterator[pa.Table
     for number, table in enumerate(read()):
         only = [] if number else [table]
         for field in table.schema:
-            kinds[field.name] = _common_type(kinds.get(field.name, field.type), field.type)
+            kinds[field.name] = _storable_type(kinds.get(field.name, field.type), field.type)
     for table in only or read():
         for batch in table.combine_chunks().to_batches(BATCH_ROWS):
             yield pa.table({name: _conform(batch, name, kind) for name, kind in kinds.items()})
 
 
-def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
-    try:
-        schemas = [pa.schema([("", first)]), pa.schema([("", second)])]
-        kind = pa.unify_schemas(schemas, promote_options="permissive").types[0]
-    except pa.ArrowException:
-        return pa.string()
-    return pa.string() if "struct<>" in str(kind) else kind  # Parquet cannot store an empty object
+def _storable_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    kind = common_type([first, second])
+    return pa.string() if kind is None or "struct<>" in str(kind) else kind  # Parquet cannot store an empty object
 
 
 def _conform(batch: pa.RecordBatch, name: str, kind: pa.DataType) -> pa.Array:

@@ -9,20 +9,22 @@ from typing import Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 import pyarrow as pa
+from more_itertools import chunked
 from selectolax.lexbor import LexborHTMLParser
 
 from ..store import files
-from .fetch import Download, Request, fetch
+from .download import Download, Request
+from .fetch import fetch
+from .headers import OPT_OUTS
 from .page_blocks import described_images
 from .parts import ERROR, STATUS, Part
 from .read_settings import ReadSettings
 from .settings import FetchSettings
 from .text_files import open_bytes
+from .urls import WEB
 
 LARGEST_PAGE = 8 << 20
 _SCHEMA = pa.schema([(name, pa.string()) for name in ("url", "caption", "licence", "page_url", STATUS, ERROR)])
-_WEB = re.compile(r"(?i)https?://")
-_OPT_OUTS = {"noindex", "noimageindex", "none", "noai", "noimageai"}
 
 Row = dict[str, Any]
 
@@ -33,12 +35,11 @@ def read_saved_page(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
 
 def read_pages(locations: Iterable[str], fetching: FetchSettings) -> Iterator[pa.Table]:
     """Each page gives its images, or one row that says why it gave none."""
-    locations = iter(locations)
-    while group := dict.fromkeys(itertools.islice(locations, 10_000)):
-        saved = (_saved_rows(location) for location in group if not _WEB.match(location))
-        fetched = fetch([Request(location) for location in group if _WEB.match(location)], fetching, _fetched_rows)
+    for group in map(dict.fromkeys, chunked(locations, 10_000)):
+        saved = (_saved_rows(location) for location in group if not WEB.match(location))
+        fetched = fetch([Request(location) for location in group if WEB.match(location)], fetching, _fetched_rows)
         rows = itertools.chain.from_iterable(itertools.chain(saved, fetched))
-        while batch := list(itertools.islice(rows, 5000)):
+        for batch in chunked(rows, 5000):
             yield pa.Table.from_pylist(batch, _SCHEMA)
 
 
@@ -72,7 +73,7 @@ def _rows(content: bytes, location: str, charset: str | None) -> list[Row]:
             html = content.decode(charset, "replace")
     page = LexborHTMLParser(html, encoding=isinstance(html, bytes))
     robots = " ".join(meta.attrs.sget("content") for meta in page.css("meta[name=robots i], meta[name=tagmine i]"))
-    if _WEB.match(location) and (refused := _OPT_OUTS & set(re.findall(r"[\w-]+(?::\s*[\w-]+)?", robots.lower()))):
+    if WEB.match(location) and (refused := OPT_OUTS & set(re.findall(r"[\w-]+(?::\s*[\w-]+)?", robots.lower()))):
         return _failure(location, "opted_out", f"its robots meta tag says {min(refused)}")
     base, licence = (
         node.attrs.sget("href") if (node := page.css_first(selector)) else ""
@@ -87,12 +88,12 @@ def _rows(content: bytes, location: str, charset: str | None) -> list[Row]:
 def _resolve(page: str, base: str, address: str) -> str | None:
     """A web URL; or, only for a saved page, a file."""
     try:
-        if _WEB.match(page) or _WEB.match(base):
-            url = urljoin(urljoin(page, base) if _WEB.match(page) else base, address).partition("#")[0]
-            return url if _WEB.match(url) else None
+        if WEB.match(page) or WEB.match(base):
+            url = urljoin(urljoin(page, base) if WEB.match(page) else base, address).partition("#")[0]
+            return url if WEB.match(url) else None
         if address.startswith("//") or urlsplit(address).scheme:
             url = urljoin("https://", address).partition("#")[0]
-            return url if _WEB.match(url) else None
+            return url if WEB.match(url) else None
         scheme, mark, path = page.rpartition("://")
         url = urljoin(urljoin("file:///" + quote(path.lstrip("/")), base), address.replace("\\", "/"))
         path = posixpath.normpath(unquote(urlsplit(url).path))

@@ -1,9 +1,9 @@
 """The piece of an input that one task reads, and what the readers of all formats share."""
 
-import hashlib
 from dataclasses import dataclass, field
 
 from ..store import files
+from ..store.hashes import digest
 
 BATCH_BYTES = 16 << 20
 BATCH_ROWS = 65_536
@@ -28,7 +28,3 @@ class Part:
 def file_part(location: str, format: str, *companions: str) -> Part:
     stamps = [(name, files.stamp(name)) for name in (location, *companions)]
     return Part(location, digest(stamps), format, companions=companions)
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]

@@ -4,18 +4,20 @@ import dataclasses
 import math
 import posixpath
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from more_itertools import constrained_batches
 
 from ..store import files
 from ..store.errors import InputError
+from ..store.hashes import digest
 from .image_folders import SIDECARS, is_image, sidecar_row
 from .json_files import to_table
-from .parts import BATCH_BYTES, BATCH_ROWS, Part, digest, file_part
+from .parts import BATCH_BYTES, BATCH_ROWS, Part, file_part
 from .read_settings import ReadSettings
 from .text_files import open_bytes
 
@@ -86,22 +88,11 @@ def read_img2dataset(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
         pictures = ((_key(posixpath.basename(name)), files.read_bytes(name)) for name in part.companions)
     waiting = {str(key): row for row, key in enumerate(table["key"].to_pylist())}
     unseen = np.ones(len(table), bool)
-    for batch in _batches((waiting.pop(key), data) for key, data in pictures if key in waiting):
+    found = ((waiting.pop(key), data) for key, data in pictures if key in waiting)
+    for batch in map(dict, constrained_batches(found, BATCH_BYTES, get_len=lambda item: len(item[1]), strict=False)):
         unseen[list(batch)] = False
         yield table.take(list(batch)).append_column("jpg", pa.array(batch.values(), pa.binary()))
     yield table.filter(unseen).append_column("jpg", pa.nulls(unseen.sum(), pa.binary()))
-
-
-def _batches(pictures: Iterable[tuple[int, bytes]]) -> Iterator[dict[int, bytes]]:
-    batch, size = {}, 0
-    for row, data in pictures:
-        batch[row] = data
-        size += len(data)
-        if size >= BATCH_BYTES:
-            yield batch
-            batch, size = {}, 0
-    if batch:
-        yield batch
 
 
 def _key(name: str) -> str:

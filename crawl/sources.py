@@ -24,8 +24,8 @@ from .read_settings import FORMATS, ReadSettings
 from .rows import standardise
 from .settings import FetchSettings
 from .text_files import open_text
+from .urls import WEB
 
-_WEB = re.compile(r"(?i)https?://")
 _HIDDEN = re.compile(r"/(\.|__MACOSX/|@eaDir/|_temporary/|_delta_log/|_SUCCESS$|_(common_)?metadata$)")
 _READERS: dict[str, Callable[[Part, ReadSettings], Iterator[pa.Table]]] = {
     "csv": delimited.read_table,
@@ -59,7 +59,7 @@ def find_parts(location: str, settings: ReadSettings, *, need_images: bool = Tru
         location, settings = rest, dataclasses.replace(settings, format=prefix)
     elif not main:
         settings = dataclasses.replace(settings, format="auto")
-    if _WEB.match(location):
+    if WEB.match(location):
         if settings.format != "pages":
             raise InputError(f"{location} is a URL: download the list first, or give --format pages for a web page")
         return [Part(location, None, "pages")]
@@ -149,8 +149,14 @@ def read_part(part: Part, settings: ReadSettings, fetching: FetchSettings) -> It
         yield from standardise(tables, part, settings)
 
 
+def read_input(location: str, settings: ReadSettings, *, need_images: bool) -> Iterator[pa.RecordBatch]:
+    """All of an input that is not the main one, in this process."""
+    for part in find_parts(location, settings, need_images=need_images, main=False):
+        yield from read_part(part, settings, FetchSettings())
+
+
 def listed_pages(part: Part, settings: ReadSettings) -> Iterator[str]:
-    if _WEB.match(part.location):
+    if WEB.match(part.location):
         yield part.location
         return
     settings = dataclasses.replace(settings, format="auto")

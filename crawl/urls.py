@@ -10,6 +10,7 @@ from yarl import URL
 
 from .download import Failure
 
+WEB = re.compile(r"(?i)https?://")
 _PARTS = re.compile(r"(https?://[^/?#\\]*)([^?#]*)\??([^#]*)", re.IGNORECASE)
 _SCHEME = re.compile(r"(?!https?:)([a-z][a-z0-9+.-]*):", re.IGNORECASE)
 _HOST_NAME = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f.]*:[0-9a-f:.]+", re.ASCII)

@@ -1,11 +1,11 @@
 """What is slow to compute and the same in every run, kept in the user's cache folder. It may be deleted at any time."""
 
 import contextlib
-import hashlib
 import os
 import zlib
 
 from ..store.files import read_bytes, write_bytes
+from ..store.hashes import digest
 
 
 def read(kind: str, key: str) -> bytes | None:
@@ -29,4 +29,4 @@ def _checksum(data: bytes) -> bytes:
 
 def _path(kind: str, key: str) -> str:
     root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return os.path.join(root, "tagmine", kind, hashlib.sha256(key.encode()).hexdigest()[:32])
+    return os.path.join(root, "tagmine", kind, digest(key))

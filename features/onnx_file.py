@@ -1,7 +1,6 @@
 """A user's ONNX network: one batch of RGB pictures in, a vector for each out."""
 
 import functools
-import hashlib
 import json
 import re
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from ..store.errors import InputError
+from ..store.hashes import digest
 from . import runtime
 from .checkpoint import file_hash
 from .decode import decode
@@ -27,8 +27,8 @@ _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])(?=(.{1,127}))",
 def identity(settings: EncoderSettings) -> str:
     path = Path(settings.encoder)
     hashes = [file_hash(file) for file in (path, *_weight_files(path, file_hash(path)))]
-    digest = hashlib.sha256(repr((hashes, _standardisation(path).tolist())).encode()).hexdigest()
-    return f"onnx file={digest[:12]} {_precision(settings)} {settings.image_size or 'own '}px v1"
+    whole = digest(hashes, _standardisation(path).tolist())
+    return f"onnx file={whole[:12]} {_precision(settings)} {settings.image_size or 'own '}px v1"
 
 
 def load(settings: EncoderSettings) -> "OnnxFile":

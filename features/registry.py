@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import os
 import platform
 import threading
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from types import ModuleType
 import numpy as np
 
 from ..store.errors import InputError
+from ..store.files import absolute
 from ..store.images import unit
 from . import runtime
 from .crops import Cropping
@@ -46,8 +46,8 @@ def resolve(settings: EncoderSettings) -> EncoderSettings:
     """Check the settings, and fix all that depends on this machine, so that every worker computes the same."""
     settings = replace(
         settings,
-        encoder=_absolute(settings.encoder) if _is_onnx(settings) else "+".join(_names(settings)),
-        weights=settings.weights and _absolute(settings.weights),
+        encoder=absolute(settings.encoder) if _is_onnx(settings) else "+".join(_names(settings)),
+        weights=settings.weights and absolute(settings.weights),
         precision=_precision(settings.precision),
     )
     identity(settings)  # each encoder checks its own files
@@ -82,10 +82,6 @@ def encode_text(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray |
             for name in _module_names(settings)
         ]
     )
-
-
-def _absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path))
 
 
 def _is_onnx(settings: EncoderSettings) -> bool:

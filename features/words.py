@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 import cv2
 import numpy as np
+from more_itertools import chunked
 
 from ..store.images import Regions, unit
 from .decode import decode_pages
@@ -35,8 +35,8 @@ class WordEncoder:
 
     def describe(self, inks: Iterable[np.ndarray], framing: Framing = FRAMINGS[0]) -> np.ndarray:
         """(words, DIMENSIONS) of unit length."""
-        inks, blocks = iter(inks), [np.empty((0, DIMENSIONS), np.float32)]
-        while block := list(islice(inks, 512)):
+        blocks = [np.empty((0, DIMENSIONS), np.float32)]
+        for block in chunked(inks, 512):
             blocks.append(unit(shapes(block, framing) @ self.projection[1:] + self.projection[0]))
         return np.vstack(blocks)
 

@@ -12,7 +12,7 @@ from .correlations import refine
 from .method import Context, Fitted, Scores, Words
 from .metrics import evaluate
 from .ranking import entry_rows, top_entries
-from .relations import BLOCK, Related, blocks, relate
+from .relations import BLOCK, Related, relate
 from .settings import MiningSettings
 from .voices import Voices
 
@@ -68,7 +68,7 @@ class Composed:
 
     def score(self, targets: Images, context: Context, fitted: Fitted) -> Scores:
         scores, outliers = [sparse.csr_array((0, len(context.words.names)), dtype=np.float32)], []
-        for block in blocks(targets, self.together or BLOCK):
+        for block in targets.blocks(self.together or BLOCK):
             mined = self.mine(relate(context.reference, block, self.neighbours), context, fitted)
             scores.append(self._finish(mined.scores, context, fitted, block.tags))
             outliers += [] if mined.outliers is None else [mined.outliers]

@@ -27,7 +27,7 @@ def correlate(
         images += len(tags.indptr) - 1
     counts = np.maximum(words.counts[rows], 1)
     rarity = (np.log(max(images, 1) / counts) / (counts * np.log(max(images, 2)))).astype(np.float32)
-    centres = exemplar_means(words)
+    centres = words.exemplars.means()
     columns = np.zeros((len(rows), min(RELATED, shape[1])), np.int64)
     values = np.zeros((3, *columns.shape), np.float32)
     step = max(1, BLOCK // max(shape[1], 1))
@@ -43,13 +43,6 @@ def correlate(
     starts = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
     cooccurrence, content, combined = (sparse.csr_array((v[kept], columns[kept], starts), shape=shape) for v in values)
     return cooccurrence, content, combined
-
-
-def exemplar_means(words: Words) -> np.ndarray:
-    """(words, dimensions); zero for a word that has no exemplar."""
-    offsets, vectors = words.exemplars.offsets, words.exemplars.vectors
-    members = (np.ones(len(vectors), np.float32), np.arange(len(vectors)), offsets)
-    return unit_sums(sparse.csr_array(members, shape=(len(offsets) - 1, len(vectors)))) @ vectors
 
 
 def refine(

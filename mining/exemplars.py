@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from ..store.images import Images, Regions, unit
-from .correlations import exemplar_means
 from .method import Reference, Words
 from .predictability import predictable, witnesses
 from .ranking import entry_rows, places
@@ -36,7 +35,7 @@ def survey(images: Images, reference: Reference, counts: np.ndarray) -> Survey:
     chosen = np.unique(rows[scatter(images.keys)[rows] < chance[images.tags.indices]])
     voices = Voices.measure(reference)
     nothing = Survey(np.empty(0, CANDIDATE), np.zeros(len(counts)), np.zeros(len(counts)))
-    blocks = (images.take(chosen[start : start + BLOCK]) for start in range(0, len(chosen), BLOCK))
+    blocks = images.take(chosen).blocks(BLOCK)
     return merge_surveys([nothing, *(_survey_block(block, reference, voices, len(counts)) for block in blocks)])
 
 
@@ -70,7 +69,7 @@ def describe_words(
     if listed.any():
         return words
     agreement = survey.agreement / np.maximum(survey.carriers, 1)
-    return replace(words, indexed=predictable(agreement, counts, unit(exemplar_means(words)), reference))
+    return replace(words, indexed=predictable(agreement, counts, unit(exemplars.means()), reference))
 
 
 def _exemplars(candidates: np.ndarray, words: int, reference: Reference) -> tuple[np.ndarray, Regions]:

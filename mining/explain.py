@@ -22,12 +22,11 @@ def explain(targets: Images, words: list[list[int]], context: Context, fitted: F
     """
     reference, kernel = context.reference, Kernel(**fitted.choices.get("kernel", {}))
     voices, answers = Voices.measure(reference), []
-    for start in range(0, len(targets), BLOCK):
-        block = targets.take(np.arange(start, min(start + BLOCK, len(targets))))
+    for block in targets.blocks(BLOCK):
         near = surround(reference, block, voices, k=NEIGHBOURS)
         k = near.keys.shape[1]
         for row, weights in enumerate(kernel.weights(near)):
-            asked = np.array(words[start + row], np.int64)
+            asked = np.array(words[len(answers)], np.int64)
             supports = near.tags[row * k : (row + 1) * k][:, asked].toarray().T * weights
             answers.append(
                 [

@@ -76,6 +76,9 @@ class Fitted:
     choices: dict[str, Any] = field(default_factory=dict)  # JSON; recorded in manifest.json
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
+    def cut(self, settings: MiningSettings) -> float:
+        return self.min_score if settings.min_score is None else settings.min_score
+
 
 @dataclass(frozen=True)
 class Scores:

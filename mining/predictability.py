@@ -92,8 +92,8 @@ def _stray_company(stray: np.ndarray, reference: Reference) -> np.ndarray:
     """
     sample, voices = reference.sample(SAMPLE), Voices.measure(reference)
     sums, marks = np.zeros(len(stray)), stray.astype(np.float32)
-    for rows in np.array_split(np.arange(len(sample)), len(sample) // 1000 + 1):
-        near, weights = witnesses(block := sample.take(rows), reference, voices)
+    for block in sample.blocks(1000):
+        near, weights = witnesses(block, reference, voices)
         theirs = (near.images.tags @ marks / (np.diff(near.images.tags.indptr) + 1))[near.rows]
         each = weights.sum(axis=1) / (np.diff(block.tags.indptr) + 1)
         excess = each * (block.tags @ marks) - (weights * theirs).sum(axis=1)

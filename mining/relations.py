@@ -18,10 +18,6 @@ BACK = 0.3  # the weight of the reverse match, without which a cluttered image i
 LINKS = 30  # of an image in the reference's own graph
 
 
-def blocks(images: Images, size: int = BLOCK) -> Iterator[Images]:
-    return (images.take(np.arange(start, min(start + size, len(images)))) for start in range(0, len(images), size))
-
-
 def is_segmented(images: Images) -> bool:
     """Regions with boxes are the words of a page: hundreds of them, which say nothing of the picture."""
     return images.regions is not None and images.regions.boxes is None
@@ -131,7 +127,7 @@ def links(reference: Reference, images: Images) -> tuple[np.ndarray, np.ndarray]
     if not is_segmented(images):
         keys, cosines = reference.search(images, LINKS)
         return keys, 1 - cosines
-    parts = (_measured(reference, block, LINKS).nearest(LINKS) for block in blocks(images))
+    parts = (_measured(reference, block, LINKS).nearest(LINKS) for block in images.blocks(BLOCK))
     keys, distances = zip(*((np.where(n.found, n.images.keys[n.rows], -1), n.distances) for n in parts), strict=True)
     return np.vstack(keys), np.vstack(distances)
 

@@ -155,9 +155,5 @@ def _scale(words: Words) -> Scale:
 
 def _averaged(exemplars: Regions) -> Regions:
     """A keyword's photos rank better as one mean than one by one, and cost a tenth."""
-    counts = np.diff(exemplars.offsets)
-    ones = np.ones(len(exemplars.vectors), np.float32)
-    sums = (
-        sparse.csr_array((ones, np.arange(len(ones)), exemplars.offsets), (len(counts), len(ones))) @ exemplars.vectors
-    )
-    return Regions(np.append(0, np.cumsum(counts > 0)), unit(sums[counts > 0]))
+    known = np.diff(exemplars.offsets) > 0
+    return Regions(np.append(0, np.cumsum(known)), unit(exemplars.means()[known]))

@@ -41,9 +41,7 @@ def surround(
 ) -> Surroundings:
     """A query that is `held_out` does not hear its own voice."""
     k, parts, tags = min(k, reference.size), [], []
-    step = max(1, GATHERED // (k * queries.vectors.shape[1]))
-    for start in range(0, len(queries), step):
-        block = queries.take(np.arange(start, min(start + step, len(queries))))
+    for block in queries.blocks(max(1, GATHERED // (k * queries.vectors.shape[1]))):
         near = neighbourhood(reference, block, k)
         between = np.empty((len(block), k, k), np.float32)
         for first in range(0, len(block), BLOCK):

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from ..store.errors import InputError
+from ..store.lists import owners_of
 from ..store.spelling import fold, normalise
 from .phrases import caption_terms
 from .voices import scatter
@@ -29,7 +30,7 @@ class Vocabulary:
         """(images, words) float32: 1 where an image's terms hold the word in any spelling."""
         spellings, words = self._lookup
         found = pc.index_in(terms.flatten(), spellings).fill_null(-1).to_numpy()
-        pairs = (_parents(terms)[found >= 0], words[found[found >= 0]])
+        pairs = (owners_of(terms)[found >= 0], words[found[found >= 0]])
         matrix = sparse.csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape=(len(terms), len(self.names)))
         matrix.data[:] = 1
         return matrix
@@ -37,7 +38,7 @@ class Vocabulary:
     @cached_property
     def _lookup(self) -> tuple[pa.Array, np.ndarray]:
         spellings = pa.array(self.spellings, pa.list_(pa.string()))
-        return spellings.flatten(), _parents(spellings)
+        return spellings.flatten(), owners_of(spellings)
 
 
 def image_terms(tags: pa.ListArray, captions: pa.Array) -> pa.ListArray:
@@ -51,7 +52,7 @@ def image_terms(tags: pa.ListArray, captions: pa.Array) -> pa.ListArray:
 def count_terms(terms: pa.ListArray, voices: np.ndarray) -> pa.Table:
     """Counts that add up across shards. Distinct voices do not, so each term sums a hash of its voices and the
     square of that: their variance is zero when there is only one voice."""
-    pairs = pa.table({"term": terms.flatten(), "image": _parents(terms)})
+    pairs = pa.table({"term": terms.flatten(), "image": owners_of(terms)})
     pairs = pairs.group_by(["term", "image"], use_threads=False).aggregate([])
     hashes = (scatter(voices) * 2**16).astype(np.int64)[pairs["image"].to_numpy()]
     columns = {"images": np.ones_like(hashes), "voice": hashes, "voice_squared": hashes**2}
@@ -99,7 +100,3 @@ def choose_vocabulary(counts: pa.Table, listed: list[str] | None, reference_size
 def _numbers(term: str) -> list[str]:
     """A term's regular singular or plural, which a target may carry though no reference image does."""
     return [form for form in (term + "s", term + "es", term[:-1], term[:-2]) if fold(form) == fold(term)]
-
-
-def _parents(lists: pa.ListArray) -> np.ndarray:
-    return np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())

@@ -13,7 +13,8 @@ from ..mining.method import Context, Fitted, Method
 from ..mining.methods.registry import make_method
 from ..mining.ranking import entry_rows
 from ..mining.reverse import find_matches, regions_of, summed
-from ..store.columns import images_of, lists, offsets_of
+from ..store.columns import images_of
+from ..store.lists import lists, owners_of
 from ..store.schemas import ANNOTATIONS, BOX
 from ..store.shards import Piece, Shard, even_shards, read_shard, total_rows
 from .executor import Executor
@@ -59,7 +60,7 @@ def annotate(targets: pa.Table, method: Method, context: Context, fitted: Fitted
     words, settings = context.words, context.settings
     images = images_of(targets, len(words.names))
     result = method.score(images, context, fitted)
-    cut = fitted.min_score if settings.min_score is None else settings.min_score
+    cut = fitted.cut(settings)
     pairs = indexed_pairs(result.scores, words, cut)
     names = pa.array(words.names, pa.string())
 
@@ -91,7 +92,7 @@ def _boxes_column(hits: Hits) -> pa.Array:
 def _for_each_id(targets: pa.Table, target: np.ndarray, rows: pa.Table) -> pa.Table:
     """Each row once for every id that its target goes by, with that `image_id` and its `uri`."""
     ids, uris = (targets[name].take(target) for name in ("image_id", "uri"))
-    rows = rows.take(np.repeat(np.arange(len(rows)), np.diff(offsets_of(ids))))
+    rows = rows.take(owners_of(ids))
     return rows.append_column("image_id", pc.list_flatten(ids)).append_column("uri", pc.list_flatten(uris))
 
 

@@ -8,11 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..crawl.fetch import host_of
+from ..crawl.urls import host_of
 from ..store import files
 from ..store.errors import InputError, RunError
-from ..store.records import OUTCOME, content_keys, look_up
-from ..store.schemas import IMAGES
+from ..store.hashes import content_keys
+from ..store.records import OUTCOME, look_up
+from ..store.schemas import IMAGES, common_type
 from ..store.shards import Piece, Shard, read_shard, total_rows
 from .executor import Executor
 from .loading import is_file
@@ -114,12 +115,9 @@ def _one_schema(pieces: list[Piece]) -> pa.Schema:
 
 
 def _one_type(name: str, types: list[pa.DataType]) -> pa.DataType:
-    try:
-        return pa.unify_schemas([pa.schema([(name, kind)]) for kind in types], promote_options="permissive").types[0]
-    except pa.ArrowException:
-        if any(pa.types.is_nested(kind) for kind in types):
-            found = " and ".join(sorted({str(kind) for kind in types}))
-            raise InputError(
-                f"the column {name.removeprefix(USER)} has different types in the inputs: {found}"
-            ) from None
-        return pa.string()
+    if (common := common_type(types)) is not None:
+        return common
+    if any(map(pa.types.is_nested, types)):
+        found = " and ".join(sorted({str(kind) for kind in types}))
+        raise InputError(f"the column {name.removeprefix(USER)} has different types in the inputs: {found}")
+    return pa.string()

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from more_itertools import constrained_batches
 
 from ..features import registry
 from ..features.settings import EncoderSettings
 from ..store import files
 from ..store.columns import pack, region_columns
 from ..store.errors import RunError
-from ..store.shards import Piece, Shard, balanced_shards, digest, keys_of, read_shard, shard_count, total_rows
+from ..store.hashes import digest, keys_of
+from ..store.shards import Piece, Shard, balanced_shards, read_shard, shard_count, total_rows
 from .executor import Executor
 from .pages import encode_in_boxes, read_boxes
 from .stage import Output, Stage, Tally, pieces_of
@@ -60,7 +62,9 @@ class EncodeImages(Stage):
         boxes = read_boxes(self.boxes) if self.boxes else {}
         held: list[pa.Table] = []
         due = time.monotonic() + _PIECE_SECONDS
-        for keys, pictures in self._batches(read_shard(self.unencoded, task)):
+        found = self._pictures(read_shard(self.unencoded, task))
+        for batch in constrained_batches(found, _BATCH_BYTES, _BATCH_FILES, lambda item: len(item[1]), strict=False):
+            keys, pictures = map(list, zip(*batch, strict=True))
             encoded = encode_in_boxes(encoder, pictures, [boxes.get(key) for key in keys])
             if not np.isfinite(encoded.vectors).all():
                 raise RunError(f"the encoder {self.encoding.encoder} gave a vector with NaN or an infinite value")
@@ -72,17 +76,6 @@ class EncodeImages(Stage):
         if held:
             self.work.put_keyed(vector_kind(self.identity), pa.concat_tables(held))
         return Output()
-
-    def _batches(self, rows: pa.Table) -> Iterator[tuple[list[int], list[bytes]]]:
-        keys, pictures = [], []
-        for key, data in self._pictures(rows):
-            keys.append(key)
-            pictures.append(data)
-            if len(keys) == _BATCH_FILES or sum(map(len, pictures)) >= _BATCH_BYTES:
-                yield keys, pictures
-                keys, pictures = [], []
-        if keys:
-            yield keys, pictures
 
     def _pictures(self, rows: pa.Table) -> Iterator[tuple[int, bytes]]:
         for name, group in itertools.groupby(rows.to_pylist(), lambda row: row["pack"]):

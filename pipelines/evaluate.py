@@ -9,12 +9,11 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from ..crawl.read_settings import ReadSettings
-from ..crawl.settings import FetchSettings
-from ..crawl.sources import find_parts, read_part
+from ..crawl.sources import read_input
 from ..mining import metrics
 from ..store.errors import InputError
 from ..store.snapshot import Snapshot, open_snapshot
-from ..store.spelling import fold, normalise
+from ..store.spelling import word_finder
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,7 @@ def evaluate(
     out: str | os.PathLike[str], truth: str | os.PathLike[str], settings: ReadSettings | None = None
 ) -> Evaluation:
     snapshot, settings = open_snapshot(out).last_run(), settings or ReadSettings()
-    parts = find_parts(os.fspath(truth), settings, need_images=False, main=False)
-    batches = [b.select(["id", "uri", "tags"]) for part in parts for b in read_part(part, settings, FetchSettings())]
+    batches = [b.select(["id", "uri", "tags"]) for b in read_input(os.fspath(truth), settings, need_images=False)]
     if not batches:
         raise InputError(f"{truth} is empty: it has no rows")
     rows = pa.Table.from_batches(batches).combine_chunks()
@@ -43,7 +41,7 @@ def evaluate(
     tags = pc.list_flatten(rows["tags"])
     tagged = pa.table({"image_id": ids.take(pc.list_parent_indices(rows["tags"])), "keyword": tags}).drop_null()
     listed = snapshot.manifest.get("vocabulary", {}).get("listed")
-    words = [normalise(word) for word in listed] if listed else sorted(tagged["keyword"].unique().to_pylist())
+    words = listed or sorted(tagged["keyword"].unique().to_pylist())
     true = _matrix(tagged.append_column("score", pa.array(np.ones(len(tagged)))), images, words)
     if not true.nnz:
         raise InputError(f"{truth} has no tags" + (" that are in the run's vocabulary" if listed else ""))
@@ -64,8 +62,7 @@ def evaluate(
 
 def _target_ids(snapshot: Snapshot, truth: pa.Table) -> pa.ChunkedArray:
     """The run's id for each row, matched by id or else by URI; null if it was not a target."""
-    collection = "targets" if "targets" in snapshot.manifest["inputs"] else "reference"
-    targets = snapshot.dataset("images").to_table(["image_id", "uri"], pc.field("collection") == collection)
+    targets = snapshot.dataset("images").to_table(["image_id", "uri"], pc.field("collection") == snapshot.targets)
     by_id = pc.index_in(truth["id"], targets["image_id"].combine_chunks(), skip_nulls=True)
     by_uri = pc.index_in(truth["uri"], targets["uri"].combine_chunks(), skip_nulls=True)
     return targets["image_id"].take(pc.coalesce(by_id, by_uri))
@@ -73,11 +70,8 @@ def _target_ids(snapshot: Snapshot, truth: pa.Table) -> pa.ChunkedArray:
 
 def _matrix(pairs: pa.Table, images: pa.Array, words: list[str]) -> sparse.csr_array:
     """(images, words) with each pair's best score, zeros included. Keywords match as tags do: plurals fold."""
-    exact = {word: column for column, word in enumerate(words)}
-    folded = {fold(word): column for word, column in reversed(exact.items())}
     keywords = pairs["keyword"].combine_chunks().dictionary_encode()
-    spelled = [normalise(keyword) for keyword in keywords.dictionary.to_pylist()]
-    columns = pa.array([exact.get(word, folded.get(fold(word))) for word in spelled], pa.int64())
+    columns = pa.array(map(word_finder(words), keywords.dictionary.to_pylist()), pa.int64())
     cells = {"row": pc.index_in(pairs["image_id"], images), "column": columns.take(keywords.indices)}
     best = pa.table({**cells, "score": pairs["score"]}).drop_null().group_by([*cells]).aggregate([("score", "max")])
     row, column, score = (best[name].to_numpy() for name in (*cells, "score_max"))

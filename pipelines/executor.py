@@ -15,7 +15,8 @@ import apache_beam as beam
 
 from ..store import files
 from ..store.errors import RunError
-from ..store.shards import Piece, Shard, digest, even_shards, shard_count
+from ..store.hashes import digest
+from ..store.shards import Piece, Shard, even_shards, shard_count
 from ..store.work import Work
 from .runners import Runner
 from .stage import Output, Reduction, Stage

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..crawl.fetch import Request, fetch
+from ..crawl.download import Request
+from ..crawl.fetch import fetch
 from ..crawl.flickr import top_photos
 from ..features import registry
 from ..features.settings import EncoderSettings
@@ -15,7 +16,7 @@ from ..store.errors import InputError
 from ..store.images import Regions, unit
 from ..store.objects import put_object
 from ..store.shards import Piece
-from ..store.spelling import fold, normalise
+from ..store.spelling import word_finder
 from ..store.work import read_arrays
 from .executor import Executor
 from .loading import load_bytes
@@ -65,7 +66,7 @@ class ReplaceExemplars(Reduction):
         vectors = [merged.get(word, kept) for word, kept in enumerate(own)]
         keys = words.exemplar_keys.copy()
         keys[list(merged)] = -1
-        exemplars = Regions(np.cumsum([0, *map(len, vectors)]), np.concatenate(vectors))
+        exemplars = Regions.of(vectors)
         return Output(
             {"words": [put_object(self.work, "words", replace(words, exemplars=exemplars, exemplar_keys=keys))]}
         )
@@ -90,13 +91,9 @@ def replace_exemplars(
 
 
 def _by_word(folder: str, names: list[str]) -> dict[int, list[files.File]]:
-    numbers = {
-        spell(name): word for spell in (lambda n: fold(normalise(n)), normalise) for word, name in enumerate(names)
-    }
-    found = defaultdict(list)
+    find, found = word_finder(names), defaultdict(list)
     for file in files.list_files(folder):
-        name = normalise(file.location[len(folder) + 1 :].partition("/")[0])
-        if (word := numbers.get(name, numbers.get(fold(name)))) is not None:
+        if (word := find(file.location[len(folder) + 1 :].partition("/")[0])) is not None:
             found[word].append(file)
     if not found:
         raise InputError(f"{folder} has no subfolder that is named after a word of the vocabulary")

@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..crawl.fetch import DEPENDS_ON_SETTINGS, Download, Request, fetch, is_temporary
+from ..crawl.download import DEPENDS_ON_SETTINGS, Download, Request, is_temporary
+from ..crawl.fetch import fetch
 from ..crawl.settings import FetchSettings
 from ..features.picture_settings import PictureSettings
+from ..store.hashes import digest, keys_of
 from ..store.records import Loaded, store_pictures
-from ..store.shards import Piece, Shard, digest, even_shards, keys_of, read_shard, total_rows
+from ..store.shards import Piece, Shard, even_shards, read_shard, total_rows
 from .executor import Executor
 from .loading import load_bytes
 from .plan import PlanLoads, pending_table

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+from more_itertools import chunked
 from scipy import sparse
 
 from ..crawl.read_settings import ReadSettings
-from ..crawl.settings import FetchSettings
-from ..crawl.sources import find_parts, read_part, read_word_list, reading
+from ..crawl.sources import read_input, read_word_list, reading
 from ..features.decode import BadImage
 from ..features.encoder import Encoded, Encoder
 from ..mining.correlations import correlate
@@ -61,8 +61,7 @@ def read_data_set(folder: str) -> DataSet:
 
 
 def _rows(location: str, need_images: bool = True) -> pa.Table:
-    parts = find_parts(location, ReadSettings(), need_images=need_images)
-    batches = [batch for part in parts for batch in read_part(part, ReadSettings(), FetchSettings()) if len(batch)]
+    batches = list(read_input(location, ReadSettings(), need_images=need_images))
     if not batches:
         raise InputError(f"{location} has no rows")
     rows = pa.Table.from_batches(batches)
@@ -80,7 +79,7 @@ def encode_rows(rows: pa.Table, encoder: Encoder) -> Encoded:
 
     paths = rows["uri"].to_pylist()
     with ThreadPoolExecutor(cores()) as pool:
-        parts = list(pool.map(encode, [paths[start : start + BATCH] for start in range(0, len(paths), BATCH)]))
+        parts = list(pool.map(encode, chunked(paths, BATCH)))
     vectors, regions = np.vstack([part.vectors for part in parts]), [part.regions for part in parts if part.regions]
     if not regions:
         return Encoded(vectors)

@@ -13,8 +13,9 @@ from ..index.reference import Effort, ReferenceFiles, lowest_keys
 from ..index.settings import IndexSettings
 from ..mining.vocabulary import Vocabulary
 from ..store import files
-from ..store.columns import images_of, images_table, regions_of, unpack, whole
+from ..store.columns import images_of, images_table, stored_regions, unpack
 from ..store.images import Images, unit
+from ..store.lists import whole
 from ..store.objects import read_object
 from ..store.shards import Piece, Shard, even_shards, read_shard, total_rows
 from ..store.work import read_arrays
@@ -88,7 +89,7 @@ def _images(pooled: pa.Table, vectors: pa.Table, mean: np.ndarray, vocabulary: V
     keys = pooled["key"].to_numpy()
     if len(keys) < len(vectors):
         vectors = vectors.take(np.searchsorted(vectors["key"].to_numpy(), keys))
-    regions = regions_of(vectors)
+    regions = stored_regions(vectors)
     if regions and regions.boxes is not None:  # these are compared with whole images
         regions = replace(regions, vectors=unit(regions.vectors - mean))
     return Images(

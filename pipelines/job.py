@@ -10,9 +10,10 @@ from ..features import registry
 from ..features.settings import EncoderSettings
 from ..mining.methods.registry import make_method
 from ..store.errors import InputError
+from ..store.hashes import digest
 from ..store.objects import put_object
 from ..store.options import check
-from ..store.shards import Piece, digest, shard_count, total_rows
+from ..store.shards import Piece, shard_count, total_rows
 from ..store.snapshot import Snapshot
 from .annotate import annotate_targets
 from .encode import encode_images

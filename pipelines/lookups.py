@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..store.records import content_keys
+from ..store.hashes import content_keys
 from ..store.schemas import IMAGES
 from ..store.shards import Piece, read_shard
 from ..store.snapshot import Snapshot
@@ -40,8 +40,7 @@ def find_targets(targets: Sequence[Piece], ids: Iterable[str]) -> Iterator[pa.Ta
 
 def target_rows(snapshot: Snapshot, ids: Iterable[str]) -> dict[str, Row]:
     """A row of `images/` for each id."""
-    collection = "targets" if "targets" in snapshot.manifest["inputs"] else "reference"
-    batches = scan(snapshot, IMAGES.names, pc.field("image_id").isin(among(ids)) & _good(collection))
+    batches = scan(snapshot, IMAGES.names, pc.field("image_id").isin(among(ids)) & _good(snapshot.targets))
     return {row["image_id"]: row for batch in batches for row in batch.to_pylist()}
 
 

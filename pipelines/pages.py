@@ -1,6 +1,5 @@
 """What scanned pages add to the job: the user's word boxes, and a stage that renders keywords as exemplars."""
 
-import os
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
@@ -13,9 +12,10 @@ from ..features import registry
 from ..features.encoder import Encoded, Encoder
 from ..features.settings import EncoderSettings
 from ..store import files
-from ..store.columns import lists, offsets_of, pack, unpack, whole
+from ..store.columns import pack, unpack
 from ..store.errors import InputError
 from ..store.images import Regions
+from ..store.lists import lists, offsets_of, whole
 from ..store.objects import put_object
 from ..store.shards import Piece, read_shard
 from ..store.work import Work
@@ -43,7 +43,7 @@ def for_pages(settings: Settings) -> Settings:
     return replace(
         settings,
         mining=replace(mining, method="reverse"),
-        encoding=replace(encoding, font=tuple(os.path.abspath(os.path.expanduser(path)) for path in encoding.font)),
+        encoding=replace(encoding, font=tuple(map(files.absolute, encoding.font))),
         pictures=replace(settings.pictures, stored_side=65_000),  # A scaled-down page is illegible.
     )
 
@@ -145,7 +145,7 @@ class RenderKeywords(Reduction):
 
     def finish(self, merged: dict[int, np.ndarray]) -> Output:
         words, vectors = open_described(self.work, self.words), [merged[word] for word in sorted(merged)]
-        exemplars = Regions(np.cumsum([0, *map(len, vectors)]), np.vstack(vectors))
+        exemplars = Regions.of(vectors)
         words = replace(words, exemplars=exemplars, indexed=words.indexed | (not self.listed), written=True)
         return Output({"words": [put_object(self.work, "words", words)]})
 

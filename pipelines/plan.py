@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..crawl.fetch import host_of
+from ..crawl.urls import host_of
 from ..features.picture_settings import PictureSettings
 from ..store.errors import InputError
+from ..store.hashes import keys_of
 from ..store.records import look_up, store_pictures
-from ..store.shards import Piece, Shard, keys_of, read_shard
+from ..store.shards import Piece, Shard, read_shard
 from .loading import is_file, load_file
 from .stage import Output, Stage, Tally
 

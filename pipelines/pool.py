@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..mining.vocabulary import count_terms, image_terms
-from ..store.columns import whole
+from ..store.hashes import keys_of
+from ..store.lists import whole
 from ..store.pooling import names_of, pool_rows
-from ..store.shards import Piece, Shard, keys_of, read_shard, total_rows
+from ..store.shards import Piece, Shard, read_shard, total_rows
 from .executor import Executor
 from .stage import Output, Stage, Tally, pieces_of
 

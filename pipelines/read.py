@@ -1,12 +1,13 @@
 """Stage: read the inputs' rows into pieces keyed by URI."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from more_itertools import constrained_batches
 
 from ..crawl.parts import Part
 from ..crawl.read_settings import ReadSettings
@@ -15,9 +16,10 @@ from ..crawl.sources import read_part
 from ..features.picture_settings import PictureSettings
 from ..store.columns import pack
 from ..store.errors import InputError
-from ..store.records import OUTCOME, RECORDS, content_keys, store_pictures
+from ..store.hashes import content_keys, keys_of
+from ..store.records import OUTCOME, RECORDS, store_pictures
 from ..store.schemas import ROWS
-from ..store.shards import Piece, keys_of, total_rows
+from ..store.shards import Piece, total_rows
 from .executor import Executor
 from .loading import load_bytes
 from .row_names import name_rows
@@ -26,7 +28,7 @@ from .stage import Output, Stage, Tally, pieces_of
 
 Inputs = dict[str, tuple[str, list[Part]]]  # by collection: the input as it was typed, and its parts
 USER = "user:"  # in front of the user's own columns, which may be named like any of ours
-_PIECE_ROWS, _PIECE_BYTES = 131_072, 32 << 20
+_PIECE_BYTES, _ROW_BYTES = 32 << 20, 256  # the least that a row takes once it is keyed
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ class ReadRows(Stage):
     def perform(self, task: ReadTask, tally: Tally) -> Output:
         pieces: dict[str, list[Piece]] = {"rows": [], "ids": [], "vectors": [], "pictures": []}
         tagged, lengths = 0, set()
-        for rows in _gathered(read_part(task.part, self.reading, self.fetching)):
+        batches = read_part(task.part, self.reading, self.fetching)
+        for held in constrained_batches(batches, _PIECE_BYTES, get_len=_weight, strict=False):
+            rows = pa.Table.from_batches(held)
             outcome = {name: pa.nulls(len(rows), RECORDS.field(name).type) for name in OUTCOME}
             outcome |= {"status": rows["status"], "error": rows["error"]}
             if "embedding" in rows.column_names:
@@ -102,17 +106,8 @@ def check_lengths(lengths: Iterable[int], source: str) -> None:
         raise InputError(f"{source}: the embeddings have mixed lengths, {found[0]} and {found[-1]}")
 
 
-def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    held: list[pa.RecordBatch] = []
-    rows = size = 0
-    for batch in batches:
-        held.append(batch)
-        rows, size = rows + len(batch), size + batch.nbytes
-        if rows >= _PIECE_ROWS or size >= _PIECE_BYTES:
-            yield pa.Table.from_batches(held)
-            held, rows, size = [], 0, 0
-    if rows:
-        yield pa.Table.from_batches(held)
+def _weight(batch: pa.RecordBatch) -> int:
+    return max(batch.nbytes, len(batch) * _ROW_BYTES)
 
 
 def _keyed_rows(rows: pa.Table, outcome: dict, collection: str) -> pa.Table:

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from ..crawl.urls import host_of
+from ..crawl.urls import WEB, host_of
 from ..index.keywords import KeywordIndex, spellings
 from ..store.errors import InputError
 from ..store.schemas import IMAGES
@@ -190,4 +190,4 @@ def _clip(text: str | None, most: int = _LONGEST_TEXT) -> str | None:
 
 
 def _link(url: str | None) -> str | None:
-    return url if url and len(url) <= _LONGEST_URL and url.lower().startswith(("http://", "https://")) else None
+    return url if url and len(url) <= _LONGEST_URL and WEB.match(url) else None

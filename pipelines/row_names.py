@@ -12,7 +12,7 @@ from ..crawl.settings import FetchSettings
 from ..crawl.sources import find_parts, read_part
 from ..store.columns import pack
 from ..store.errors import InputError
-from ..store.shards import keys_of
+from ..store.hashes import keys_of
 
 
 def name_rows(rows: pa.Table, sha256: pa.Array | pa.ChunkedArray | None = None) -> tuple[np.ndarray, pa.ChunkedArray]:

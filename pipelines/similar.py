@@ -18,8 +18,8 @@ from ..mining.methods.registry import make_method
 from ..store import files
 from ..store.columns import images_of, unpack
 from ..store.errors import InputError
+from ..store.hashes import content_keys
 from ..store.images import Images, unit
-from ..store.records import content_keys
 from ..store.shards import Piece, Shard, read_shard
 from ..store.snapshot import Snapshot, open_snapshot
 from ..store.work import Work, read_arrays
@@ -90,7 +90,7 @@ def _keywords(work: Work, searchable: Searchable, image: Images) -> pa.Table:
     context, fitted = searchable.model.open(work)
     words, settings = context.words, context.settings
     scores = make_method(settings).score(image, context, fitted).scores
-    pairs = indexed_pairs(scores, words, fitted.min_score if settings.min_score is None else settings.min_score)
+    pairs = indexed_pairs(scores, words, fitted.cut(settings))
     _, _, word, score = best_keywords(pairs, words, settings.top_k, pad=settings.min_score == 0)
     return pa.table({"keyword": pa.array(words.names, pa.string()).take(word), "score": score})
 

@@ -10,8 +10,9 @@ import apache_beam as beam
 from threadpoolctl import ThreadpoolController
 
 from ..store import files
+from ..store.hashes import digest
 from ..store.process import cores, open_once
-from ..store.shards import Piece, digest
+from ..store.shards import Piece
 from ..store.work import Work
 
 

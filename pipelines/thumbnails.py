@@ -5,7 +5,6 @@ import functools
 import hashlib
 import io
 import itertools
-import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +16,10 @@ from PIL import Image
 
 from ..features.decode import BadImage, decode, decode_pages
 from ..store import files
+from ..store.hashes import keys_of
+from ..store.process import cores
 from ..store.records import RECORDS
-from ..store.shards import Piece, Shard, keys_of, read_shard
+from ..store.shards import Piece, Shard, read_shard
 from ..store.work import Work
 from .loading import is_file
 from .lookups import among
@@ -56,7 +57,7 @@ def make_thumbnails(work: Work, views: Sequence[View]) -> dict[View, Thumbnail]:
         except (OSError, BadImage):
             return {}
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(min(cores(), 8)) as pool:
         return {view: thumbnail for made in pool.map(make, by_image) for view, thumbnail in made.items()}
 
 

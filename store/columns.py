@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from .images import Images, Regions
+from .lists import lists, offsets_of, whole
 
 
 def pack(rows: np.ndarray) -> pa.Array:
@@ -24,20 +25,6 @@ def unpack(column: pa.Array | pa.ChunkedArray, dtype: type) -> np.ndarray:
     return values.reshape(-1, width)
 
 
-def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if not isinstance(column, pa.ChunkedArray):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
-def lists(offsets: np.ndarray, values: pa.Array | np.ndarray) -> pa.Array:
-    return pa.ListArray.from_arrays(offsets.astype(np.int32), values)
-
-
-def offsets_of(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    return np.concatenate([[0], np.cumsum(pc.list_value_length(column).to_numpy(), dtype=np.int64)])
-
-
 def region_columns(regions: Regions | None) -> dict[str, pa.Array]:
     if regions is None:
         return {}
@@ -47,7 +34,7 @@ def region_columns(regions: Regions | None) -> dict[str, pa.Array]:
     return columns
 
 
-def regions_of(table: pa.Table) -> Regions | None:
+def stored_regions(table: pa.Table) -> Regions | None:
     if "regions" not in table.column_names:
         return None
     boxes = unpack(pc.list_flatten(table["boxes"]), np.int32) if "boxes" in table.column_names else None
@@ -82,5 +69,5 @@ def images_of(table: pa.Table, words: int, vectors: np.ndarray | None = None) ->
         tags=tags_of(table, words),
         voices=table["voice"].to_numpy(),
         captions=table["caption"].to_numpy(),
-        regions=regions_of(table),
+        regions=stored_regions(table),
     )

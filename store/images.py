@@ -1,5 +1,6 @@
 """Sets of images as arrays: what the encoders, the index and the methods hand to each other."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,17 @@ class Regions:
     offsets: np.ndarray  # (n + 1,) int64, from 0
     vectors: np.ndarray  # (regions, dimensions) float
     boxes: np.ndarray | None = None  # (regions, 5) int32: page from 0, then left, top, right and bottom in pixels
+
+    @classmethod
+    def of(cls, items: Sequence[np.ndarray]) -> "Regions":
+        """From each item's own vectors."""
+        return cls(np.cumsum([0, *map(len, items)]), np.concatenate(items))
+
+    def means(self) -> np.ndarray:
+        """(n, dimensions); zero for an item that has no region."""
+        shares = (1 / np.diff(self.offsets)[self.items]).astype(np.float32)
+        members = sparse.csr_array((shares, np.arange(len(shares)), self.offsets), (len(self.offsets) - 1, len(shares)))
+        return members @ self.vectors
 
     @property
     def items(self) -> np.ndarray:
@@ -45,6 +57,9 @@ class Images:
         return Images(
             self.keys[rows], self.vectors[rows], self.tags[rows], self.voices[rows], self.captions[rows], regions
         )
+
+    def blocks(self, size: int) -> Iterator["Images"]:
+        return (self.take(np.arange(start, min(start + size, len(self)))) for start in range(0, len(self), size))
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

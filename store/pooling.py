@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .columns import lists, offsets_of, whole
-from .shards import keys_of
+from .hashes import keys_of
+from .lists import lists, offsets_of, whole
 
 
 def pool_rows(rows: pa.Table) -> pa.Table:

@@ -10,25 +10,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import files
-from .shards import Piece, Shard, keys_of, read_shard
+from .hashes import keys_of
+from .schemas import OUTCOME_FIELDS
+from .shards import Piece, Shard, read_shard
 from .work import Work, write_keyed
 
 RECORDS = pa.schema(
     [
         ("key", pa.int64()),  # of the URI
         ("uri", pa.string()),
-        ("status", pa.string()),
-        ("error", pa.string()),
-        ("sha256", pa.string()),
-        ("width", pa.int32()),
-        ("height", pa.int32()),
+        *OUTCOME_FIELDS,
         ("pack", pa.string()),  # the work file that holds the picture; null for a file, which is read where it lies
         ("stamp", pa.string()),  # the record holds only while this does; null if always
         ("time", pa.int64()),
     ]
 )
 _PACK = pa.schema([("key", pa.int64()), ("uri", pa.string()), ("sha256", pa.string()), ("data", pa.binary())])
-OUTCOME = ("status", "error", "sha256", "width", "height", "pack")
+OUTCOME = (*dict(OUTCOME_FIELDS), "pack")
 
 
 @dataclass(frozen=True)
@@ -63,8 +61,3 @@ def look_up(records: Sequence[Piece], shard: Shard, uris: pa.Array | pa.ChunkedA
     known = read_shard(records, shard, schema=RECORDS)
     known = known.take(np.argsort(-known["time"].to_numpy(), kind="stable"))
     return known.take(pc.index_in(uris, known["uri"].combine_chunks(), skip_nulls=True))
-
-
-def content_keys(sha256: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    prefixes = bytes.fromhex("".join(pc.utf8_slice_codeunits(sha256, 0, 16).to_pylist()))
-    return (np.frombuffer(prefixes, ">u8") >> np.uint64(1)).astype(np.int64)

@@ -1,5 +1,7 @@
 """The columns of input rows and of every published table."""
 
+from collections.abc import Iterable
+
 import pyarrow as pa
 
 FORMAT_VERSION = 1
@@ -20,22 +22,23 @@ ROWS = pa.schema(
     ]
 )
 
+# What became of a URI.
+OUTCOME_FIELDS = [
+    ("status", pa.string()),
+    ("error", pa.string()),
+    ("sha256", pa.string()),
+    ("width", pa.int32()),
+    ("height", pa.int32()),
+]
+
 # The user's own columns follow these.
 IMAGES = pa.schema(
     [
         ("image_id", pa.string()),
         ("collection", pa.string()),
         ("uri", pa.string()),
-        ("status", pa.string()),
-        ("error", pa.string()),
-        ("sha256", pa.string()),
-        ("width", pa.int32()),
-        ("height", pa.int32()),
-        ("tags", pa.list_(pa.string())),
-        ("caption", pa.string()),
-        ("licence", pa.string()),
-        ("owner", pa.string()),
-        ("page_url", pa.string()),
+        *OUTCOME_FIELDS,
+        *map(ROWS.field, ("tags", "caption", "licence", "owner", "page_url")),
     ]
 )
 
@@ -66,3 +69,11 @@ WORD_CORRELATIONS = pa.schema(
         ("combined", pa.float32()),
     ]
 )
+
+
+def common_type(types: Iterable[pa.DataType]) -> pa.DataType | None:
+    """The type that holds values of all these, if there is one."""
+    try:
+        return pa.unify_schemas([pa.schema([("", kind)]) for kind in types], promote_options="permissive").types[0]
+    except pa.ArrowException:
+        return None

@@ -5,7 +5,6 @@ all the pieces that the stage before it wrote. So a shuffle goes through files, 
 another was divided.
 """
 
-import hashlib
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -40,16 +39,6 @@ class Piece:
     size: int
     rows: int = field(default=0, repr=False)
     quantiles: Sequence[int] = field(default=(), repr=False)  # evenly spaced keys, from the first to the last
-
-
-def digest(*values: object) -> str:
-    return hashlib.sha256(repr(values).encode()).hexdigest()[:32]
-
-
-def keys_of(texts: Iterable[str]) -> np.ndarray:
-    """A stable, evenly spread key for each text."""
-    hashes = b"".join([hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts])
-    return (np.frombuffer(hashes, ">u8") >> np.uint64(1)).astype(np.int64)
 
 
 def shard_count(amount: float, most: float, workers: int) -> int:

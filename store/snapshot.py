@@ -30,6 +30,11 @@ class Snapshot:
     out: str
     manifest: dict[str, Any]
 
+    @property
+    def targets(self) -> str:
+        """The collection that got the keywords."""
+        return "targets" if "targets" in self.manifest["inputs"] else "reference"
+
     def locations(self, table: str) -> list[str]:
         if table not in self.manifest["files"]:
             raise InputError(f"{self.out} holds only a crawl, with no {table}: use `tagmine run` first")

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Sequence
 
 IRREGULAR = {
     "calves": "calf",
@@ -46,3 +47,10 @@ def fold(text: str) -> str:
         if word.endswith("i") and text.rstrip().casefold().endswith(("ie", "ies")):
             word = word[:-1] + "y"
     return head + space + word
+
+
+def word_finder(names: Sequence[str]) -> Callable[[str], int | None]:
+    """From a word to its place among the names: that of its own spelling, or else of its singular or plural."""
+    places = list(enumerate(names))[::-1]  # the first of two alike wins
+    exact, folded = ({spell(name): place for place, name in places} for spell in (normalise, fold))
+    return lambda word: exact.get(normalise(word), folded.get(fold(word)))

@@ -7,7 +7,8 @@ import ssl
 import pytest
 from faulty_site import Site
 
-from tagmine.crawl.fetch import Request, fetch
+from tagmine.crawl.download import Request
+from tagmine.crawl.fetch import fetch
 from tagmine.crawl.settings import FetchSettings
 
 

@@ -11,7 +11,7 @@ import pytest
 from faulty_site import FAULTS, Site, jpeg
 
 from tagmine.cli.main import execute
-from tagmine.crawl.fetch import is_temporary
+from tagmine.crawl.download import is_temporary
 
 
 @pytest.fixture(autouse=True)

@@ -12,10 +12,10 @@ from fetching import dns, downloads, other, site, statuses  # noqa: F401
 
 from tagmine.crawl import backlog, scheduler
 from tagmine.crawl import fetch as fetch_module
-from tagmine.crawl.download import Failure
-from tagmine.crawl.fetch import Request, fetch, host_of, is_temporary
+from tagmine.crawl.download import Failure, Request, is_temporary
+from tagmine.crawl.fetch import fetch
 from tagmine.crawl.settings import FetchSettings
-from tagmine.crawl.urls import is_placeholder, parse
+from tagmine.crawl.urls import host_of, is_placeholder, parse
 
 LOCAL = FetchSettings(allow_private_hosts=True, deadline=5)
 BAD_PICTURES = {"not_an_image", "truncated", "empty", "too_many_pixels"}

@@ -9,8 +9,7 @@ import pytest
 from fetching import dns, downloads, other, site, statuses  # noqa: F401
 
 from tagmine.crawl import hosts, robots
-from tagmine.crawl.download import Failure
-from tagmine.crawl.fetch import is_temporary
+from tagmine.crawl.download import Failure, is_temporary
 from tagmine.crawl.headers import opt_out, retry_after
 from tagmine.crawl.hosts import Host, Job
 from tagmine.crawl.settings import FetchSettings

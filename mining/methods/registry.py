@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from ...store.errors import InputError
+from ...store.options import flag
 from ..settings import MiningSettings
 
 if TYPE_CHECKING:
@@ -39,5 +40,5 @@ def make_method(settings: MiningSettings) -> "Method":
     taken = getattr(method, "switches", ())
     for switch in SWITCHES:
         if getattr(settings, switch) and switch not in taken:
-            raise InputError(f"--method {settings.method} does not take --{switch.replace('_', '-')}")
+            raise InputError(f"--method {settings.method} does not take {flag(switch)}")
     return method(settings) if taken else method()

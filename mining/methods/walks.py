@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ...store.errors import InputError
 from ...store.images import Images
-from ...store.spelling import fold, normalise
+from ...store.spelling import normalise, word_finder
 from ..composed import Composed, Grid, width
 from ..method import Context, Fitted, Scores
 from ..ranking import top_entries
@@ -64,12 +64,11 @@ def _groups(context: Context) -> list[np.ndarray]:
     names, groups = context.words.names, []
     if not context.settings.exclusive:
         return groups
-    known = {fold(name): word for word, name in enumerate(names)}
-    known |= {normalise(name): word for word, name in enumerate(names)}
+    find = word_finder(names)
     for group in context.settings.exclusive:
         mask = np.zeros(len(names), bool)
         for name in filter(None, map(normalise, group.split(","))):
-            if (word := known.get(name, known.get(fold(name)))) is None:
+            if (word := find(name)) is None:
                 raise InputError(f"--exclusive names {name!r}, which is not in the vocabulary")
             mask[word] = True
         if mask.sum() < 2:

@@ -1,0 +1,26 @@
+"""Names and keys that are the same on every machine and in every run."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(ascii(values).encode()).hexdigest()[:32]
+
+
+def keys_of(texts: Iterable[str]) -> np.ndarray:
+    """An evenly spread key for each text."""
+    return _keys(b"".join([hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts]))
+
+
+def content_keys(sha256: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return _keys(bytes.fromhex("".join(pc.utf8_slice_codeunits(sha256, 0, 16).to_pylist())))
+
+
+def _keys(hashes: bytes) -> np.ndarray:
+    """The first 63 bits of every eight bytes."""
+    return (np.frombuffer(hashes, ">u8") >> np.uint64(1)).astype(np.int64)
