@@ -1,35 +1,26 @@
 """Flickr search, as in `flickr:tiger,lion?licence=4,5&from=2020-01-01&to=2020-12-31&limit=5000`."""
 
-import collections
 import datetime
-import http.client
 import itertools
-import json
 import math
-import os
 import re
-import threading
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import parse_qsl, unquote_plus, urlencode
+from urllib.parse import parse_qsl, unquote_plus
 
 import pyarrow as pa
 from more_itertools import chunked
 
-from ..store.errors import InputError, RunError
+from ..store.errors import InputError
+from .flickr_api import call
 from .parts import ERROR, STATUS, Part
 from .urls import WEB
 
-ENDPOINT = "https://api.flickr.com/services/rest/"
-CALLS_AN_HOUR = 3600
 PER_PAGE = 500
 MOST_RESULTS = 4000  # after these, a query repeats its pages
 WINDOW_RESULTS = 3000  # totals are estimates, so windows are split well short of that
-RETRY_WAITS = (1, 4, 16, 60)
 _LICENCES = (
     "All rights reserved|CC BY-NC-SA 2.0|CC BY-NC 2.0|CC BY-NC-ND 2.0|CC BY 2.0|CC BY-SA 2.0|CC BY-ND 2.0|"
     "No known copyright restrictions|United States Government work|CC0 1.0|Public Domain Mark 1.0"
@@ -103,7 +94,7 @@ def _unseen(photos: Iterator[Photo], seen: set[str]) -> Iterator[Photo]:
 def _window(query: dict[str, str], start: int, end: int, wanted: float) -> Iterator[Photo]:
     """The photos uploaded between two times, newest first, halving the window until Flickr will give them all."""
     dated = query | {"min_upload_date": start, "max_upload_date": end, "per_page": PER_PAGE}
-    answer = _call(dated)
+    answer = call(dated)
     total = int(answer["total"])
     if min(total, wanted) > WINDOW_RESULTS and start < end:
         middle = (start + end) // 2
@@ -112,7 +103,7 @@ def _window(query: dict[str, str], start: int, end: int, wanted: float) -> Itera
         return
     yield from answer["photo"]
     for page in range(2, min(int(answer["pages"]), MOST_RESULTS // PER_PAGE) + 1):
-        yield from _call(dated | {"page": page})["photo"]
+        yield from call(dated | {"page": page})["photo"]
     if total > MOST_RESULTS and start == end:
         error = f"Flickr gives only {MOST_RESULTS} of the {total} photos that were uploaded in one second"
         yield {"id": f"{query['tags']}@{start}", STATUS: "search_cut_short", ERROR: error}
@@ -120,7 +111,7 @@ def _window(query: dict[str, str], start: int, end: int, wanted: float) -> Itera
 
 def top_photos(word: str, count: int) -> list[str]:
     """The URLs of the photos, up to 500, that Flickr finds most relevant to a word."""
-    photos = _call({"text": word, "sort": "relevance", "per_page": min(count, PER_PAGE)})["photo"]
+    photos = call({"text": word, "sort": "relevance", "per_page": min(count, PER_PAGE)})["photo"]
     return [url for url in map(_url, photos) if url][:count]
 
 
@@ -154,47 +145,3 @@ def to_table(photos: list[Photo]) -> pa.Table:
         for photo in photos
     ]
     return pa.Table.from_pylist(rows, _SCHEMA)
-
-
-_calls: collections.deque[float] = collections.deque()
-_turn = threading.Lock()
-
-
-def _wait_for_turn() -> None:
-    with _turn:
-        if len(_calls) >= CALLS_AN_HOUR:
-            time.sleep(max(0, _calls.popleft() + 3600 - time.monotonic()))
-        _calls.append(time.monotonic())
-
-
-def _call(query: dict[str, Any]) -> dict[str, Any]:
-    key = os.environ.get("FLICKR_API_KEY", "").strip()
-    if not key:
-        raise InputError("a Flickr search needs a key in the environment variable FLICKR_API_KEY")
-    fixed = {"method": "flickr.photos.search", "api_key": key, "format": "json", "nojsoncallback": 1, "media": "photos"}
-    extras = {"extras": "tags,license,url_m,owner_name,date_upload"}
-    url = f"{os.environ.get('FLICKR_API_URL', ENDPOINT)}?{urlencode(query | fixed | extras)}"
-    problem = ""
-    for wait in (0, *RETRY_WAITS):
-        time.sleep(wait)
-        _wait_for_turn()
-        try:
-            request = urllib.request.Request(url, headers={"User-Agent": "tagmine"})
-            with urllib.request.urlopen(request, timeout=30) as response:
-                answer = json.loads(response.read(1 << 25))
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            problem = _without_key(str(error), key)
-            continue
-        if answer.get("stat") == "ok":
-            return answer["photos"]
-        code = str(answer.get("code"))
-        problem = _without_key(f"error {code}, {answer.get('message')}", key)
-        if code == "100":
-            raise InputError("Flickr refused the key in FLICKR_API_KEY")
-        if code not in ("10", "105"):  # the search, or the whole service, is down for now
-            break
-    raise RunError(f"the Flickr search failed: {problem}")
-
-
-def _without_key(message: str, key: str) -> str:
-    return " ".join(message.replace(key, "…").split())[:200]

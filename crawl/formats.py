@@ -5,18 +5,16 @@ import re
 
 from ..store import files
 from ..store.errors import InputError
-from . import nuswide
+from . import clip_retrieval, img2dataset, nuswide
 from .delimited import find_header, title_lines, yfcc_width
 from .image_folders import IMAGE_EXTENSIONS, image_parts, is_image
+from .parquet import parquet_parts
 from .parts import Part, file_part
 from .read_settings import ReadSettings
-from .shards import parquet_parts
 from .text_files import extension, first_lines, open_bytes
 
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".pq", ".tar")
 _PAGES = (".html", ".htm", ".xhtml")
-_VECTORS = re.compile(r"(.*)/img_emb/img_emb_(\d+)\.npy")
-_METADATA = re.compile(r"(.*)/metadata/metadata_(\d+)\.parquet")
 _NOTES = re.compile(r"(?i)(readme|licen[cs]e)(\.txt)?|\d+_stats\.json")
 _URL = r"[a-zA-Z][\w+.-]+://"
 _IMAGE = rf"(?i:\.(?:{IMAGE_EXTENSIONS}))"
@@ -29,7 +27,7 @@ def folder_parts(folder: str, found: list[files.File], settings: ReadSettings, n
         return image_parts(folder, found)
     if settings.format == "pages" and (pages := [name for name in names if extension(name) in _PAGES]):
         return [file_part(name, "page") for name in pages]
-    if parts := _clip_retrieval_parts(names) or ([] if need_images else nuswide.label_parts(names)):
+    if parts := clip_retrieval.vector_parts(names) or ([] if need_images else nuswide.label_parts(names)):
         return parts
     if urls := [name for name in names if re.search(r"(?i)/nus-?wide[-_]urls\.txt$", name)]:
         return [nuswide.url_part(name) for name in urls]
@@ -46,17 +44,6 @@ def folder_parts(folder: str, found: list[files.File], settings: ReadSettings, n
     return []
 
 
-def _clip_retrieval_parts(names: list[str]) -> list[Part]:
-    vectors, metadata = (
-        {(match[1], int(match[2])): match[0] for match in map(pattern.fullmatch, names) if match}
-        for pattern in (_VECTORS, _METADATA)
-    )
-    if vectors and (unpaired := sorted(vectors.keys() ^ metadata.keys())):
-        raise InputError(f"{(vectors | metadata)[unpaired[0]]} has no partner of its number in img_emb/ or metadata/")
-    pairs = [(key[0], file_part(vectors[key], "clip-retrieval", metadata[key])) for key in sorted(vectors)]
-    return [Part(root, p.stamp, p.format, companions=(p.location, *p.companions)) for root, p in pairs]
-
-
 def file_parts(location: str, settings: ReadSettings) -> list[Part]:
     format = settings.format
     if extension(location) in _PAGES and format in ("auto", "pages"):
@@ -70,7 +57,7 @@ def file_parts(location: str, settings: ReadSettings) -> list[Part]:
     if format == "images":
         return image_parts(posixpath.dirname(location), [files.File(location, 0, 0)])
     if format == "parquet":
-        return parquet_parts(location)
+        return img2dataset.shard_parts(location) or parquet_parts(location)
     return [nuswide.url_part(location) if format == "nuswide" else file_part(location, format)]
 
 

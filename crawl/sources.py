@@ -3,22 +3,19 @@
 import contextlib
 import dataclasses
 import glob
-import posixpath
-import re
 import tarfile
 from collections.abc import Callable, Iterator
-from fnmatch import fnmatchcase
 
 import pyarrow as pa
 
 from ..store import files
 from ..store.errors import InputError
-from ..store.snapshot import MARK
 from ..store.spelling import normalise
-from . import delimited, flickr, image_folders, json_files, nuswide, pages, shards
+from . import clip_retrieval, delimited, flickr, image_folders, img2dataset, json_files, nuswide, pages, parquet
 from .cells import has_phrases
 from .columns import choose_columns
 from .formats import file_parts, folder_parts
+from .listing import list_folder, list_glob
 from .parts import Part
 from .read_settings import FORMATS, ReadSettings
 from .rows import standardise
@@ -26,7 +23,6 @@ from .settings import FetchSettings
 from .text_files import open_text
 from .urls import WEB
 
-_HIDDEN = re.compile(r"/(\.|__MACOSX/|@eaDir/|_temporary/|_delta_log/|_SUCCESS$|_(common_)?metadata$)")
 _READERS: dict[str, Callable[[Part, ReadSettings], Iterator[pa.Table]]] = {
     "csv": delimited.read_table,
     "tsv": delimited.read_table,
@@ -35,9 +31,9 @@ _READERS: dict[str, Callable[[Part, ReadSettings], Iterator[pa.Table]]] = {
     "yfcc100m": delimited.read_yfcc,
     "json": json_files.read_document,
     "jsonl": json_files.read_lines,
-    "parquet": shards.read_parquet,
-    "img2dataset": shards.read_img2dataset,
-    "clip-retrieval": shards.read_clip_retrieval,
+    "parquet": parquet.read_parquet,
+    "img2dataset": img2dataset.read_shard_rows,
+    "clip-retrieval": clip_retrieval.read_vectors,
     "nuswide": nuswide.read_urls,
     "nuswide-tags": nuswide.read_tags,
     "nuswide-labels": nuswide.read_labels,
@@ -76,11 +72,11 @@ def _find(typed: str, settings: ReadSettings, need_images: bool) -> list[Part]:
         raise InputError("the name of an input is empty")
     location = files.absolute(typed)
     if files.is_folder(location):
-        folder, found = location, _list(location)
+        folder, found = location, list_folder(location)
     elif files.exists(location):
         return file_parts(location, settings)
     elif glob.has_magic(typed):
-        folder, found = _glob(location)
+        folder, found = list_glob(location)
     else:
         raise InputError(f"{typed} does not exist")
     parts = folder_parts(folder, found, settings, need_images)
@@ -89,32 +85,6 @@ def _find(typed: str, settings: ReadSettings, need_images: bool) -> list[Part]:
     if not parts:
         raise InputError(f"{typed} {'holds' if folder == location else 'matches'} no images or manifests")
     return parts
-
-
-def _list(folder: str, *, recursive: bool = True) -> list[files.File]:
-    """Leaves out hidden files, and tagmine's own output, which may lie among its input."""
-    found = files.list_files(folder, recursive=recursive)
-    outputs = [file.location.removesuffix(f"/{MARK}") for file in found if file.location.endswith(f"/{MARK}")]
-    skipped = tuple(f"{output}/work/" if output == folder else f"{output}/" for output in outputs)
-    return [f for f in found if not f.location.startswith(skipped) and not _HIDDEN.search(f.location, len(folder))]
-
-
-def _glob(pattern: str) -> tuple[str, list[files.File]]:
-    """The folder that a pattern starts in, and the files that it matches or that lie in folders that it matches."""
-    folder = pattern
-    while glob.has_magic(folder) and not files.is_folder(folder):
-        folder = posixpath.dirname(folder)
-    steps = pattern[len(folder) :].strip("/").split("/")
-    found = _list(folder, recursive=len(steps) > 1 or not posixpath.splitext(pattern)[1])
-    return folder, [file for file in found if _matches(file.location[len(folder) :].strip("/").split("/"), steps)]
-
-
-def _matches(names: list[str], steps: list[str]) -> bool:
-    if not steps or not names:
-        return not steps
-    if steps[0] == "**":
-        return _matches(names, steps[1:]) or _matches(names[1:], steps)
-    return fnmatchcase(names[0], steps[0]) and _matches(names[1:], steps[1:])
 
 
 def _shows_phrases(part: Part, settings: ReadSettings) -> bool:

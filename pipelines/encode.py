@@ -18,8 +18,8 @@ from ..store.errors import RunError
 from ..store.hashes import digest, keys_of
 from ..store.shards import Piece, Shard, balanced_shards, read_shard, shard_count, total_rows
 from .executor import Executor
-from .pages import encode_in_boxes, read_boxes
 from .stage import Output, Stage, Tally, pieces_of
+from .word_boxes import encode_in_boxes, read_boxes
 
 _BATCH_FILES, _BATCH_BYTES = 32, 32 << 20
 _PIECE_BYTES, _PIECE_SECONDS = 32 << 20, 30  # the most that a crash can lose

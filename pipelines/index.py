@@ -1,33 +1,26 @@
 """Stages: train the FAISS index on a sample, fill it shard by shard, and tune its search."""
 
-import math
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..index.build import EXACT, POINTS_A_LIST, choose_index, fill_index, list_count, train_index, with_projection
-from ..index.recall import QUERIES, TARGET, tune_effort
-from ..index.reference import Effort, ReferenceFiles, lowest_keys
-from ..index.settings import IndexSettings
+from ..index.build import POINTS_A_LIST, fill_index, list_count, train_index, with_projection
+from ..index.recall import QUERIES, tune_effort
+from ..index.reference import ReferenceFiles, lowest_keys
 from ..mining.vocabulary import Vocabulary
-from ..store import files
 from ..store.columns import images_of, images_table, stored_regions, unpack
 from ..store.images import Images, unit
 from ..store.lists import whole
 from ..store.objects import read_object
-from ..store.shards import Piece, Shard, even_shards, read_shard, total_rows
+from ..store.shards import Piece, Shard, read_shard, total_rows
 from ..store.work import read_arrays
 from .encode import vectors_of
-from .executor import Executor
 from .model import open_reference
 from .pool import Pooled
-from .stage import Output, Stage, Tally, pieces_of
+from .stage import Output, Stage, Tally
 
 _MEAN_SAMPLE = 30_000
-_SHARD_BYTES = 64 << 20
-_SKETCH = 256  # the lowest keys of two collections overlap about as the collections do
 
 
 @dataclass(eq=False)
@@ -116,70 +109,3 @@ class TuneSearch(Stage):
         queries = images_of(lowest_keys(pieces, QUERIES), self.reference.words)
         effort, recall = tune_effort(open_reference(self.reference), queries, task)
         return Output(facts={"effort": asdict(effort), "recall_at_10": recall})
-
-
-@dataclass(frozen=True)
-class Built:
-    reference: ReferenceFiles
-    targets: list[Piece]
-    counts: list[Piece]
-    trained: Piece
-    facts: dict[str, Any]  # for manifest.json, and so for the next run
-
-
-@dataclass(frozen=True)
-class IndexBuilder:
-    executor: Executor
-    pooled: Pooled
-    vectors: list[Piece]
-    vocabulary: Output
-    settings: IndexSettings
-    centred: bool
-
-    def build(self, earlier: dict[str, Any] | None) -> Built:
-        """`earlier` is the last snapshot's `facts`. Its training serves until the reference has changed too much."""
-        size = total_rows(self.pooled.reference)
-        dimensions = lowest_keys(self.vectors, 1)["vector"].type.byte_width // 4
-        factory = choose_index(size, dimensions, self.settings)
-        sketch = [f"{key:016x}" for key in lowest_keys(self.pooled.reference, _SKETCH)["key"].to_pylist()]
-        if factory != EXACT and earlier and (trained := self._still_fitting(earlier, sketch)):
-            built = self._fill(earlier["factory"], trained)
-            if built.facts["recall_at_10"] >= TARGET and _cost(built.facts) <= 3 * _cost(earlier["training"]):
-                return replace(built, facts={**built.facts, "retrained": False, "training": earlier["training"]})
-        built = self._fill(*self._train(factory))
-        file = self.executor.work.name_of(built.trained.location)
-        training = {"images": size, "effort": built.facts["effort"], "file": file, "sketch": "".join(sketch)}
-        return replace(built, facts={**built.facts, "retrained": True, "training": training})
-
-    def _still_fitting(self, earlier: dict[str, Any], sketch: list[str]) -> Piece | None:
-        shared = sum(key in earlier["training"]["sketch"] for key in sketch)
-        if earlier["factory"] == EXACT or shared < len(sketch) / 2:
-            return None
-        location = self.executor.work.at(earlier["training"]["file"])
-        found = files.list_files(location.rpartition("/")[0])
-        return next((Piece(file.location, file.size) for file in found if file.location == location), None)
-
-    def _train(self, factory: str) -> tuple[str, Piece]:
-        stage = TrainIndex(self.executor.work, self.pooled.reference, self.vectors, self.centred)
-        [output] = self.executor.run(stage, [factory])
-        return output.facts["factory"], output.pieces["trained"][0]
-
-    def _fill(self, factory: str, trained: Piece) -> Built:
-        executor = self.executor
-        executor.keep([trained])
-        stage = FillIndex(executor.work, self.pooled, self.vectors, self.vocabulary.pieces["vocabulary"][0], trained)
-        # A power of two, so that a reference that is searched shard by shard has the same shards on any cluster.
-        least = len(executor.shards(sum(piece.size for piece in self.vectors), _SHARD_BYTES))
-        outputs = executor.run(stage, even_shards(2 ** math.ceil(math.log2(least))), total_rows(self.pooled.reference))
-        images, indexes, targets = (pieces_of(outputs, kind) for kind in ("reference", "index", "targets"))
-        reference = ReferenceFiles(images, indexes, self.vocabulary.facts["words"], self.settings.memory_gb)
-        facts = {"effort": {}, "recall_at_10": 1.0}  # exact search is its own yardstick
-        if factory != EXACT:
-            facts = executor.run(TuneSearch(executor.work, reference, targets), [list_count(factory)])[0].facts
-        facts = {"factory": factory, "shards": len(indexes), "in_memory": reference.resident, **facts}
-        reference = replace(reference, effort=Effort(**facts["effort"]))
-        return Built(reference, targets, pieces_of(outputs, "counts"), trained, facts)
-
-
-def _cost(facts: dict[str, Any]) -> int:
-    return math.prod(facts["effort"].values())

@@ -20,17 +20,19 @@ from .encode import encode_images
 from .executor import Progress
 from .exemplars import replace_exemplars
 from .fit import FitMethod, TrainCentres
-from .index import IndexBuilder
+from .index_builder import IndexBuilder
 from .lifecycle import DEFAULTS, Job, Location, find_inputs, open_job, table_files
 from .model import Model, Searchable
-from .pages import check_pages, for_pages, render_keywords, store_boxes
+from .pages import check_pages, for_pages
 from .pool import Pooled, pool_images
 from .prune import prune_work
 from .rank import rank_keywords
 from .read import read_rows
+from .render import render_keywords
 from .settings import Settings
 from .stage import pieces_of
 from .vocabulary import ChooseVocabulary
+from .word_boxes import store_boxes
 from .words import CorrelateWords, SurveyWords
 
 

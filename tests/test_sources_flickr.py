@@ -8,7 +8,7 @@ import pytest
 from input_rows import pick, read
 from shared_data import data
 
-from tagmine.crawl import flickr
+from tagmine.crawl import flickr, flickr_api
 from tagmine.crawl.inspection import inspect
 from tagmine.crawl.read_settings import ReadSettings
 from tagmine.store.errors import InputError, RunError
@@ -54,7 +54,7 @@ def server(monkeypatch):
         monkeypatch.setenv("FLICKR_API_URL", f"http://127.0.0.1:{server.server_port}/")
         monkeypatch.setenv("FLICKR_API_KEY", KEY)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(flickr, "RETRY_WAITS", (0, 0))
+        monkeypatch.setattr(flickr_api, "RETRY_WAITS", (0, 0))
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -113,9 +113,9 @@ def test_a_bad_key_is_not_retried(server, monkeypatch, key, calls):
 
 def test_the_hourly_limit(server, monkeypatch):
     waits = []
-    monkeypatch.setattr(flickr, "CALLS_AN_HOUR", 2)
-    monkeypatch.setattr(flickr, "_calls", type(flickr._calls)())
-    monkeypatch.setattr(flickr.time, "sleep", lambda seconds: waits.append((len(server.calls), round(seconds, -2))))
+    monkeypatch.setattr(flickr_api, "CALLS_AN_HOUR", 2)
+    monkeypatch.setattr(flickr_api, "_calls", type(flickr_api._calls)())
+    monkeypatch.setattr(flickr_api.time, "sleep", lambda seconds: waits.append((len(server.calls), round(seconds, -2))))
     read("flickr:a,b,c")
     assert [wait for wait in waits if wait[1]] == [(2, 3600)]
 

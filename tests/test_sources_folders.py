@@ -11,7 +11,7 @@ import pytest
 from input_rows import LOOPBACK, pick, read, write
 from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 
-from tagmine.crawl import image_folders, shards
+from tagmine.crawl import image_folders, parquet
 from tagmine.crawl.inspection import inspect
 from tagmine.crawl.read_settings import ReadSettings
 from tagmine.crawl.sources import find_parts, read_part
@@ -122,8 +122,8 @@ def test_parquet_types(tmp_path):
 
 
 def test_a_big_parquet_file_is_shared_out_in_bounded_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "PART_BYTES", 100_000)
-    monkeypatch.setattr(shards, "BATCH_BYTES", 10_000)
+    monkeypatch.setattr(parquet, "PART_BYTES", 100_000)
+    monkeypatch.setattr(parquet, "BATCH_BYTES", 10_000)
     vectors = pa.FixedSizeListArray.from_arrays(np.zeros(64_000, np.float32), 64)
     path = write_parquet(tmp_path / "rows.parquet", {"id": range(1000), "embedding": vectors}, row_group_size=200)
     assert len(parts(path)) == 3

@@ -1,0 +1,37 @@
+"""The files that a folder holds, or that a glob matches."""
+
+import glob
+import posixpath
+import re
+from fnmatch import fnmatchcase
+
+from ..store import files
+from ..store.snapshot import MARK
+
+_HIDDEN = re.compile(r"/(\.|__MACOSX/|@eaDir/|_temporary/|_delta_log/|_SUCCESS$|_(common_)?metadata$)")
+
+
+def list_folder(folder: str, *, recursive: bool = True) -> list[files.File]:
+    """Leaves out hidden files, and tagmine's own output, which may lie among its input."""
+    found = files.list_files(folder, recursive=recursive)
+    outputs = [file.location.removesuffix(f"/{MARK}") for file in found if file.location.endswith(f"/{MARK}")]
+    skipped = tuple(f"{output}/work/" if output == folder else f"{output}/" for output in outputs)
+    return [f for f in found if not f.location.startswith(skipped) and not _HIDDEN.search(f.location, len(folder))]
+
+
+def list_glob(pattern: str) -> tuple[str, list[files.File]]:
+    """The folder that a pattern starts in, and the files that it matches or that lie in folders that it matches."""
+    folder = pattern
+    while glob.has_magic(folder) and not files.is_folder(folder):
+        folder = posixpath.dirname(folder)
+    steps = pattern[len(folder) :].strip("/").split("/")
+    found = list_folder(folder, recursive=len(steps) > 1 or not posixpath.splitext(pattern)[1])
+    return folder, [file for file in found if _matches(file.location[len(folder) :].strip("/").split("/"), steps)]
+
+
+def _matches(names: list[str], steps: list[str]) -> bool:
+    if not steps or not names:
+        return not steps
+    if steps[0] == "**":
+        return _matches(names, steps[1:]) or _matches(names[1:], steps)
+    return fnmatchcase(names[0], steps[0]) and _matches(names[1:], steps[1:])
