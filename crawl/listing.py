@@ -3,20 +3,33 @@
 import glob
 import posixpath
 import re
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from ..store import files
 from ..store.snapshot import MARK
 
-_HIDDEN = re.compile(r"/(\.|__MACOSX/|@eaDir/|_temporary/|_delta_log/|_SUCCESS$|_(common_)?metadata$)")
+_HIDDEN = re.compile(r"/(\.|lost\+found/|__MACOSX/|@eaDir/|_temporary/|_delta_log/|_SUCCESS$|_(common_)?metadata$)")
 
 
 def list_folder(folder: str, *, recursive: bool = True) -> list[files.File]:
     """Leaves out hidden files, and tagmine's own output, which may lie among its input."""
-    found = files.list_files(folder, recursive=recursive)
+    walks = recursive and files.is_local(folder)
+    found = sorted(_walk(folder, [])) if walks else files.list_files(folder, recursive=recursive)
     outputs = [file.location.removesuffix(f"/{MARK}") for file in found if file.location.endswith(f"/{MARK}")]
     skipped = tuple(f"{output}/work/" if output == folder else f"{output}/" for output in outputs)
     return [f for f in found if not f.location.startswith(skipped) and not _HIDDEN.search(f.location, len(folder))]
+
+
+def _walk(folder: str, above: list[Path]) -> Iterator[files.File]:
+    """Follows links, but not one that leads back to where the walk has come from, and enters no hidden folder."""
+    above = [*above, Path(folder).resolve()]
+    yield from files.list_files(folder, recursive=False)
+    for inner in files.list_folders(folder):
+        real = Path(inner).resolve()
+        if not _HIDDEN.search(inner + "/", len(folder)) and not any(step.is_relative_to(real) for step in above):
+            yield from _walk(inner, above)
 
 
 def list_glob(pattern: str) -> tuple[str, list[files.File]]:
