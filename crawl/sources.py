@@ -61,6 +61,8 @@ def find_parts(location: str, settings: ReadSettings, *, need_images: bool = Tru
         return [Part(location, None, "pages")]
     with reading(location):
         parts = _find(location, settings, need_images)
+        if parts[0].format == "pages":  # one task, which alone keeps to each host's limit
+            parts = [dataclasses.replace(parts[0], companions=tuple(part.location for part in parts[1:]))]
         parts = [dataclasses.replace(part, need_images=need_images, main=main) for part in parts]
         if parts[0].format in ("csv", "tsv", "parquet", "jsonl", "json") and _shows_phrases(parts[0], settings):
             parts = [dataclasses.replace(part, phrases=True) for part in parts]
@@ -130,7 +132,7 @@ def listed_pages(part: Part, settings: ReadSettings) -> Iterator[str]:
         yield part.location
         return
     settings = dataclasses.replace(settings, format="auto")
-    for listing in file_parts(part.location, settings):
+    for listing in (each for name in (part.location, *part.companions) for each in file_parts(name, settings)):
         for batch in read_part(listing, settings, FetchSettings()):
             yield from batch["uri"].drop_null().to_pylist()
 

@@ -5,6 +5,7 @@ from input_rows import pick, read, write
 from tagmine.crawl.inspection import inspect
 from tagmine.crawl.read_settings import ReadSettings
 from tagmine.crawl.settings import FetchSettings
+from tagmine.crawl.sources import find_parts
 
 AROUND = """<title>Zoo</title><header><img src=logo.png>The Zoo</header><nav><a href=/>Home</a></nav>
 <div class="x"><a href=/shop>Shop</a> | <a href=/jobs>Jobs</a></div><script>var words</script><!-- note -->
@@ -92,3 +93,10 @@ def test_listed_pages_are_fetched_politely_and_name_no_local_file(tmp_path, site
 def test_private_pages_are_refused_by_default(site):
     assert pick(read(site.url("/keen"), format="pages", fetching=FetchSettings()), "status") == ["private_host"]
     assert not site.hits
+
+
+def test_several_lists_of_pages_are_one_task_so_that_a_host_has_one_limit(tmp_path, site):
+    write(tmp_path / "a.txt", site.url("/zoo/page"))
+    write(tmp_path / "b.txt", site.url("/keen"))
+    assert len(find_parts(str(tmp_path), ReadSettings(format="pages"))) == 1
+    assert set(pick(read(tmp_path, format="pages"), "uri")) == {site.url("/zoo/a.jpg"), site.url("/b.jpg")}
