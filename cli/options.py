@@ -67,6 +67,8 @@ def _read_config(location: str) -> tuple[dict[str, Any], dict[str, Any]]:
         raise InputError(f"cannot read {location}: {error}") from None
     beam = table.pop("beam") if isinstance(table.get("beam"), dict) else {}
     hints = {name: hint for group in GROUPS.values() for name, hint in typing.get_type_hints(group).items()}
+    fields = (field for group in GROUPS.values() for field in dataclasses.fields(group))
+    paths = {field.name for field in fields if field.metadata["metavar"] in ("FILE", "FOLDER")}
     values = {}
     for key, value in table.items():
         name = key.replace("-", "_")
@@ -76,7 +78,12 @@ def _read_config(location: str) -> tuple[dict[str, Any], dict[str, Any]]:
         items = value if repeated and isinstance(value, list) else [value]
         if any(type(item) not in ((int, float) if kind is float else (kind,)) for item in items):
             raise InputError(f"{location}: {key} must be of type {kind.__name__}, not {value!r}")
-        beside = os.path.join(os.path.dirname(location), str(value))
-        names_a_file = name in ("vocabulary", "weights", "wordnet", "exemplars") or str(value).endswith(".onnx")
-        values[name] = items if repeated else beside if names_a_file and os.path.exists(beside) else value
+        if name in paths or str(value).endswith(".onnx"):
+            items = [_beside(location, item) for item in items]
+        values[name] = items if repeated else items[0]
     return values, beam
+
+
+def _beside(location: str, path: str) -> str:
+    beside = os.path.join(os.path.dirname(location), path)
+    return beside if os.path.exists(beside) else path

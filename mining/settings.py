@@ -7,7 +7,7 @@ from ..store.options import option
 
 @dataclass(frozen=True)
 class MiningSettings:
-    method: str = option("auto", "how keywords are mined", metavar="NAME")
+    method: str = option("auto", "how keywords are mined; docs/methods.md has the others", metavar="NAME")
     vocabulary: str | None = option(None, "give only the keywords in this file, one a line", metavar="FILE")
     top_k: int = option(5, "the most keywords that an image gets", metavar="N", least=1)
     min_score: float | None = option(
@@ -26,7 +26,7 @@ class MiningSettings:
         "(default: both in graph-framework, else none)",
         choices=("none", "sc", "ccs", "both", "wordnet"),
     )
-    wordnet: str = option("/usr/share/wordnet", "the folder of WordNet's database files", metavar="DIR")
+    wordnet: str = option("/usr/share/wordnet", "the folder of WordNet's database files", metavar="FOLDER")
     exclusive: tuple[str, ...] = option((), "for random-walk: keywords that exclude each other", metavar="WORD,WORD")
     exemplars: str | None = option(
         None,
