@@ -23,6 +23,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 $(BIN)/tagmine: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing tagmine into .venv, which takes a minute or two."
 	$(BIN)/pip install -q -c constraints.txt -e .
 	touch $@
 

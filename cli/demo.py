@@ -29,12 +29,12 @@ def _demo(arguments: argparse.Namespace) -> None:
     from ..pipelines.evaluate import evaluate
     from ..store import files
     from ..store.snapshot import claim, find_snapshot
-    from .jobs import summary
     from .progress import show_progress
     from .querying import show
     from .report import write_report
     from .scenes import write_scenes
     from .scoring import describe
+    from .summary import summary
 
     if not files.is_local(arguments.out):
         raise InputError(f"the demo needs a local folder, not {arguments.out}")
@@ -62,7 +62,7 @@ def _demo(arguments: argparse.Namespace) -> None:
             )
     finally:  # the URLs die with the server, and paths let the scenes be tried with other options
         write_scenes(scenes, _REFERENCE, _TARGETS)
-    print(summary(snapshot.manifest, arguments.out))
+    print(summary(snapshot, arguments.out))
 
     print(f"\n$ tagmine query {shlex.quote(arguments.out)} {_QUERY} --top 5")
     show(KeywordIndex(snapshot).search(_QUERY, top=5), "score", False, "no image matches")

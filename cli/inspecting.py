@@ -28,7 +28,9 @@ def _inspect(arguments: argparse.Namespace) -> None:
     found = inspect(arguments.input, reading)
     lines = {
         "Format": found.format,
-        "Columns": ", ".join(f"{role} from {name!r}" for role, name in found.columns.items()),
+        "Columns": ", ".join(
+            f"{'image' if role == 'uri' else role} from {name!r}" for role, name in found.columns.items()
+        ),
         "Carried": ", ".join(found.other_columns),
         "Rows": found.plan or f"{found.rows:,}: {found.tagged:,} with tags, {found.captioned:,} with a caption",
         "Unusable": ", ".join(f"{status} {count:,}" for status, count in found.statuses.items()),

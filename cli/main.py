@@ -1,11 +1,13 @@
 """The `tagmine` command. Each command imports what it needs only when it runs, so `--help` is instant."""
 
+import argparse
 import contextlib
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from ..store.errors import InputError, RunError
 from . import demo, inspecting, jobs, querying, scoring
@@ -13,8 +15,17 @@ from .options import Parser
 from .terminal import printable
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version  # too slow an import for every command
+
+        print("tagmine", version("tagmine"))
+        parser.exit()
+
+
 def make_parser() -> Parser:
     parser = Parser(prog="tagmine", description="Make web images searchable by keyword, from noisy tags and captions.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (jobs, querying, inspecting, scoring, demo):
         module.add_commands(commands)
@@ -54,7 +65,6 @@ def main() -> None:
 
 
 def _stop(status: int, message: str) -> None:
-
     print(f"tagmine: {printable(message)}", file=sys.stderr, flush=True)
     with contextlib.suppress(OSError):
         sys.stdout.flush()

@@ -13,11 +13,9 @@ _LOG_SECONDS = 30
 
 class _Rate(bars.ProgressColumn):
     def render(self, task: bars.Task) -> Text:
-        return Text(
-            f"{task.completed:,.0f} at {task.completed / task.elapsed:,.0f}/s"
-            if task.completed and task.elapsed
-            else ""
-        )
+        total = f" of {task.total:,.0f}" if task.total else ""
+        rate = f" at {task.completed / task.elapsed:,.0f}/s" if task.completed and task.elapsed else ""
+        return Text(f"{task.completed:,.0f}{total}{rate}")
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The commands `query`, `why` and `report`."""
+"""The commands `query`, `keywords`, `why` and `report`."""
 
 import argparse
 import json
@@ -21,9 +21,14 @@ def add_commands(commands: Any) -> None:
     _add_listing(parser, "hit")
     parser.set_defaults(handle=_query, extra=[])  # argparse leaves over the words that follow an option
 
+    parser = commands.add_parser("keywords", help="list the keywords and how many images each has, commonest first")
+    parser.add_argument("out", metavar="OUT")
+    parser.add_argument("--json", action="store_true", help="print one JSON object a keyword")
+    parser.set_defaults(handle=_keywords)
+
     parser = commands.add_parser("why", help="show the reference images that gave an image a keyword")
     parser.add_argument("out", metavar="OUT")
-    parser.add_argument("image_id", metavar="IMAGE_ID")
+    parser.add_argument("image", metavar="IMAGE", help="a target's id, URL or path")
     parser.add_argument("keyword", metavar="KEYWORD")
     _add_listing(parser, "reference image")
     parser.set_defaults(handle=_why)
@@ -57,12 +62,22 @@ def _query(arguments: argparse.Namespace) -> None:
     show(hits, "score", arguments.json, "no image matches")
 
 
+def _keywords(arguments: argparse.Namespace) -> None:
+    from ..index.keywords import open_index
+
+    for row in open_index(arguments.out).keywords().to_pylist():
+        print(json.dumps(row) if arguments.json else f"{row['images']:>9}  {printable(row['keyword'])}")
+
+
 def _why(arguments: argparse.Namespace) -> None:
     from ..index.keywords import open_index
+    from ..pipelines.lookups import target_id
     from ..pipelines.why import why
 
-    sources = why(arguments.out, arguments.image_id, arguments.keyword, top=arguments.top)
-    score = open_index(arguments.out).score(arguments.image_id, arguments.keyword)
+    index = open_index(arguments.out)
+    image_id = target_id(index.snapshot, arguments.image)
+    sources = why(arguments.out, image_id, arguments.keyword, top=arguments.top)
+    score = index.score(image_id, arguments.keyword)
     line = "The image was not given this keyword." if score is None else f"Score: {score:.3f}"
     print(line, file=sys.stderr if arguments.json else sys.stdout)
     show(sources, "weight", arguments.json, "no reference image speaks for the keyword")

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ..store import files
 from ..store.schemas import ROWS
 from .columns import carried_columns, choose_columns
 from .flickr import Search, licence_name
@@ -55,6 +56,9 @@ def inspect(location: str, settings: ReadSettings) -> Inspection:
                 statuses.update(_counts(batch["status"].drop_null()))
                 if len(tags) > _COUNTED_TAGS:  # the rarest are forgotten, to bound memory
                     tags = collections.Counter(dict(tags.most_common(_COUNTED_TAGS // 2)))
+    for row in found.samples if found.columns.keys().isdisjoint({"data", "embedding"}) else []:
+        if not row["status"] and (row["uri"] or "").startswith("/") and not files.exists(row["uri"]):
+            row |= {"status": "not_found", "error": "no such file; a relative path starts from the manifest's folder"}
     found.commonest_tags, found.statuses = tags.most_common(COMMONEST_TAGS), dict(statuses.most_common())
     return found
 

@@ -2,17 +2,14 @@
 
 import ctypes
 import io
-import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 
-import simplejpeg
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from .colours import load_rgb
-from .picture_settings import PictureSettings
 
 # No format that Pillow hands to another program, as it does EPS, and none that lacks a signature.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "AVIF", "TIFF", "JPEG2000", "ICO")
@@ -27,9 +24,6 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _MAX_PAGES = 2000
-_MAX_JPEG_SCANS = 500  # Encoders write about ten. Each costs a pass over the picture, however few bytes it has.
-_JPEG_DAMAGE = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
-_JPEG_LEFTOVER = re.compile(r"\d{3,} extraneous bytes before marker 0xd9")  # Some cameras leave a few.
 
 # Pillow warns of odd metadata and of large sizes. The first is harmless, and `examine` rules on the second.
 warnings.filterwarnings("ignore", module=r"PIL\.")
@@ -48,59 +42,25 @@ class BadImage(Exception):
         return self.args[1]
 
 
-def examine(data: bytes, settings: PictureSettings) -> tuple[int, int]:
-    """Width and height as a viewer shows them. Raises BadImage unless the file decodes."""
-    with _opened(data) as image:
-        _check_size(image, settings.max_pixels)
-        if image.format in ("JPEG", "MPO"):
-            size = image.size
-            _check_jpeg(image, data)
-            return (size[1], size[0]) if _orientation(image) in (5, 6, 7, 8) else size
-        if image.format == "PNG":
-            image.verify()  # Decoding skips the checksums.
-    sizes = [page.size for page in decode_pages(data, settings.max_pixels)]
-    return sizes[0]
-
-
 def decode(data: bytes, min_side: int | None = None) -> Image.Image:
     """The first picture, in RGB. With `min_side` it may come out smaller, but with no side shrunk below that."""
-    with _opened(data) as image:
+    with opened(data) as image:
         if min_side:
             image.draft(None, (min_side, min_side))
-        return _shown(image)
+        return shown(image)
 
 
 def decode_pages(data: bytes, max_pixels: int | None = None) -> Iterator[Image.Image]:
     """Each page of a TIFF, or the one picture of any other file."""
-    with _opened(data) as image:
+    with opened(data) as image:
         for page in _pages(image):
-            _check_size(page, max_pixels)
-            shown = _shown(page)
-            yield shown.copy() if shown is page and page.format == "TIFF" else shown  # The next page reuses it.
-
-
-def bounded(data: bytes, width: int, height: int, settings: PictureSettings) -> bytes:
-    """What to store of an examined file: the file itself if it is small, else its pictures scaled down."""
-    side = settings.stored_side
-    if max(width, height) <= side and len(data) <= side * side:
-        return data
-    with _opened(data) as image:
-        is_tiff = image.format == "TIFF"
-    shorter_side = -(-side * min(width, height) // max(width, height))
-    pages = []
-    for page in decode_pages(data) if is_tiff else [decode(data, shorter_side)]:
-        page.thumbnail((side, side))
-        pages.append(Image.frombytes("RGB", page.size, page.tobytes()))  # Its metadata no longer applies.
-    stored = io.BytesIO()
-    if len(pages) == 1:
-        pages[0].save(stored, "JPEG", quality=90)
-    else:
-        pages[0].save(stored, "TIFF", save_all=True, append_images=pages[1:], compression="jpeg", quality=90)
-    return stored.getvalue()
+            check_size(page, max_pixels)
+            picture = shown(page)
+            yield picture.copy() if picture is page and page.format == "TIFF" else picture  # The next page reuses it.
 
 
 @contextmanager
-def _opened(data: bytes) -> Iterator[Image.Image]:
+def opened(data: bytes) -> Iterator[Image.Image]:
     """Reads the header. Whatever a decoder raises in the block becomes BadImage."""
     if not data:
         raise BadImage("empty", "the file is empty")
@@ -140,36 +100,18 @@ def _pages(image: Image.Image) -> Iterator[Image.Image]:
     raise BadImage("too_many_pixels", f"the file has over {_MAX_PAGES:,} pages")
 
 
-def _check_size(image: Image.Image, max_pixels: int | None) -> None:
+def check_size(image: Image.Image, max_pixels: int | None) -> None:
     if max_pixels and image.width * image.height > max_pixels:
         raise BadImage("too_many_pixels", f"{image.width} x {image.height} is over --max-pixels {max_pixels}")
 
 
-def _check_jpeg(image: Image.Image, data: bytes) -> None:
-    """Reads every coefficient but computes only an eighth-size picture.
-
-    Pillow paints over damaged data without a word; simplejpeg reports it. It also objects to quirks that viewers
-    accept, so Pillow has the last word on those.
-    """
-    if image.info.get("progressive") and data.count(b"\xff\xda") > _MAX_JPEG_SCANS:
-        raise BadImage("corrupt", f"the file has over {_MAX_JPEG_SCANS} scans")
-    try:
-        simplejpeg.decode_jpeg(data, "CMYK" if image.mode == "CMYK" else "GRAY", min_height=1, min_width=1)
-    except ValueError as error:
-        image.draft("L", (1, 1))
-        image.load()
-        is_padded = bytes(8) + b"\xff\xd9" in data
-        if _JPEG_DAMAGE.search(str(error)) or (_JPEG_LEFTOVER.search(str(error)) and not is_padded):
-            raise BadImage("corrupt", str(error)) from error
-
-
-def _shown(image: Image.Image) -> Image.Image:
+def shown(image: Image.Image) -> Image.Image:
     picture = load_rgb(image)
-    turn = _UPRIGHT.get(_orientation(image))  # After loading, since some decoders turn the picture themselves.
+    turn = _UPRIGHT.get(orientation(image))  # After loading, since some decoders turn the picture themselves.
     return picture if turn is None else picture.transpose(turn)
 
 
-def _orientation(image: Image.Image) -> int:
+def orientation(image: Image.Image) -> int:
     try:
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # Viewers show a picture whose metadata is damaged.

@@ -19,5 +19,5 @@ class Encoder(Protocol):
     """Shared by the threads of a process. A call uses one core, and a vector depends on its own image alone."""
 
     def encode(self, files: Sequence[bytes]) -> Encoded:
-        """Decode and encode image files, each of which has passed `decode.examine`."""
+        """Decode and encode image files, each of which has passed `examine`."""
         ...

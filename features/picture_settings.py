@@ -12,5 +12,5 @@ class PictureSettings:
         120_000_000, "refuse an image whose header claims more pixels", metavar="N", least=1, most=178_000_000
     )
     stored_side: int = option(
-        768, "scale a fetched image down to this longest side before storing it", metavar="PX", least=32, most=65_000
+        768, "the longest side of the copy that is stored of a large image", metavar="PX", least=32, most=65_000
     )

@@ -32,6 +32,10 @@ class EncoderSettings:
         None, "for --encoder words: word boxes, in the columns path, left, top, right, bottom and page", metavar="FILE"
     )
 
+    def needs_originals(self, stored_side: int) -> bool:
+        """Whether a copy of this longest side would lose detail, or move the boxes that are published."""
+        return self.finds_words or self.crops or 2 * (self.image_size or 0) > stored_side
+
     @property
     def finds_words(self) -> bool:
         return self.encoder.strip().lower() == "words"

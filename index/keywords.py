@@ -22,8 +22,10 @@ _LONGEST_PHRASE = 5  # words
 
 
 class UnknownWord(InputError):
-    def __init__(self, word: str, suggestions: list[str]) -> None:
+    def __init__(self, word: str, suggestions: list[str], *, is_dropped: bool = False) -> None:
         hint = f"; did you mean {' or '.join(map(repr, suggestions))}?" if suggestions else ""
+        if is_dropped:
+            hint = ": the pictures did not predict this tag, so it was left out; --vocabulary FILE can list it"
         super().__init__(f"no image has the keyword {word!r}{hint}")
         self.word, self.suggestions = word, suggestions
 
@@ -50,7 +52,7 @@ class KeywordIndex:
         check_top(top)
         terms = self._terms(words)
         if not terms:
-            raise InputError("give a word to search for")
+            raise InputError("give a word to search for; `tagmine keywords` lists them")
         excluded = [self._layout.runs(keyword) for term in self._terms(exclude) for keyword in term]
         choices = terms if match_any else [[keyword for term in terms for keyword in term]]
         hits = pa.concat_tables(self._search_all(keywords, excluded, top) for keywords in choices)
@@ -79,7 +81,8 @@ class KeywordIndex:
         text, names = normalise(word), {normalise(keyword): keyword for keyword in self._commonest()}
         within = [name for name in names if f" {text}" in f" {name}"]
         close = dict.fromkeys([*difflib.get_close_matches(text, names, cutoff=0.7), *within])
-        raise UnknownWord(word, [names[name] for name in close][:3])
+        dropped = self.snapshot.manifest.get("vocabulary", {}).get("dropped", [])
+        raise UnknownWord(word, [names[name] for name in close][:3], is_dropped=fold(word) in map(fold, dropped))
 
     def preload(self) -> None:
         """Read the commonest keywords' ids and scores now, so that no later query waits for a long list."""

@@ -12,7 +12,7 @@ from ..crawl.urls import host_of
 from ..store import files
 from ..store.errors import InputError, RunError
 from ..store.hashes import content_keys
-from ..store.records import OUTCOME, look_up
+from ..store.records import OUTCOME, look_up, newest
 from ..store.schemas import IMAGES, common_type
 from ..store.shards import Piece, Shard, read_shard, total_rows
 from .executor import Executor
@@ -25,20 +25,22 @@ _MEMBER = ("sha256", "collection", "image_id", "uri", "tags", "caption", "owner"
 
 @dataclass(eq=False)
 class CatalogImages(Stage):
-    """Tasks are `Shard`s of the URIs' keys. Also rewrites the records that are still in use into one piece."""
+    """Tasks are `Shard`s of the URIs' keys. Also rewrites the records into one piece."""
 
     rows: list[Piece]
     schema: pa.Schema
     records: list[Piece]
+    keeps_unused: bool  # the records of URIs that are not among these rows
     title = "Listing outcomes"
 
     def perform(self, task: Shard, tally: Tally) -> Output:
         rows = read_shard(self.rows, task, schema=self.schema)
-        known = look_up(self.records, task, pc.if_else(rows["status"].is_null(), rows["uri"], None))
+        records = newest(self.records, task)
+        known = look_up(records, pc.if_else(rows["status"].is_null(), rows["uri"], None))
         for name in OUTCOME:
             rows = rows.set_column(rows.schema.get_field_index(name), name, pc.coalesce(rows[name], known[name]))
-        known = known.filter(known["uri"].is_valid())
-        known = known.take(pc.index_in(known["uri"].unique(), known["uri"].combine_chunks()))
+        if not self.keeps_unused:
+            records = records.filter(pc.is_in(records["uri"], known["uri"].drop_null().combine_chunks()))
 
         own = [name for name in rows.column_names if name.startswith(USER)]
         images = rows.select([*IMAGES.names, *own]).sort_by([("collection", "ascending"), ("image_id", "ascending")])
@@ -52,12 +54,12 @@ class CatalogImages(Stage):
             {
                 "images": [self.work.put_published("images", images)],
                 "members": [self.work.put_keyed("members", members)],
-                "records": [self.work.put_keyed("records", known)],
+                "records": [self.work.put_keyed("records", records)],
             },
             {
                 "statuses": rows.group_by(["collection", "status"]).aggregate([([], "count_all")]).to_pylist(),
                 "hosts": dict(Counter(host_of(uri) for uri in failed if not is_file(uri)).most_common(1000)),
-                "packs": dict(Counter(known["pack"].drop_null().to_pylist())),
+                "packs": dict(Counter(records["pack"].drop_null().to_pylist())),
             },
         )
 
@@ -72,8 +74,10 @@ class Catalog:
     failing_hosts: dict[str, int]  # the twenty with most failed rows
 
 
-def catalog_images(executor: Executor, rows: Rows) -> Catalog:
-    stage = CatalogImages(executor.work, rows.pieces, _one_schema(rows.schemas), executor.work.pieces("records"))
+def catalog_images(executor: Executor, rows: Rows, *, keeps_unused: bool) -> Catalog:
+    stage = CatalogImages(
+        executor.work, rows.pieces, _one_schema(rows.schemas), executor.work.pieces("records"), keeps_unused
+    )
     count, size = total_rows(rows.pieces), sum(piece.size for piece in rows.pieces)
     outputs = executor.run(stage, executor.shards(max(count / 131_072, size / 2**25), 1), count)
     statuses: dict[str, Counter[str]] = defaultdict(Counter)
@@ -82,10 +86,9 @@ def catalog_images(executor: Executor, rows: Rows) -> Catalog:
     for collection, counts in statuses.items():
         if not counts["ok"]:
             reason, times = counts.most_common(1)[0]
-            hint = "; give --allow-private-hosts to fetch from such hosts" if reason == "private_host" else ""
             raise RunError(
                 f"no image of the {collection} could be read: the commonest reason is {reason} "
-                f"({times:,} of {counts.total():,} rows){hint}"
+                f"({times:,} of {counts.total():,} rows): {_example(pieces_of(outputs, 'images'), collection, reason)}"
             )
     return Catalog(
         images=pieces_of(outputs, "images"),
@@ -95,6 +98,13 @@ def catalog_images(executor: Executor, rows: Rows) -> Catalog:
         statuses={collection: dict(counts.most_common()) for collection, counts in statuses.items()},
         failing_hosts=dict(_summed(output.facts["hosts"] for output in outputs).most_common(20)),
     )
+
+
+def _example(images: list[Piece], collection: str, status: str) -> str:
+    """A file is named, since the usual cause is a path that starts from another folder. A URL may hold a secret."""
+    wanted = (pc.field("collection") == collection) & (pc.field("status") == status)
+    [row] = files.open_dataset([piece.location for piece in images]).head(1, ["uri", "error"], wanted).to_pylist()
+    return f"{row['uri']}: {row['error']}" if row["uri"] and is_file(row["uri"]) else row["error"] or status
 
 
 def _summed(counts: Iterable[dict[str, int]]) -> Counter[str]:

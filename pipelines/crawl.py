@@ -6,6 +6,7 @@ from ..store.options import check
 from ..store.snapshot import Snapshot
 from .executor import Progress
 from .lifecycle import DEFAULTS, Location, find_inputs, open_job, table_files
+from .prune import prune_crawl
 from .read import read_rows
 from .settings import Settings
 
@@ -18,15 +19,16 @@ def crawl(
     beam_args: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Snapshot:
-    """Fetch, and publish `images/`. Nothing stored in `out` is dropped, and an index there stays published."""
+    """Fetch, and publish `images/`. No picture in `out` is dropped, and an index there stays published."""
     check(settings)
     inputs = find_inputs({"reference": source}, settings)
     with open_job(out, inputs, settings, beam_args, progress) as job:
-        catalog = job.load(read_rows(job.executor, inputs, settings))
+        catalog = job.load(read_rows(job.executor, inputs, settings), keeps_unused=True)
         tables, facts = {}, {}
         if job.earlier and (run := job.earlier.last_run()).manifest["command"] == "run":
             tables = {name: run.locations(name) for name in run.manifest["files"]}
             facts = {"run": run.manifest}
         snapshot = job.publish("crawl", {**tables, "images": table_files(catalog.images)}, facts)
-        job.prune_snapshots(snapshot)
+        if job.prune_snapshots(snapshot):
+            prune_crawl(job.executor)
         return snapshot

@@ -64,7 +64,7 @@ class EncodeImages(Stage):
         due = time.monotonic() + _PIECE_SECONDS
         found = self._pictures(read_shard(self.unencoded, task))
         for batch in constrained_batches(found, _BATCH_BYTES, _BATCH_FILES, lambda item: len(item[1]), strict=False):
-            keys, pictures = map(list, zip(*batch, strict=True))
+            keys, pictures = [key for key, _ in batch], [data for _, data in batch]
             encoded = encode_in_boxes(encoder, pictures, [boxes.get(key) for key in keys])
             if not np.isfinite(encoded.vectors).all():
                 raise RunError(f"the encoder {self.encoding.encoder} gave a vector with NaN or an infinite value")

@@ -44,7 +44,7 @@ class ReplaceExemplars(Reduction):
             pictures = (
                 (files.read_bytes(file.location) for file in own) if own else self._search(words.names[word], most)
             )
-            good = (data for data in pictures if load_bytes("", data, self.settings.pictures, store=False).sha256)
+            good = filter(None, (load_bytes("", data, self.settings.pictures).data for data in pictures))
             if chosen := list(itertools.islice(good, most)):
                 found[word] = unit(registry.load(self.encoding).encode(chosen).vectors - mean)
             tally.add(1)

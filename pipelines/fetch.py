@@ -1,7 +1,6 @@
 """Stage: fetch the pending URLs into packs."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -12,16 +11,14 @@ from ..crawl.fetch import fetch
 from ..crawl.settings import FetchSettings
 from ..features.picture_settings import PictureSettings
 from ..store.hashes import digest, keys_of
-from ..store.records import Loaded, store_pictures
-from ..store.shards import Piece, Shard, even_shards, read_shard, total_rows
+from ..store.records import Loaded, store_as_they_come
+from ..store.shards import Piece, Shard, even_shards, read_shard, shard_count, total_rows
 from .executor import Executor
 from .loading import load_bytes
-from .plan import PlanLoads, pending_table
+from .plan import SCALED, PlanLoads, pending_table
 from .read import Rows
 from .settings import Settings
 from .stage import Output, Stage, Tally, pieces_of
-
-_PACK_BYTES, _PACK_ROWS, _PACK_SECONDS = 32 << 20, 50_000, 20  # the most that a crash can lose
 
 
 def settings_stamp(fetching: FetchSettings, pictures: PictureSettings) -> str:
@@ -41,21 +38,18 @@ class FetchImages(Stage):
         def owns(host: str) -> bool:
             return task.first <= int(keys_of([host])[0]) <= task.last
 
-        held: list[Loaded] = []
         handed: list[Download] = []
-        size, due = 0, time.monotonic() + _PACK_SECONDS
-        with closing(fetch(self._requests(task), self.fetching, self._load, owns=owns)) as results:
+
+        def settled(results: Iterable[Loaded | Download]) -> Iterator[Loaded]:
             for result in results:
                 tally.add(1)
                 if isinstance(result, Download):
                     handed.append(result)
-                    continue
-                held.append(result)
-                size += len(result.data or b"")
-                if size >= _PACK_BYTES or len(held) >= _PACK_ROWS or time.monotonic() >= due:
-                    self._store(held)
-                    held, size, due = [], 0, time.monotonic() + _PACK_SECONDS
-        self._store(held)
+                else:
+                    yield result
+
+        with closing(fetch(self._requests(task), self.fetching, self._load, owns=owns)) as results:
+            store_as_they_come(self.work, settled(results))
         if not handed:
             return Output()
         table = pending_table([d.uri for d in handed], [d.url for d in handed], [d.redirects for d in handed])
@@ -73,16 +67,14 @@ class FetchImages(Stage):
         if download.body is None:
             loaded = Loaded(download.uri, download.status, download.error)
         else:
-            loaded = load_bytes(download.uri, download.body, self.pictures, store=True)
+            loaded = load_bytes(download.uri, download.body, self.pictures)
         if is_temporary(loaded.status):
             return replace(loaded, stamp="temporary")
         if loaded.status in (*DEPENDS_ON_SETTINGS, "too_many_pixels"):
             return replace(loaded, stamp=settings_stamp(self.fetching, self.pictures))
+        if max(loaded.width or 0, loaded.height or 0) > self.pictures.stored_side:
+            return replace(loaded, stamp=f"{SCALED}{self.pictures.stored_side}")
         return loaded
-
-    def _store(self, loaded: list[Loaded]) -> None:
-        if loaded:
-            self.work.put_keyed("records", store_pictures(self.work, loaded)[0])
 
 
 def load_images(executor: Executor, rows: Rows, settings: Settings) -> int:
@@ -90,8 +82,12 @@ def load_images(executor: Executor, rows: Rows, settings: Settings) -> int:
     work, count = executor.work, total_rows(rows.pieces)
     packs = frozenset(work.name_of(piece.location) for piece in work.pieces("pictures"))
     stamp = settings_stamp(settings.fetching, settings.pictures)
-    plan = PlanLoads(work, rows.pieces, rows.ids, work.pieces("records"), packs, stamp, settings.pictures)
-    pending = pieces_of(executor.run_anew(plan, executor.shards(count, 65_536), count), "pending")
+    copies = not settings.encoding.needs_originals(settings.pictures.stored_side)
+    plan = PlanLoads(work, rows.pieces, rows.ids, work.pieces("records"), packs, stamp, settings.pictures, copies)
+    shards = even_shards(
+        min(count, shard_count(count, 65_536, executor.runner.workers))
+    )  # a few rows may be slow files
+    pending = pieces_of(executor.run_anew(plan, shards, count), "pending")
     requested = total_rows(pending)
     # A fetch task uses every core of its machine, so one process needs only one.
     shards = even_shards(1 if executor.runner.one_process else executor.runner.workers)

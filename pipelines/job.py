@@ -61,10 +61,10 @@ def run(
             check_pages(rows, listed, settings)
         elif not rows.tagged and not (listed and not rows.length and registry.reads_words(encoding)):
             raise InputError(
-                f"{inputs['reference'][0]} has no tags or captions; "
-                "for untagged photos give --encoder siglip and --vocabulary"
+                f"{inputs['reference'][0]} has no tags or captions: give a manifest that has some as the reference, "
+                "and these images as --targets; or give --encoder siglip and --vocabulary FILE"
             )
-        catalog = job.load(rows)
+        catalog = job.load(rows, keeps_unused=False)
         pooled = pool_images(executor, catalog.members, "targets" if "targets" in inputs else "reference")
         identity = f"embedding column of {rows.length} values" if rows.length else registry.identity(encoding)
         if boxes := store_boxes(executor.work, catalog.members, settings):
@@ -98,6 +98,7 @@ def _mine(
     survey = SurveyWords(work, built.reference, vocabulary.pieces["vocabulary"][0], built.counts, encoding)
     [surveyed] = executor.run(survey, executor.shards(size, 32_768), size)
     unseen = surveyed.facts["unseen"] if not (settings.encoding.finds_words or settings.mining.exemplars) else []
+    dropped = [] if listed or settings.encoding.finds_words else surveyed.facts["dropped"]
     if listed and len(unseen) == surveyed.facts["indexed"]:
         raise InputError(
             f"no reference image carries a word of {settings.mining.vocabulary}; --encoder siglip can do without"
@@ -135,7 +136,13 @@ def _mine(
         "encoder": identity,
         "index": built.facts,
         "method": {"name": settings.mining.method, **fitted.facts},
-        "vocabulary": {"words": words, "indexed": surveyed.facts["indexed"], "listed": listed, "unseen": unseen},
+        "vocabulary": {
+            "words": words,
+            "indexed": surveyed.facts["indexed"],
+            "listed": listed,
+            "unseen": unseen,
+            "dropped": dropped,
+        },
         "searchable": work.name_of(searchable.location),
     }
     return {name: table_files(pieces) for name, pieces in tables.items()}, facts

@@ -51,9 +51,9 @@ class Job:
     started: float
     counts: dict[str, Any] = field(default_factory=dict)
 
-    def load(self, rows: Rows) -> Catalog:
+    def load(self, rows: Rows, *, keeps_unused: bool) -> Catalog:
         requested = load_images(self.executor, rows, self.settings)
-        catalog = catalog_images(self.executor, rows)
+        catalog = catalog_images(self.executor, rows, keeps_unused=keeps_unused)
         self.counts |= {"rows": catalog.statuses, "failing_hosts": catalog.failing_hosts, "requested": requested}
         return catalog
 

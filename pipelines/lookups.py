@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..store import files
+from ..store.errors import InputError
 from ..store.hashes import content_keys
 from ..store.schemas import IMAGES
 from ..store.shards import Piece, read_shard
@@ -42,6 +44,15 @@ def target_rows(snapshot: Snapshot, ids: Iterable[str]) -> dict[str, Row]:
     """A row of `images/` for each id."""
     batches = scan(snapshot, IMAGES.names, pc.field("image_id").isin(among(ids)) & _good(snapshot.targets))
     return {row["image_id"]: row for batch in batches for row in batch.to_pylist()}
+
+
+def target_id(snapshot: Snapshot, name: str) -> str:
+    """The id of the target that has this id, or else this URL or path."""
+    uris = [name] if "://" in name else [name, files.absolute(name)]
+    wanted = ((pc.field("image_id") == name) | pc.field("uri").isin(uris)) & _good(snapshot.targets)
+    if not (ids := [found for batch in scan(snapshot, ["image_id"], wanted) for found in batch[0].to_pylist()]):
+        raise InputError(f"{name!r} is not a target that the run in {snapshot.out} could read")
+    return name if name in ids else ids[0]
 
 
 def reference_rows(snapshot: Snapshot, keys: Iterable[int]) -> dict[int, Row]:

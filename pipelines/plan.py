@@ -1,5 +1,6 @@
 """Stage: check the ids, load the files that are new or changed, and list the URLs that still need fetching."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -9,10 +10,12 @@ from ..crawl.urls import host_of
 from ..features.picture_settings import PictureSettings
 from ..store.errors import InputError
 from ..store.hashes import keys_of
-from ..store.records import look_up, store_pictures
+from ..store.records import Loaded, look_up, newest, store_as_they_come
 from ..store.shards import Piece, Shard, read_shard
-from .loading import is_file, load_file
+from .loading import file_stamp, is_file, load_file
 from .stage import Output, Stage, Tally
+
+SCALED = "scaled to "  # and the longest side: the stamp of a fetched picture whose copy is smaller than it
 
 
 @dataclass(eq=False)
@@ -25,6 +28,7 @@ class PlanLoads(Stage):
     packs: frozenset[str]  # the packs that exist: a picture whose pack was deleted is fetched again
     fetch_stamp: str
     pictures: PictureSettings
+    copies: bool  # store a small copy of each large file
     title = "Checking images"
 
     def perform(self, task: Shard, tally: Tally) -> Output:
@@ -33,20 +37,31 @@ class PlanLoads(Stage):
         rows = read_shard(self.rows, task, ["key", "uri", "status"])
         uris = rows.filter(rows["status"].is_null())["uri"].unique()
         tally.add(len(rows) - len(uris))
-        known = look_up(self.records, task, uris).select(["status", "stamp", "pack"]).to_pydict()
-        loaded, pending = [], []
-        for uri, status, stamp, pack in zip(uris.to_pylist(), *known.values(), strict=True):
-            if is_file(uri):
-                loaded.append(load_file(uri, stamp, self.pictures))
-            elif status is None or stamp not in (None, self.fetch_stamp) or (pack and pack not in self.packs):
-                pending.append(uri)
-            tally.add(1)
-        pieces = {}
-        if loaded := [item for item in loaded if item]:
-            pieces["records"] = [self.work.put_keyed("records", store_pictures(self.work, loaded)[0])]
-        if pending:
-            pieces["pending"] = [self.work.put_keyed("pending", pending_table(pending, pending, [0] * len(pending)))]
-        return Output(pieces)
+        known = look_up(newest(self.records, task), uris).select(["status", "stamp", "pack"]).to_pydict()
+        pending: list[str] = []
+
+        def load() -> Iterator[Loaded]:
+            for uri, status, stamp, pack in zip(uris.to_pylist(), *known.values(), strict=True):
+                is_lost = status is None or (pack and pack not in self.packs)
+                if not is_file(uri):
+                    if is_lost or not self._still_holds(stamp):
+                        pending.append(uri)
+                elif is_lost or not stamp or stamp != file_stamp(uri, self.pictures, copies=self.copies):
+                    yield load_file(uri, self.pictures, copies=self.copies)
+                tally.add(1)
+
+        store_as_they_come(self.work, load())
+        if not pending:
+            return Output()
+        return Output(
+            {"pending": [self.work.put_keyed("pending", pending_table(pending, pending, [0] * len(pending)))]}
+        )
+
+    def _still_holds(self, stamp: str | None) -> bool:
+        """Of a URL's record."""
+        if stamp and stamp.startswith(SCALED):
+            return int(stamp.removeprefix(SCALED)) >= self.pictures.stored_side
+        return stamp in (None, self.fetch_stamp)
 
 
 def pending_table(uris: list[str], urls: list[str], redirects: list[int]) -> pa.Table:

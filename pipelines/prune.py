@@ -71,3 +71,12 @@ def prune_work(executor: Executor, catalog: Catalog, sources: list[Piece], ident
         step = min(len(stale), max(executor.runner.workers, len(stale) // 256))
         tasks = [tuple(stale[first::step]) for first in range(step)]
         executor.run_anew(DropRemoved(work, catalog.records, sources), tasks, len(stale))
+
+
+def prune_crawl(executor: Executor) -> None:
+    """Only the tables that each crawl writes anew. What an earlier run mined, or another input fetched, stays."""
+    kinds = ("rows", "ids", "pending", "records", "images", "members")
+    for file in (file for kind in kinds for file in files.list_files(executor.work.at(kind))):
+        if file.location not in executor.needed:
+            files.remove(file.location)
+    files.remove_folder(executor.work.at("progress"))

@@ -92,8 +92,7 @@ class ReadRows(Stage):
         given = rows.filter(present)
         names = pc.coalesce(given["uri"], given["id"], "").to_pylist()
         loaded = [
-            load_bytes(name, data, self.pictures, store=True)
-            for name, data in zip(names, given["data"].to_pylist(), strict=True)
+            load_bytes(name, data, self.pictures) for name, data in zip(names, given["data"].to_pylist(), strict=True)
         ]
         records, packs = store_pictures(self.work, loaded)
         pieces["pictures"] += packs

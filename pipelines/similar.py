@@ -55,8 +55,9 @@ def search_image(
         wanted &= ~pc.field("image_id").isin(excluded["image_id"])
 
     location = files.absolute(image)
-    loaded = load_file(location, None, PictureSettings(max_pixels=snapshot.manifest["settings"]["max_pixels"]))
-    assert loaded is not None
+    pictures = PictureSettings(*(snapshot.manifest["settings"][name] for name in ("max_pixels", "stored_side")))
+    copies = searchable.encoding is not None and not searchable.encoding.needs_originals(pictures.stored_side)
+    loaded = load_file(location, pictures, copies=copies)
     if loaded.status != "ok":
         raise InputError(f"cannot use {image} as an image: {loaded.error}")
     keys = content_keys(pa.array([loaded.sha256]))
@@ -65,7 +66,7 @@ def search_image(
         query = images_of(known, searchable.model.reference.words)
         keywords = annotations_of(snapshot, known["image_id"][0].as_py()[:1]).select(["keyword", "score"])
     else:
-        query = _encoded(snapshot, searchable, files.read_bytes(location), keys)
+        query = _encoded(snapshot, searchable, loaded.data or files.read_bytes(location), keys)
         keywords = _keywords(work, searchable, query)
     return Likeness(_nearest(searchable.targets, query.vectors[0], wanted, top), keywords)
 

@@ -11,23 +11,23 @@ from threadpoolctl import threadpool_limits
 from ..index.keywords import TOP, KeywordIndex, check_top
 from ..mining.explain import explain
 from ..store.columns import images_of
-from ..store.errors import InputError
 from ..store.snapshot import Snapshot, open_snapshot
-from .lookups import find_targets, reference_rows
+from .lookups import find_targets, reference_rows, target_id
 from .model import open_searchable
 
 Sources = dict[tuple[str, str], list[tuple[int, float]]]  # (image id, keyword): reference images and their weights
 _COLUMNS = pa.schema({"image_id": pa.string(), "weight": pa.float32(), "uri": pa.string()})
 
 
-def why(out: str | os.PathLike[str], image_id: str, keyword: str, *, top: int = TOP) -> pa.Table:
-    """`image_id`, `weight` and `uri`, the weightiest first. A weight is a share of the support for the keyword."""
+def why(out: str | os.PathLike[str], image: str, keyword: str, *, top: int = TOP) -> pa.Table:
+    """`image_id`, `weight` and `uri`, the weightiest first. A weight is a share of the support for the keyword.
+
+    `image` is a target's id, URL or path.
+    """
     check_top(top)
     snapshot = open_snapshot(out).last_run()
-    pair = image_id, KeywordIndex(snapshot).keyword(keyword)
-    sources = find_sources(snapshot, [pair], top).get(pair)
-    if sources is None:
-        raise InputError(f"{image_id!r} is not a target that the run in {out} could read")
+    pair = target_id(snapshot, image), KeywordIndex(snapshot).keyword(keyword)
+    sources = find_sources(snapshot, [pair], top)[pair]
     rows = reference_rows(snapshot, [key for key, _ in sources])
     return pa.Table.from_pylist([{**rows[key], "weight": weight} for key, weight in sources], _COLUMNS)
 

@@ -20,6 +20,7 @@ from ..store.work import read_arrays
 from .model import open_described, open_reference
 from .stage import Output, Reduction, Stage, Tally
 
+_DROPPED = 1000  # words that are named as not indexed: the commonest
 _TEXT_WORDS = 5000  # without a word list, the text tower reads only the commonest words
 
 
@@ -48,7 +49,11 @@ class SurveyWords(Reduction):
             vocabulary, self._counts(), merged, open_reference(self.reference), self._text(vocabulary)
         )
         unseen = np.flatnonzero(words.indexed & (words.counts == 0) & (words.text is None))
-        facts = {"indexed": int(words.indexed.sum()), "unseen": [words.names[word] for word in unseen]}
+        facts = {
+            "indexed": int(words.indexed.sum()),
+            "unseen": [words.names[word] for word in unseen],
+            "dropped": [words.names[word] for word in np.flatnonzero(~words.indexed)[:_DROPPED]],
+        }
         return Output({"words": [put_object(self.work, "words", words)]}, facts)
 
     def _counts(self) -> np.ndarray:

@@ -6,14 +6,17 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.fs as pafs
 
 from .errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow.dataset as ds
 
 _BUCKET = re.compile(r"(?:s3|gs)://[^/]+")
 
@@ -88,6 +91,14 @@ def _entries(folder: str, recursive: bool) -> list[tuple[str, Any]]:
 def open_input(location: str) -> pa.NativeFile:
     filesystem, path = locate(location)
     return filesystem.open_input_file(path)
+
+
+def open_dataset(locations: Sequence[str], schema: pa.Schema | None = None) -> "ds.Dataset":
+    """Parquet files of one file system, as one table."""
+    import pyarrow.dataset as ds  # it imports pandas, which would double the time of a query
+
+    paths = [locate(location)[1] for location in locations]
+    return ds.dataset(paths, schema=schema, format="parquet", filesystem=locate(locations[0])[0])
 
 
 def read_bytes(location: str) -> bytes:

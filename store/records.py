@@ -1,8 +1,8 @@
-"""What is known of each URI, and the packs that hold fetched pictures. Both outlive the run that wrote them."""
+"""What is known of each URI, and the packs that hold pictures. Both outlive the run that wrote them."""
 
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,12 +20,13 @@ RECORDS = pa.schema(
         ("key", pa.int64()),  # of the URI
         ("uri", pa.string()),
         *OUTCOME_FIELDS,
-        ("pack", pa.string()),  # the work file that holds the picture; null for a file, which is read where it lies
+        ("pack", pa.string()),  # the work file that holds the picture; null for a file that is read where it lies
         ("stamp", pa.string()),  # the record holds only while this does; null if always
         ("time", pa.int64()),
     ]
 )
 _PACK = pa.schema([("key", pa.int64()), ("uri", pa.string()), ("sha256", pa.string()), ("data", pa.binary())])
+_PACK_BYTES, _PACK_ROWS, _PACK_SECONDS = 32 << 20, 50_000, 20
 OUTCOME = (*dict(OUTCOME_FIELDS), "pack")
 
 
@@ -38,7 +39,7 @@ class Loaded:
     width: int | None = None
     height: int | None = None
     stamp: str | None = None
-    data: bytes | None = None  # the picture to store, if it cannot be read again for free
+    data: bytes | None = None  # the picture to store, if it cannot be read again cheaply
 
 
 def store_pictures(work: Work, loaded: Sequence[Loaded]) -> tuple[pa.Table, list[Piece]]:
@@ -56,8 +57,27 @@ def store_pictures(work: Work, loaded: Sequence[Loaded]) -> tuple[pa.Table, list
     return pa.Table.from_pylist(rows, RECORDS), packs
 
 
-def look_up(records: Sequence[Piece], shard: Shard, uris: pa.Array | pa.ChunkedArray) -> pa.Table:
-    """The newest record of each URI, or a row of nulls."""
+def store_as_they_come(work: Work, loaded: Iterable[Loaded]) -> None:
+    """Write records and packs every so often, so that memory is bounded and a crash loses little."""
+    held: list[Loaded] = []
+    size, due = 0, time.monotonic() + _PACK_SECONDS
+    for item in loaded:
+        held.append(item)
+        size += len(item.data or b"")
+        if size >= _PACK_BYTES or len(held) >= _PACK_ROWS or time.monotonic() >= due:
+            work.put_keyed("records", store_pictures(work, held)[0])
+            held, size, due = [], 0, time.monotonic() + _PACK_SECONDS
+    if held:
+        work.put_keyed("records", store_pictures(work, held)[0])
+
+
+def newest(records: Sequence[Piece], shard: Shard) -> pa.Table:
+    """One record for each URI."""
     known = read_shard(records, shard, schema=RECORDS)
     known = known.take(np.argsort(-known["time"].to_numpy(), kind="stable"))
+    return known.take(np.sort(pc.index_in(known["uri"].unique(), known["uri"].combine_chunks())))
+
+
+def look_up(known: pa.Table, uris: pa.Array | pa.ChunkedArray) -> pa.Table:
+    """The record of each URI, or a row of nulls."""
     return known.take(pc.index_in(uris, known["uri"].combine_chunks(), skip_nulls=True))

@@ -104,5 +104,4 @@ def _dataset(pieces: Sequence[Piece], shard: Shard, schema: pa.Schema | None) ->
     touched = [
         p for p in pieces if not p.quantiles or (p.quantiles[0] <= shard.last and p.quantiles[-1] >= shard.first)
     ]
-    paths = [files.locate(piece.location)[1] for piece in touched or pieces[:1]]
-    return ds.dataset(paths, schema=schema, format="parquet", filesystem=files.locate(pieces[0].location)[0])
+    return files.open_dataset([piece.location for piece in touched or pieces[:1]], schema)

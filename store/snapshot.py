@@ -45,10 +45,7 @@ class Snapshot:
         return Snapshot(self.out, self.manifest.get("run", self.manifest))
 
     def dataset(self, table: str) -> "ds.Dataset":
-        import pyarrow.dataset as ds  # it imports pandas, which would double the time of a query
-
-        paths = [files.locate(location)[1] for location in self.locations(table)]
-        return ds.dataset(paths, format="parquet", filesystem=files.locate(self.out)[0])
+        return files.open_dataset(self.locations(table))
 
 
 def find_snapshot(out: str) -> Snapshot | None:

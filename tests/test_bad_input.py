@@ -3,11 +3,13 @@
 import json
 import os
 import shutil
+from argparse import Namespace
 
 import pytest
 from jobs import assert_whole, pictures, settings, tagmine, write_csv
 
 from tagmine.cli.main import execute
+from tagmine.cli.options import settings_of
 from tagmine.pipelines.job import run
 from tagmine.store.errors import InputError, RunError
 
@@ -63,7 +65,7 @@ def test_a_word_list_that_the_reference_knows_nothing_of(published):
 
 def test_a_run_that_reads_no_image_fails(published):
     folder, snapshot = published
-    with pytest.raises(RunError, match="commonest reason is not_found"):
+    with pytest.raises(RunError, match=f"commonest reason is not_found .*{folder}/no.png: no such file"):
         run(write_csv(folder / "gone.csv", [{"path": "no.png", "tags": "a"}]), out=folder / "out", settings=settings())
     assert assert_whole(folder / "out") == snapshot
 
@@ -118,3 +120,11 @@ def test_a_later_format_is_refused(published, tmp_path):
     (tmp_path / "out/manifest.json").write_text('{"format_version": 2}')
     with pytest.raises(InputError, match="format version 2"):
         run(published[0] / "good.csv", out=tmp_path / "out", settings=settings())
+
+
+def test_paths_in_a_config_file_start_from_its_folder(tmp_path):
+    for name in ("a.ttf", "boxes.csv"):
+        (tmp_path / name).touch()
+    (tmp_path / "job.toml").write_text('font = ["a.ttf", "other.ttf"]\nboxes = "boxes.csv"')
+    encoding = settings_of(Namespace(config=str(tmp_path / "job.toml")))[0].encoding
+    assert (encoding.font, encoding.boxes) == ((f"{tmp_path}/a.ttf", "other.ttf"), f"{tmp_path}/boxes.csv")

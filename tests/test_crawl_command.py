@@ -68,3 +68,26 @@ def test_when_every_url_fails_the_commonest_reason_is_given_and_can_be_put_right
         assert not (tmp_path / "out/images").exists()
         rows = crawled(tmp_path, urls)
         assert [row["status"] for row in rows] == ["ok", "ok", "unsupported_scheme"]
+
+
+def test_crawl_after_crawl_keeps_every_picture_and_one_record_of_each(tmp_path):
+    with Site() as site:
+        urls = [site.url(f"/image/{number}") for number in range(5)]
+        for first in range(4):
+            crawled(tmp_path, urls[first : first + 2])
+        work = tmp_path / "out/work"
+        assert sorted(pq.read_table(work / "records")["uri"].to_pylist()) == urls
+        assert len(pq.read_table(work / "rows")) == 2
+        site.hits.clear()
+        assert [row["status"] for row in crawled(tmp_path, urls)] == ["ok"] * 5
+        assert not site.hits
+
+
+def test_a_scaled_picture_is_fetched_again_only_when_a_larger_one_is_wanted(tmp_path):
+    with Site() as site:
+        site.pages["/large"] = (200, {}, jpeg(1, (400, 300)))
+        command = [*arguments(tmp_path, [site.url("/large"), site.url("/image/1")]), "--allow-private-hosts"]
+        for side, fetched in [(200, ["/image/1", "/large"]), (100, []), (200, []), (500, ["/large"]), (900, [])]:
+            site.hits.clear()
+            execute([*command, "--stored-side", str(side)])
+            assert sorted(site.paths()) == fetched

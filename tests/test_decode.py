@@ -8,7 +8,8 @@ from faulty_site import jpeg, png_claiming
 from PIL import Image, ImageCms
 from shared_data import data
 
-from tagmine.features.decode import BadImage, bounded, decode, decode_pages, examine
+from tagmine.features.decode import BadImage, decode, decode_pages
+from tagmine.features.examine import Copying, examine
 from tagmine.features.picture_settings import PictureSettings
 
 SETTINGS = PictureSettings()
@@ -25,10 +26,18 @@ def saved(image, kind, **options):
 
 def status(file, settings=SETTINGS):
     try:
-        examine(file, settings)
+        examine(file, settings.max_pixels)
     except BadImage as error:
         return error.status
     return "ok"
+
+
+def size_of(file):
+    return examine(file, SETTINGS.max_pixels)[:2]
+
+
+def copy_of(file, side, above=1):
+    return examine(file, SETTINGS.max_pixels, Copying(side, above)).copy
 
 
 def difference(one, other):
@@ -57,7 +66,7 @@ def test_every_sample_file_decodes_at_its_examined_size():
     assert len(paths) > 150
     for path in paths:
         picture = decode(path.read_bytes())
-        assert (picture.mode, picture.size) == ("RGB", examine(path.read_bytes(), SETTINGS)), path
+        assert (picture.mode, picture.size) == ("RGB", size_of(path.read_bytes())), path
 
 
 def test_every_exif_orientation_gives_the_same_picture():
@@ -76,7 +85,7 @@ def test_a_transparent_colour_is_white_at_any_depth(name):
 def test_rotation_is_applied_once(kind):
     pillow_heif.register_heif_opener()
     file = saved(flag(), kind, exif=turned().tobytes())
-    assert examine(file, SETTINGS) == (32, 64)
+    assert size_of(file) == (32, 64)
     assert difference(decode(file), flag().rotate(-90, expand=True)) < 8
 
 
@@ -116,7 +125,7 @@ def test_tiff_pages_are_read_checked_and_stored():
     first, second, third = decode_pages(file)
     assert (first.getpixel((0, 0)), second.getpixel((0, 0)), third.size) == (RED, BLUE, (400, 200))
     assert status(file, PictureSettings(max_pixels=5000)) == "too_many_pixels"
-    stored = bounded(file, 64, 32, PictureSettings(stored_side=100))
+    stored = copy_of(file, 100)
     assert [page.size for page in decode_pages(stored)] == [(64, 32), (64, 32), (100, 50)]
 
 
@@ -168,13 +177,27 @@ def test_whatever_passes_decodes_and_nothing_is_printed(kind, capfd):
         for _ in range(rng.randint(1, 4)):
             damaged[rng.randrange(len(damaged))] = rng.randrange(256)
         if status(bytes(damaged), PictureSettings(max_pixels=100_000)) == "ok":
-            assert decode(bytes(damaged)).size == examine(bytes(damaged), SETTINGS)
+            assert decode(bytes(damaged)).size == size_of(bytes(damaged))
     assert capfd.readouterr() == ("", "")
 
 
-def test_small_files_are_stored_as_fetched_and_others_within_the_bound():
+def test_small_files_need_no_copy_and_others_get_one_within_the_bound():
     small = jpeg(1, (500, 375))
-    assert bounded(small, 500, 375, SETTINGS) is small
-    assert len(bounded(small + bytes(5_000_000), 500, 375, SETTINGS)) < 768 * 768
-    stored = decode(bounded(saved(flag((3000, 1500)), "JPEG", exif=turned()), 1500, 3000, SETTINGS))
+    assert copy_of(small, 768, 768) is None
+    assert len(copy_of(small + bytes(5_000_000), 768, 768)) < 768 * 768
+    stored = decode(copy_of(saved(flag((3000, 1500)), "JPEG", exif=turned()), 768, 768))
     assert difference(stored, flag((768, 384)).rotate(-90, expand=True)) < 3
+
+
+def test_the_copy_of_every_sample_file_shows_what_the_file_does():
+    files = [path.read_bytes() for path in data("image-formats").glob("*/*") if path.suffix not in ("", ".README")]
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
+    swapped = swapped.replace(b"rXYZ", b"_XYZ").replace(b"bXYZ", b"rXYZ").replace(b"_XYZ", b"bXYZ")
+    files += [saved(flag((900, 500)).convert(mode), "JPEG") for mode in ("L", "CMYK")]
+    files += [saved(flag((900, 500)), "JPEG", icc_profile=swapped), jpeg(1).replace(b"\xff\xdb", b"\0\0\xff\xdb", 1)]
+    for file in files:
+        whole, copy = decode(file), decode(copy_of(file, 100))
+        assert max(copy.size) == min(100, max(whole.size))
+        if min(whole.size) >= 32:  # in a smaller picture, JPEG's coarser colours show
+            assert difference(*(picture.resize((4, 4), Image.Resampling.BOX) for picture in (whole, copy))) < 12

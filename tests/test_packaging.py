@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 from pathlib import Path
 
@@ -32,6 +33,11 @@ def test_imports_point_down_and_only_pipelines_use_beam(folder):
                 names = [node.module]
             banned = {"tagmine", "torch"} | ({"apache_beam"} if folder != "pipelines" else set())
             assert not banned & {name.split(".")[0] for name in names}, path
+
+
+def test_the_version_is_the_projects():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert tagmine("--version").stdout == f"tagmine {version}\n"
 
 
 def test_help_loads_neither_beam_nor_a_model():

@@ -5,6 +5,7 @@ import random
 import shutil
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from faulty_site import Site
 from jobs import (
@@ -19,7 +20,9 @@ from jobs import (
     write_csv,
     write_parquet,
 )
+from PIL import Image
 
+from tagmine.features.decode import decode
 from tagmine.pipelines.crawl import crawl
 from tagmine.pipelines.job import run
 from tagmine.pipelines.why import why
@@ -116,3 +119,26 @@ def test_a_second_run_on_a_local_folder_is_refused(tmp_path):
     (tmp_path / "out/work/tagmine.json").write_text("{}")
     with lease(Work(str(tmp_path / "out"))), pytest.raises(RunError, match="another run"):
         run(manifest, out=tmp_path / "out", settings=settings())
+
+
+def test_a_large_file_is_decoded_once_and_its_copy_goes_with_it(tmp_path):
+    rows, out = pictures(tmp_path, 8), tmp_path / "out"
+    for row in rows[:2]:
+        Image.open(tmp_path / row["path"]).resize((1600, 1200)).save(tmp_path / row["path"])
+
+    def copies():
+        packs = [pq.read_table(path)["data"].to_pylist() for path in (out / "work/pictures").iterdir()]
+        return [decode(data).size for pack in packs for data in pack]
+
+    run(write_csv(tmp_path / "a.csv", rows), out=out, settings=settings())
+    assert copies() == [(768, 576)] * 2
+    assert (keywords(out)["000"][0], max(read(out, "images")["width"].to_pylist())) == ("red", 1600)
+
+    shutil.rmtree(out / "work/pictures")
+    run(write_csv(tmp_path / "a.csv", rows), out=out, settings=settings(encoder="regions"))
+    run(write_csv(tmp_path / "a.csv", rows[1:]), out=out, settings=settings())
+    assert copies() == [(768, 576)]
+
+    run(tmp_path / "a.csv", out=out, settings=settings(crops=True, min_score=0))
+    assert copies() == []
+    assert max(box["right"] for own in read(out, "keyword_index")["boxes"].to_pylist() for box in own) > 768

@@ -195,3 +195,20 @@ def test_inspection(tmp_path):
     assert (found.rows, found.tagged, found.statuses) == (3, 2, {"no_url": 1})
     assert found.commonest_tags == [("cat", 2), ("dog", 1)]
     assert pick(found.samples, "uri") == [A, B, None]
+
+
+def test_links_to_folders_are_followed_but_never_in_a_circle(tmp_path):
+    for name in ("photos/2020/a.jpg", "photos/2021/b.jpg", "elsewhere/c.jpg"):
+        write(tmp_path / name, "x")
+    links = {"2020/again": "photos", "2021/again": "photos/2021", "up": ".", "more": "elsewhere", "broken": "gone"}
+    for link, target in links.items():
+        (tmp_path / "photos" / link).symlink_to(tmp_path / target)
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "photos")
+    found = [uri.removeprefix(f"{tmp_path}/photos/") for uri in pick(read(tmp_path / "photos"), "uri")]
+    assert found == ["2020/a.jpg", "2021/b.jpg", "more/c.jpg"]
+
+
+def test_inspect_tells_of_a_path_that_leads_nowhere(tmp_path):
+    write(tmp_path / "a.jpg", "x")
+    samples = inspect(str(write(tmp_path / "list.csv", f"path,tags\na.jpg,x\nb.jpg,x\n{A},x")), ReadSettings()).samples
+    assert pick(samples, "status") == [None, "not_found", None]

@@ -89,3 +89,20 @@ def test_bad_questions_name_their_cause(folder, tmp_path):
 def test_none_of_this_loads_beam():
     script = "import sys, tagmine.cli.report, tagmine.pipelines.similar; sys.exit('apache_beam' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_image_may_be_named_by_its_path(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    assert why("out", "101.png", "green").equals(why("out", "101", "green"))
+
+
+def test_the_keywords_are_listed_and_a_dropped_tag_is_explained(tmp_path, capsys):
+    table = embeddings(400, subjects=4)
+    tags = [[own[0], f"camera{row // 4 % 2}"] for row, own in enumerate(table["tags"].to_pylist())]
+    reference = write_parquet(tmp_path / "a.parquet", table.set_column(2, "tags", [tags]))
+    execute(["run", str(reference), "--out", str(tmp_path / "out")])
+    assert "2 tags that the pictures do not predict: camera0, camera1" in capsys.readouterr().out
+    execute(["keywords", str(tmp_path / "out")])
+    assert sorted(capsys.readouterr().out.split()[1::2]) == [f"subject{number}" for number in range(4)]
+    with pytest.raises(InputError, match="left out; --vocabulary"):
+        open_index(tmp_path / "out").search("Camera1")

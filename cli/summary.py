@@ -1,0 +1,50 @@
+"""What is printed when a job has ended."""
+
+from collections.abc import Iterable
+
+from ..index.keywords import KeywordIndex
+from ..store.snapshot import Snapshot
+from .terminal import printable
+
+
+def summary(snapshot: Snapshot, out: str) -> str:
+    manifest, counts, lines = snapshot.manifest, snapshot.manifest["counts"], {}
+    for collection, statuses in counts["rows"].items():
+        failed = {status: count for status, count in statuses.items() if status != "ok"}
+        name = collection.capitalize() if manifest["command"] == "run" else "Images"
+        lines[name] = f"{statuses['ok']:,} of {sum(statuses.values()):,} rows ok"
+        lines[name] += f"; failed: {_counted(failed, 20)}" if failed else ""
+    if counts["failing_hosts"]:
+        lines["Failed at"] = _counted(counts["failing_hosts"], 5)
+    lines["New work"] = f"{counts['requested']:,} URLs requested"
+    if manifest["command"] == "run":
+        lines["New work"] += f", {counts['encoded']:,} images encoded"
+        lines |= _keywords(snapshot)
+    lines["Published"] = f"{out} in {manifest['timings']['total']:.1f} s"
+    return "\n".join(f"{name:<10} {printable(text)}" for name, text in lines.items())
+
+
+def _keywords(snapshot: Snapshot) -> dict[str, str]:
+    counts, vocabulary = snapshot.manifest["counts"], snapshot.manifest["vocabulary"]
+    commonest = KeywordIndex(snapshot).keywords().to_pydict()
+    lines = {
+        "Encoder": snapshot.manifest["encoder"],
+        "Keywords": f"{counts['keywords']:,} keywords, {counts['pairs']:,} index rows, "
+        f"{counts['annotated']:,} of {counts['target_images']:,} images annotated",
+        "Commonest": _counted(dict(zip(*commonest.values(), strict=True)), 6) or "none was likely enough",
+    }
+    if unseen := vocabulary["unseen"]:
+        lines["Left out"] = f"{len(unseen):,} listed words that no reference image has: {_first(unseen, 5)}"
+    elif dropped := vocabulary["dropped"]:
+        count = vocabulary["words"] - vocabulary["indexed"]
+        lines["Left out"] = f"{count:,} tags that the pictures do not predict: {_first(dropped, 5)}"
+    return lines
+
+
+def _counted(counts: dict[str, int], most: int) -> str:
+    return _first((f"{name or 'no host'} ({count:,})" for name, count in counts.items()), most)
+
+
+def _first(texts: Iterable[str], most: int) -> str:
+    texts = list(texts)
+    return ", ".join(texts[:most]) + (", ..." if len(texts) > most else "")

@@ -1,0 +1,85 @@
+"""Checks that a file is a whole picture, and from the same decoding makes a small copy of a large one."""
+
+import io
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import simplejpeg
+from PIL import Image
+
+from .decode import BadImage, check_size, decode_pages, opened, orientation, shown
+
+_MAX_JPEG_SCANS = 500  # Encoders write about ten. Each costs a pass over the picture, however few bytes it has.
+_JPEG_DAMAGE = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
+_JPEG_LEFTOVER = re.compile(r"\d{3,} extraneous bytes before marker 0xd9")  # Some cameras leave a few.
+
+
+class Copying(NamedTuple):
+    side: int  # the copy's longest
+    above: int  # a file within this longest side, and within its square in bytes, needs no copy
+
+
+class Examined(NamedTuple):
+    width: int  # as a viewer shows it
+    height: int
+    copy: bytes | None
+
+
+def examine(data: bytes, max_pixels: int, copying: Copying | None = None) -> Examined:
+    """Raises BadImage unless the file decodes."""
+    with opened(data) as image:
+        check_size(image, max_pixels)
+        side = copying.side if copying and max(*image.size, len(data) ** 0.5) > copying.above else None
+        if image.format in ("JPEG", "MPO"):
+            width, height = image.size[::-1] if orientation(image) in (5, 6, 7, 8) else image.size
+            picture = _read_jpeg(image, data, side)
+            return Examined(width, height, _file_of([_shrunk(shown(picture), side)]) if side else None)
+        if image.format == "PNG":
+            image.verify()  # Decoding skips the checksums.
+    sizes, pages = [], []
+    for page in decode_pages(data, max_pixels):
+        sizes.append(page.size)
+        pages += [_shrunk(page, side)] if side else []
+    return Examined(sizes[0][0], sizes[0][1], _file_of(pages) if side else None)
+
+
+def _read_jpeg(image: Image.Image, data: bytes, side: int | None) -> Image.Image:
+    """Reads every coefficient, but computes only the eighths of the picture that a longest `side` needs.
+
+    Pillow paints over damaged data without a word; simplejpeg reports it. It also objects to quirks that viewers
+    accept, so Pillow has the last word on those.
+    """
+    if image.info.get("progressive") and data.count(b"\xff\xda") > _MAX_JPEG_SCANS:
+        raise BadImage("corrupt", f"the file has over {_MAX_JPEG_SCANS} scans")
+    width, height = (max(1, length * (side or 0) // max(side or 0, *image.size)) for length in image.size)
+    space = image.mode if image.mode == "CMYK" or (side and image.mode == "RGB") else "GRAY"
+    try:
+        pixels = simplejpeg.decode_jpeg(data, space, min_height=height, min_width=width)
+    except ValueError as error:
+        image.draft(None, (width, height))
+        image.load()
+        is_padded = bytes(8) + b"\xff\xd9" in data
+        if _JPEG_DAMAGE.search(str(error)) or (_JPEG_LEFTOVER.search(str(error)) and not is_padded):
+            raise BadImage("corrupt", str(error)) from error
+        return image
+    if space != "RGB":  # only Pillow knows whether a file's inks are inverted, and greys are rare
+        image.draft(None, (width, height))
+        return image
+    picture = Image.fromarray(pixels)
+    picture.info = image.info  # its colour profile and orientation
+    return picture
+
+
+def _shrunk(picture: Image.Image, side: int) -> Image.Image:
+    picture.thumbnail((side, side), reducing_gap=1.2)
+    return Image.frombytes("RGB", picture.size, picture.tobytes())  # Its metadata no longer applies.
+
+
+def _file_of(pages: Sequence[Image.Image]) -> bytes:
+    file = io.BytesIO()
+    if len(pages) == 1:
+        pages[0].save(file, "JPEG", quality=90)
+    else:
+        pages[0].save(file, "TIFF", save_all=True, append_images=pages[1:], compression="jpeg", quality=90)
+    return file.getvalue()
