@@ -69,7 +69,8 @@ class _Loaded:
         return cosines, np.where(rows < 0, -1, self.keys[rows])
 
     def take(self, rows: np.ndarray) -> tuple[pa.Table, np.ndarray]:
-        return self.table.take(rows), self.vectors.reconstruct_batch(rows)
+        codes = faiss.rev_swig_ptr(self.vectors.codes.data(), self.vectors.codes.size()).reshape(len(self.keys), -1)
+        return self.table.take(rows), self.vectors.sa_decode(codes[rows])  # twice as fast as `reconstruct_batch`
 
 
 class ShardedReference:

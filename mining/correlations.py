@@ -19,29 +19,32 @@ def correlate(
     """Eq. 15, 16 and 17 for the words `rows`: each (rows, words), in 0..1, at the best entries of Eq. 17.
 
     A row of Eq. 15 is divided by its bound, n log N. Eq. 16 is the mean cosine between two words' exemplars.
+    Any word may point to a keyword, but only keywords are pointed to, so a long tail of other tags costs little.
     """
-    shape = (len(rows), len(words.names))
-    together, images = sparse.csr_array(shape, dtype=np.float32), 0
+    shape, keywords = (len(rows), len(words.names)), np.flatnonzero(words.indexed)
+    together, images = sparse.csr_array((len(rows), len(keywords)), dtype=np.float32), 0
     for tags in tag_shards:
-        together += tags[:, rows].T.tocsr() @ tags
+        together += tags[:, rows].T.tocsr() @ tags[:, keywords]
         images += len(tags.indptr) - 1
     counts = np.maximum(words.counts[rows], 1)
     rarity = (np.log(max(images, 1) / counts) / (counts * np.log(max(images, 2)))).astype(np.float32)
     centres = words.exemplars.means()
-    columns = np.zeros((len(rows), min(RELATED, shape[1])), np.int64)
+    looks = centres[keywords]
+    columns = np.zeros((len(rows), min(RELATED, len(keywords))), np.int64)
     values = np.zeros((3, *columns.shape), np.float32)
-    step = max(1, BLOCK // max(shape[1], 1))
+    step = max(1, BLOCK // max(len(keywords), 1))
     for start in range(0, len(rows), step):
         block = slice(start, start + step)
         cooccurrence = together[block].toarray() * rarity[block, None]
-        content = np.clip(centres[rows[block]] @ centres.T, 0, 1)
+        content = np.clip(centres[rows[block]] @ looks.T, 0, 1)
         combined = EPSILON * cooccurrence + (1 - EPSILON) * content
-        combined[np.arange(len(combined)), rows[block]] = 0
+        combined[rows[block, None] == keywords] = 0
         columns[block] = np.sort(top_columns(combined, RELATED), axis=1)
         values[:, block] = [np.take_along_axis(v, columns[block], axis=1) for v in (cooccurrence, content, combined)]
     kept = values[2] > 0
     starts = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
-    cooccurrence, content, combined = (sparse.csr_array((v[kept], columns[kept], starts), shape=shape) for v in values)
+    others = keywords[columns[kept]]
+    cooccurrence, content, combined = (sparse.csr_array((v[kept], others, starts), shape=shape) for v in values)
     return cooccurrence, content, combined
 
 

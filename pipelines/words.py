@@ -83,7 +83,7 @@ class CorrelateWords(Stage):
         names = pa.array(words.names, pa.string())
         values = [matrix.data for matrix in matrices.values()]
         table = pa.table([names.take(word), names.take(other), *values], schema=WORD_CORRELATIONS)
-        table = table.filter(words.indexed[word] & words.indexed[other])
+        table = table.filter(words.indexed[word])
         table = table.sort_by([("word", "ascending"), ("combined", "descending"), ("other", "ascending")])
         tally.add(len(rows))
         return Output(
