@@ -8,7 +8,6 @@ The runs are kept under OUT, so images are encoded only once. Prints Markdown ta
 import argparse
 import csv
 import json
-import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from photos import DATA
 from scipy import sparse
 
 from tagmine.mining.method import Context, Method
@@ -30,7 +30,6 @@ from tagmine.store.images import Images
 from tagmine.store.shards import read_shard
 from tagmine.store.snapshot import open_snapshot
 
-DATA = Path(os.environ.get("TAGMINE_DATA", Path(__file__).parents[2] / "shared/data"))
 # Each set's folder, targets and truth.
 SETS = {
     "corel5k": ("corel5k", "targets.csv", "truth.csv"),

@@ -1,59 +1,114 @@
-"""The default job on 500 px photos at several sizes: a first run, an unchanged rerun, 1% more photos, and the other
-commands. With --corel, Corel5k's memory, rerun and quality."""
+"""Every feature, as a whole command and through the Python API, on collections of several sizes."""
 
 import argparse
+import json
 import shutil
+import time
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
+from collection import CAMERA, make_collection
 from measure import TAGMINE, manifest, measure, stage_times
-from photos import DATA, make_photos
 
+from tagmine.cli.report import write_report
+from tagmine.crawl.inspection import inspect
+from tagmine.crawl.read_settings import ReadSettings
+from tagmine.features.settings import EncoderSettings
 from tagmine.index.keywords import open_index
+from tagmine.mining.methods.registry import METHODS
+from tagmine.pipelines.crawl import crawl
+from tagmine.pipelines.evaluate import evaluate
+from tagmine.pipelines.job import run
+from tagmine.pipelines.settings import Settings
+from tagmine.pipelines.similar import search_image
+from tagmine.pipelines.why import why
+
+TWICE = 5000  # a larger first run is not repeated through the API: it is the same function, less the imports
 
 
-def first_and_again(name: str, out: Path, *arguments: object) -> float:
-    shutil.rmtree(out, ignore_errors=True)
-    first = measure(TAGMINE, "run", *arguments, "--out", out)
-    print(f"{name}: {first}, {manifest(out)['counts']['encoded'] / first.seconds:.0f} images/s\n  {stage_times(out)}")
-    again = measure(TAGMINE, "run", *arguments, "--out", out)
-    print(f"  unchanged: {again}, {again.seconds / first.seconds:.1%} of the first", flush=True)
-    return first.seconds
+def timed(call: Callable[[], object]) -> str:
+    started = time.perf_counter()
+    call()
+    return f"{time.perf_counter() - started:.2f} s"
 
 
-def photos(scratch: Path, count: int) -> None:
-    out, listed = scratch / f"out-{count}", make_photos(scratch / "photos", count)
-    first = first_and_again(f"{count} photos", out, listed)
-    more = measure(TAGMINE, "run", make_photos(scratch / "photos", count + max(1, count // 100)), "--out", out)
-    print(f"  1% more: {more}, {more.seconds / first:.1%} of the first\n  {stage_times(out)}")
-    hit = measure(TAGMINE, "query", out, "--image", scratch / "photos/0.jpg")
-    others = {
-        "inspect": ["inspect", listed],
-        "query": ["query", out, "--any", *open_index(out).keywords()["keyword"][:2].to_pylist()],
-        "report": ["report", out],
-        "evaluate": ["evaluate", out, "--truth", listed],
-    }
-    seconds = {"query --image": hit.seconds} | {name: measure(TAGMINE, *rest).seconds for name, rest in others.items()}
-    print("  " + ", ".join(f"{name} {time:.1f} s" for name, time in seconds.items()), flush=True)
+def compare(name: str, command: list[object], call: Callable[[], object] | None) -> None:
+    print(f"  {name}: command {measure(TAGMINE, *command)}; API {timed(call) if call else 'not run'}", flush=True)
 
 
-def corel(scratch: Path) -> None:
-    data, out = DATA / "corel5k", scratch / "out-corel5k"
-    protocol = ["--vocabulary", data / "vocabulary.txt", "--min-score", 0]
-    first_and_again("Corel5k", out, data / "reference.csv", "--targets", data / "targets.csv", *protocol)
-    print(measure(TAGMINE, "evaluate", out, "--truth", data / "truth.csv").output)
+def features(photos: Path, scratch: Path, count: int, side: int, size: int | None) -> None:
+    step, (out, other) = max(1, count // 100), (scratch / f"{name}-{count}-{side}" for name in ("command", "api"))
+    listed, more, most = (make_collection(photos, count + step * extra, side) for extra in range(3))
+    settings = Settings(encoding=EncoderSettings(image_size=size))
+    options = ["--out", out, *(["--image-size", size] if size else [])]
+    print(f"{count:,} photos of {side} px")
+
+    def clear() -> None:
+        for folder in (out, other):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    clear()
+    compare("inspect", ["inspect", listed], lambda: inspect(str(listed), ReadSettings()))
+    compare("crawl", ["crawl", listed, "--out", out], lambda: crawl(listed, out=other))
+    clear()
+    compare(
+        "run",
+        ["run", listed, *options],
+        (lambda: run(listed, out=other, settings=settings)) if count <= TWICE else None,
+    )
+    print(f"    {stage_times(out)}")
+    compare("run, unchanged", ["run", listed, *options], lambda: run(listed, out=out, settings=settings))
+    compare("run, 1% more", ["run", more, *options], lambda: run(most, out=out, settings=settings))
+    print(f"    {stage_times(out)}")
+
+    words = open_index(out).keywords()["keyword"][:2].to_pylist()
+    image, new = open_index(out).search(words[0])["image_id"][0].as_py(), make_collection(scratch / "new", 1, 400)
+    compare("keywords", ["keywords", out], lambda: open_index(out).keywords())
+    compare("query", ["query", out, *words], lambda: open_index(out).search(words))
+    compare(
+        "query --image",
+        ["query", out, "--image", new.with_name("0.jpg")],
+        lambda: search_image(out, new.with_name("0.jpg")),
+    )
+    compare("why", ["why", out, image, words[0]], lambda: why(out, image, words[0]))
+    compare("report", ["report", out], lambda: write_report(out))
+    compare("evaluate", ["evaluate", out, "--truth", listed], lambda: evaluate(out, listed))
+    print(f"  {json.dumps(manifest(out)['counts'])}", flush=True)
+
+
+def methods(out: Path, size: int | None) -> None:
+    """Each method on the last run's input, whose vectors it reuses."""
+    settings, listed = Settings(encoding=EncoderSettings(image_size=size)), manifest(out)["inputs"]["reference"]
+    for name in [*METHODS][::-1]:
+        timings = run(
+            listed, out=out, settings=replace(settings, mining=replace(settings.mining, method=name))
+        ).manifest["timings"]
+        print(
+            f"  {name}: fitting {timings['Fitting the method']:.1f} s, annotating {timings['Annotating']:.1f} s",
+            flush=True,
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("--sizes", type=int, nargs="*", default=[50, 5000, 20_000, 50_000])
-    parser.add_argument("--corel", action="store_true")
-    arguments = parser.parse_args()
-    measure(TAGMINE, "run", make_photos(arguments.scratch / "photos", 8), "--out", arguments.scratch / "warm-up")
-    if arguments.corel:
-        corel(arguments.scratch)
-    for count in arguments.sizes:
-        photos(arguments.scratch, count)
+    parser.add_argument("--sizes", type=int, nargs="*", default=[50, 5000, 50_000], help="of 500 px photos")
+    parser.add_argument("--camera", type=int, nargs="*", default=[200], help="sizes of 12-megapixel photos")
+    parser.add_argument("--methods", type=int, nargs="*", default=[5000], help="the sizes to time every method at")
+    parser.add_argument("--image-size", type=int, metavar="PX", help="a small one shows the other stages sooner")
+    options = parser.parse_args()
+    scratch, size = options.scratch, options.image_size
+    run(
+        make_collection(scratch / "500", 8),
+        out=scratch / "warm-up",
+        settings=Settings(encoding=EncoderSettings(image_size=size)),
+    )
+    for side, counts in ((500, options.sizes), (CAMERA, options.camera)):
+        for count in counts:
+            features(scratch / str(side), scratch, count, side, size)
+            if side == 500 and count in options.methods:
+                methods(scratch / f"command-{count}-{side}", size)
 
 
 if __name__ == "__main__":

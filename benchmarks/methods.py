@@ -4,12 +4,12 @@ python benchmarks/methods.py [--encoder NAME] [--size IMAGES] [--vectors DIR] [M
 """
 
 import argparse
-import os
 import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from photos import DATA
 from threadpoolctl import threadpool_limits
 
 from tagmine.features import registry
@@ -18,8 +18,6 @@ from tagmine.features.settings import EncoderSettings
 from tagmine.mining.methods.registry import METHODS, make_method
 from tagmine.mining.settings import MiningSettings
 from tagmine.pipelines.in_memory import Trial, encode_rows, prepare_trial, read_data_set
-
-DATA = Path(os.environ.get("TAGMINE_DATA", Path(__file__).parents[1] / "../shared/data")).resolve()
 
 
 def load(name: str, options: argparse.Namespace) -> Trial:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import washington
+from photos import DATA
 from PIL import Image, ImageFilter
 from printed_pages import DAMAGE, choose_keywords, words_in, write_pages
 from scipy import sparse
@@ -26,7 +27,6 @@ from tagmine.store.images import Regions
 from tagmine.store.shards import read_shard
 from tagmine.store.snapshot import open_snapshot
 
-DATA = Path(os.environ.get("TAGMINE_DATA", Path(__file__).parents[1] / "../shared/data")).resolve()
 SEED = 2027
 
 

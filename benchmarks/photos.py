@@ -28,7 +28,7 @@ def make_photos(folder: Path, count: int) -> Path:
         source = sources[number % len(sources)]
         path = folder / f"{number}.jpg"
         if not path.exists():
-            _vary(Image.open(source).convert("RGB"), random.Random(number)).save(path, quality=90)
+            vary(Image.open(source).convert("RGB"), random.Random(number)).save(path, quality=90)
         tags = random.Random(source.name).sample(WORDS, 3) + random.Random(number).sample(WORDS, 2)
         rows.append((path.name, ";".join(tags)))
     manifest = folder / f"first-{count}.csv"
@@ -37,11 +37,11 @@ def make_photos(folder: Path, count: int) -> Path:
     return manifest
 
 
-def _vary(photo: Image.Image, rng: random.Random) -> Image.Image:
+def vary(photo: Image.Image, rng: random.Random, side: int = 500) -> Image.Image:
     share = rng.uniform(0.5, 0.95)
     left, top = rng.uniform(0, 1 - share) * photo.width, rng.uniform(0, 1 - share) * photo.height
     box = (left, top, left + share * photo.width, top + share * photo.height)
-    width, height = (round(length * 500 / max(photo.size)) for length in photo.size)
+    width, height = (round(length * side / max(photo.size)) for length in photo.size)
     crop = photo.resize((width, height), Image.Resampling.BICUBIC, box)
     return ImageOps.mirror(crop) if rng.random() < 0.5 else crop
 
