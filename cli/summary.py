@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from ..index.keywords import KeywordIndex
 from ..store.snapshot import Snapshot
 from .terminal import printable
 
@@ -26,12 +25,11 @@ def summary(snapshot: Snapshot, out: str) -> str:
 
 def _keywords(snapshot: Snapshot) -> dict[str, str]:
     counts, vocabulary = snapshot.manifest["counts"], snapshot.manifest["vocabulary"]
-    commonest = KeywordIndex(snapshot).keywords().to_pydict()
     lines = {
         "Encoder": snapshot.manifest["encoder"],
         "Keywords": f"{counts['keywords']:,} keywords, {counts['pairs']:,} index rows, "
-        f"{counts['annotated']:,} of {counts['target_images']:,} images annotated",
-        "Commonest": _counted(dict(zip(*commonest.values(), strict=True)), 6) or "none was likely enough",
+        f"{counts['annotated']:,} images annotated",
+        "Commonest": _counted(counts["commonest"], 6) or "none was likely enough",
     }
     if unseen := vocabulary["unseen"]:
         lines["Left out"] = f"{len(unseen):,} listed words that no reference image has: {_first(unseen, 5)}"

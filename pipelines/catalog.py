@@ -1,7 +1,6 @@
 """Stage: give every row its outcome, in `images/`, and key the good rows by their content."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -18,7 +17,7 @@ from ..store.shards import Piece, Shard, read_shard, total_rows
 from .executor import Executor
 from .loading import is_file
 from .read import USER, Rows
-from .stage import Output, Stage, Tally, pieces_of
+from .stage import Output, Stage, Tally, pieces_of, summed
 
 _MEMBER = ("sha256", "collection", "image_id", "uri", "tags", "caption", "owner", "pack")
 
@@ -94,9 +93,9 @@ def catalog_images(executor: Executor, rows: Rows, *, keeps_unused: bool) -> Cat
         images=pieces_of(outputs, "images"),
         members=pieces_of(outputs, "members"),
         records=pieces_of(outputs, "records"),
-        packs=_summed(output.facts["packs"] for output in outputs),
+        packs=summed(outputs, "packs"),
         statuses={collection: dict(counts.most_common()) for collection, counts in statuses.items()},
-        failing_hosts=dict(_summed(output.facts["hosts"] for output in outputs).most_common(20)),
+        failing_hosts=dict(summed(outputs, "hosts").most_common(20)),
     )
 
 
@@ -105,13 +104,6 @@ def _example(images: list[Piece], collection: str, status: str) -> str:
     wanted = (pc.field("collection") == collection) & (pc.field("status") == status)
     [row] = files.open_dataset([piece.location for piece in images]).head(1, ["uri", "error"], wanted).to_pylist()
     return f"{row['uri']}: {row['error']}" if row["uri"] and is_file(row["uri"]) else row["error"] or status
-
-
-def _summed(counts: Iterable[dict[str, int]]) -> Counter[str]:
-    total: Counter[str] = Counter()
-    for part in counts:
-        total.update(part)
-    return total
 
 
 def _one_schema(pieces: list[Piece]) -> pa.Schema:

@@ -30,7 +30,7 @@ from .rank import rank_keywords
 from .read import read_rows
 from .render import render_keywords
 from .settings import Settings
-from .stage import pieces_of
+from .stage import pieces_of, summed
 from .vocabulary import ChooseVocabulary
 from .word_boxes import store_boxes
 from .words import CorrelateWords, SurveyWords
@@ -117,6 +117,7 @@ def _mine(
     model = Model(built.reference, described, correlations, fitted.pieces["fitted"][0], settings.mining)
     annotated = annotate_targets(executor, built.targets, model)
     ranked = rank_keywords(executor, pieces_of(annotated, "pairs"))
+    keywords = summed(ranked, "keywords")
 
     searchable = put_object(work, "searchable", Searchable(model, built.targets, built.trained, encoding))
     executor.keep([searchable])
@@ -129,7 +130,8 @@ def _mine(
         "reference_images": size,
         "target_images": total_rows(built.targets),
         "annotated": sum(output.facts.get("annotated", 0) for output in annotated),
-        "keywords": len({keyword for output in ranked for keyword in output.facts["keywords"]}),
+        "keywords": len(keywords),
+        "commonest": dict(keywords.most_common(20)),
         "pairs": total_rows(tables["keyword_index"]),
     }
     facts = {

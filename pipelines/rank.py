@@ -43,7 +43,7 @@ class RankKeywords(Stage):
         extra = [name for name in pairs.column_names if name not in (*KEYWORD_INDEX.names, "key")]
         table = pairs.append_column("rank", pa.array(rank)).select([*KEYWORD_INDEX.names, *extra])
         tally.add(len(table))
-        keywords = table["keyword"].unique().to_pylist()
+        keywords = {row["values"]: row["counts"] for row in pc.value_counts(table["keyword"]).to_pylist()}
         return Output({"keyword_index": [self.work.put_published("keyword_index", table)]}, {"keywords": keywords})
 
 

@@ -1,6 +1,7 @@
 """What all stages have in common. A stage maps small task descriptors to `Output`s; the data moves through files."""
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -27,6 +28,13 @@ class Output:
 
 def pieces_of(outputs: Iterable[Output], kind: str) -> list[Piece]:
     return [piece for output in outputs for piece in output.pieces.get(kind, [])]
+
+
+def summed(outputs: Iterable[Output], fact: str) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for output in outputs:
+        total.update(output.facts[fact])
+    return total
 
 
 class Tally:
