@@ -70,16 +70,21 @@ def predictable(agreement: np.ndarray, counts: np.ndarray, looks: np.ndarray, re
 
 
 def _ranking_power(asked: np.ndarray, reference: Reference) -> tuple[np.ndarray, np.ndarray]:
-    """Both (words,): the chance that an image with the word lies nearer to the mean of its other images than one
-    without it does, and the standard error of that by luck. Each owner has one image. A word not asked for gets 0."""
-    sample = reference.sample(SAMPLE)
-    sample = sample.take(np.unique(Voices.measure(reference).of(sample), return_index=True)[1])
+    """Both (words,): the chance that an image with the word is nearer than one without it to the word's images from
+    other voices, and the standard error of that by luck. A word not asked for gets 0."""
+    sample, voices = reference.sample(SAMPLE), Voices.measure(reference)
     counts, (area, error) = sample.tags.sum(axis=0), np.zeros((2, len(asked)))
     words = np.flatnonzero(asked & (counts >= DOUBT) & (counts < len(sample)))
+    if not len(words):
+        return area, error
+    cosines, owners = sample.vectors @ sample.vectors.T, voices.of(sample)
+    heard = ((cosines < voices.duplicate) & (owners[:, None] != owners)).astype(np.float32)
+    cosines *= heard
     for block in np.array_split(words, len(words) // 500 + 1):
-        tags, carriers = sample.tags[:, block].T.toarray(), counts[block]
-        nearness = (tags @ sample.vectors @ sample.vectors.T - tags) / (carriers[:, None] - tags)
-        ranks = np.take_along_axis(tags, np.argsort(nearness), axis=1) @ np.arange(len(sample))
+        tags, carriers = sample.tags[:, block].T.tocsr(), counts[block]
+        others = tags @ heard
+        nearness = np.where(others > 0, tags @ cosines / np.maximum(others, 1), -1)
+        ranks = np.take_along_axis(tags.toarray(), np.argsort(nearness), axis=1) @ np.arange(len(sample))
         pairs = carriers * (len(sample) - carriers)
         area[block], error[block] = (ranks - carriers * (carriers - 1) / 2) / pairs, np.sqrt(len(sample) / 12 / pairs)
     return area, error

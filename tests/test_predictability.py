@@ -31,3 +31,7 @@ def test_one_owners_album_has_a_look_but_gives_no_keyword():
     vectors, terms = seldom_noted(1200, 0.15, 0)
     voices = np.where(["clouds" in own for own in terms], -7, np.arange(1200))
     assert "clouds" not in indexed(vectors, terms, voices)
+
+
+def test_a_few_photographers_can_confirm_each_others_words():
+    assert "clouds" in indexed(*seldom_noted(1200, 0.15, 0), voices=np.arange(1200) % 3 - 9)
