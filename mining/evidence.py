@@ -75,7 +75,7 @@ def gather_evidence(
     features["vote"] = [_log(at(vote), 0.003), nearest * strength, (1 - nearest) * strength, nearest, -nearest]
     if text:
         match, level = text.matches(images, columns, own & held_out)
-        features["text alone"] = text.alone(match, best_match)
+        features["text alone"] = text.alone(images, columns, match, best_match)
         shape = [match, match - best_match, np.minimum(match, 1), np.minimum(match - level, 0)]
         # The ridge has already given credit for the part of the match that it could have predicted.
         features["text"] = [*shape, match * rarity, match * np.maximum(level, 0), level, -level, -explained]

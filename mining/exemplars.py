@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ..store.images import Images, Regions, unit
-from .method import Reference, Words
+from .method import Reference, TextVectors, Words
 from .predictability import predictable, witnesses
 from .ranking import entry_rows, places
 from .vocabulary import Vocabulary
@@ -59,7 +59,7 @@ def merge_surveys(surveys: list[Survey]) -> Survey:
 
 
 def describe_words(
-    vocabulary: Vocabulary, counts: np.ndarray, survey: Survey, reference: Reference, text: np.ndarray | None
+    vocabulary: Vocabulary, counts: np.ndarray, survey: Survey, reference: Reference, text: TextVectors | None
 ) -> Words:
     """Everything but the correlations, which are computed from this."""
     listed = np.array(vocabulary.listed, bool)

@@ -33,6 +33,24 @@ class Reference(Protocol):
 
 
 @dataclass(frozen=True)
+class TextVectors:
+    """Words as the encoder's text tower reads them.
+
+    Before it was centred, an image's cosine to them was about `slope * vectors @ image + levels`.
+    """
+
+    vectors: np.ndarray  # (words, dimensions) of unit length; zero for a word that was not read
+    slope: float
+    levels: np.ndarray  # (words,)
+
+    @classmethod
+    def centred(cls, vectors: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> "TextVectors":
+        """From the mean and the mean squares of the images' vectors, which may join several encoders'."""
+        length = np.sqrt(squares[vectors.any(axis=0)].sum())
+        return cls(vectors, float(np.sqrt(max(squares.sum() - mean @ mean, 0)) / length), vectors @ mean / length)
+
+
+@dataclass(frozen=True)
 class Words:
     """What is known of the vocabulary."""
 
@@ -44,7 +62,7 @@ class Words:
     cooccurrence: sparse.csr_array  # (words, words) Eq. 15, in 0..1, the top entries of each row
     content: sparse.csr_array  # Eq. 16, likewise
     combined: sparse.csr_array  # Eq. 17, likewise
-    text: np.ndarray | None = None  # (words, dimensions) from the encoder's text tower, if it has one
+    text: TextVectors | None = None  # if the encoder has a text tower
     wordnet: sparse.csr_array | None = None  # (words, words) Jiang-Conrath similarity, if the settings ask for it
     written: bool = False  # the exemplars show the keywords as text, and the targets are scanned pages
 

@@ -14,7 +14,7 @@ from ..features.decode import BadImage
 from ..features.encoder import Encoded, Encoder
 from ..mining.correlations import correlate
 from ..mining.exemplars import describe_words, survey
-from ..mining.method import Context, Method
+from ..mining.method import Context, Method, TextVectors
 from ..mining.metrics import Quality, evaluate
 from ..mining.neighbours import InMemory
 from ..mining.ranking import top_entries
@@ -110,7 +110,7 @@ def prepare_trial(data: DataSet, reference: Encoded, targets: Encoded) -> Trial:
     )
 
 
-def mining_context(images: Images, targets: Images, vocabulary: Vocabulary, text: np.ndarray | None = None) -> Context:
+def mining_context(images: Images, targets: Images, vocabulary: Vocabulary, text: TextVectors | None = None) -> Context:
     reference, counts = InMemory(images), images.tags.sum(axis=0).astype(np.int64)
     words = describe_words(vocabulary, counts, survey(images, reference, counts), reference, text)
     cooccurrence, content, combined = correlate(np.arange(len(counts)), [images.tags], words)

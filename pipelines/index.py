@@ -43,8 +43,13 @@ class TrainIndex(Stage):
                 found.append(unpack(table["vector"], np.float32)[np.isin(table["key"], keys)])
         sample = np.concatenate(found)
         mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32) * self.centred
+        squares = np.einsum("nd,nd->d", sample, sample) / len(sample)
         sample = unit(sample[: max(points, 1)] - mean)
-        arrays = {"mean": mean, "index": train_index(factory := with_projection(task, sample), sample)}
+        arrays = {
+            "mean": mean,
+            "squares": squares,
+            "index": train_index(factory := with_projection(task, sample), sample),
+        }
         return Output({"trained": [self.work.put_arrays("trained", arrays)]}, {"factory": factory})
 
 

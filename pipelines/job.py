@@ -95,7 +95,9 @@ def _mine(
     builder = IndexBuilder(executor, pooled, vectors, vocabulary, settings.indexing, not settings.encoding.finds_words)
     built = builder.build(earlier["index"] if earlier.get("encoder") == identity else None)
 
-    survey = SurveyWords(work, built.reference, vocabulary.pieces["vocabulary"][0], built.counts, encoding)
+    survey = SurveyWords(
+        work, built.reference, vocabulary.pieces["vocabulary"][0], built.counts, built.trained, encoding
+    )
     [surveyed] = executor.run(survey, executor.shards(size, 32_768), size)
     unseen = surveyed.facts["unseen"] if not (settings.encoding.finds_words or settings.mining.exemplars) else []
     dropped = [] if listed or settings.encoding.finds_words else surveyed.facts["dropped"]

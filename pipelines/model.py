@@ -6,7 +6,7 @@ from scipy import sparse
 
 from ..features.settings import EncoderSettings
 from ..index.reference import Effort, ReferenceFiles, ShardedReference
-from ..mining.method import Clusters, Context, Fitted, Words
+from ..mining.method import Clusters, Context, Fitted, TextVectors, Words
 from ..mining.settings import MiningSettings
 from ..store.errors import InputError
 from ..store.objects import read_object
@@ -25,7 +25,7 @@ def open_reference(stored: ReferenceFiles) -> ShardedReference:
 
 def open_described(work: Work, words: Piece) -> Words:
     """The words before they are correlated."""
-    return open_once("described", words, lambda: read_object(work, words, [Words]))
+    return open_once("described", words, lambda: read_object(work, words, [Words, TextVectors]))
 
 
 def open_words(work: Work, words: Piece, correlations: list[Piece], settings: MiningSettings) -> Words:

@@ -10,6 +10,7 @@ from ..features.settings import EncoderSettings
 from ..index.reference import ReferenceFiles
 from ..mining.correlations import correlate
 from ..mining.exemplars import Survey, describe_words, merge_surveys, survey
+from ..mining.method import TextVectors
 from ..mining.ranking import entry_rows
 from ..mining.vocabulary import Vocabulary
 from ..store.columns import images_of, tags_of
@@ -31,6 +32,7 @@ class SurveyWords(Reduction):
     reference: ReferenceFiles
     vocabulary: Piece
     counts: list[Piece]
+    trained: Piece
     encoding: EncoderSettings | None  # None for ready vectors
     title = "Finding each word's images"
 
@@ -59,10 +61,13 @@ class SurveyWords(Reduction):
     def _counts(self) -> np.ndarray:
         return np.sum([read_arrays(piece)["counts"] for piece in self.counts], axis=0)
 
-    def _text(self, vocabulary: Vocabulary) -> np.ndarray | None:
+    def _text(self, vocabulary: Vocabulary) -> TextVectors | None:
         read = vocabulary.names[: sum(vocabulary.listed) or _TEXT_WORDS]
         text = registry.encode_text(self.encoding, read) if self.encoding else None
-        return None if text is None else np.pad(text, ((0, len(vocabulary.names) - len(read)), (0, 0)))
+        if text is None:
+            return None
+        text, trained = np.pad(text, ((0, len(vocabulary.names) - len(read)), (0, 0))), read_arrays(self.trained)
+        return TextVectors.centred(text, trained["mean"], trained["squares"])
 
 
 @dataclass(eq=False)

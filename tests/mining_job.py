@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from tagmine.mining.method import TextVectors
 from tagmine.mining.vocabulary import choose_vocabulary, count_terms
 from tagmine.pipelines.in_memory import mining_context
 from tagmine.store.images import Images, unit
@@ -23,7 +24,9 @@ def prepare(vectors, terms, listed=None, voices=None, text=None):
     owners = np.arange(len(vectors)) if voices is None else voices
     vocabulary = choose_vocabulary(count_terms(lists(terms), owners), listed, len(vectors))
     images = as_images(vectors, terms, vocabulary, voices=voices)
-    return mining_context(images, images, vocabulary, text and text(vocabulary.names)), vocabulary
+    # SigLIP's cosines are near 0.1 for a match, and a little under 0 otherwise.
+    read = text and TextVectors(text(vocabulary.names), 0.13, np.full(len(vocabulary.names), -0.01, np.float32))
+    return mining_context(images, images, vocabulary, read), vocabulary
 
 
 def scenes(count, seed=0, subjects=8, dimensions=32, spread=0.7, kept=1.0):

@@ -1,10 +1,12 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from mining_job import as_images, prepare, scenes
 
 from tagmine.mining.explain import explain
+from tagmine.mining.method import TextVectors
 from tagmine.mining.methods import auto
 from tagmine.mining.methods.auto import Auto
 from tagmine.mining.metrics import calibration_error
@@ -168,3 +170,15 @@ def test_a_keyword_is_explained_by_images_that_carry_it():
 def test_the_best_images_of_an_easy_word_do_not_tie():
     scores, _ = mine(*scenes(400, spread=1.0, kept=0.75)[:2], scenes(800, 1, spread=0.7)[0])
     assert len(np.unique(np.sort(scores, axis=0)[-5:])) == 5 * len(SUBJECTS)
+
+
+def test_text_knows_a_word_that_is_true_of_every_photo_from_one_that_is_true_of_none():
+    """Centring hides both. The photos all show subject 0, and some look a little more like subject 1 than others."""
+    raw = 0.1 * np.eye(32)[0] + 0.1 * unit(np.random.default_rng(0).normal(size=(60, 32)))
+    raw = np.hstack([raw, np.ones((60, 1))]).astype(np.float32)  # most of a SigLIP vector is common to all photos
+    context, _ = prepare(raw - raw.mean(axis=0), [[]] * 60, SUBJECTS[:2])
+    read = TextVectors.centred(np.eye(2, 33, dtype=np.float32) + 1e-6, raw.mean(axis=0), (raw**2).mean(axis=0))
+    context = replace(context, words=replace(context.words, text=read))
+    fitted = Auto().fit(context)
+    given = Auto().score(context.reference.images, context, fitted).scores.toarray() >= fitted.min_score
+    assert given.mean(axis=0) == pytest.approx([1, 0], abs=0.05)

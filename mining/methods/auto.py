@@ -72,7 +72,12 @@ class Auto:
 
     def _sources(self, sample: Images, context: Context) -> Sources:
         reference, words = context.reference, context.words
-        voices, kernel, whole, text = Voices.measure(reference), Kernel(), None, Text.fit(sample, words)
+        voices, kernel, whole, text = (
+            Voices.measure(reference),
+            Kernel(),
+            None,
+            Text.fit(sample, words.text, words.indexed),
+        )
         few = sample.take(np.arange(min(TUNING, len(sample))))
         if "tuning" in self.steps:
             near = surround(reference, few, voices, held_out=True)
