@@ -17,7 +17,7 @@ lint: .venv/dev-installed
 	$(BIN)/pyright
 
 benchmarks: .venv/dev-installed
-	benchmarks/run_all.sh
+	benchmarks/run_all.sh $(ONLY)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

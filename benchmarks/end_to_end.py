@@ -15,7 +15,9 @@ from nginx import serve
 from photos import DATA
 from scipy import sparse
 
+from tagmine.features import registry
 from tagmine.features.dinov2 import CHECKPOINT
+from tagmine.features.settings import EncoderSettings
 from tagmine.mining.metrics import evaluate
 from tagmine.pipelines.evaluate import evaluate as evaluate_run
 from tagmine.store.process import cores
@@ -38,6 +40,15 @@ def write(path: Path, rows: list[dict[str, str]], columns: list[str]) -> Path:
 
 def tag_matrix(rows: list[dict[str, str]], words: list[str]) -> sparse.csr_array:
     return sparse.csr_array(np.array([np.isin(words, row["tags"].split(";")) for row in rows], np.float32))
+
+
+def ours(out: Path, job: list[object], size: int | None, env: dict) -> float:
+    protocol = ["--vocabulary", COREL / "vocabulary.txt", "--min-score", 0, *(["--image-size", size] if size else [])]
+    measured = measure(TAGMINE, "run", *job, *protocol, "--out", out, env=env)
+    quality = evaluate_run(out, COREL / "truth.csv").quality
+    print(f"tagmine, {size or 'default'} px: {measured}; F1 {quality.f1:.1%}, micro F1 {quality.micro_f1:.1%}")
+    print(f"  {stage_times(out)}", flush=True)
+    return measured.seconds
 
 
 def peers(folder: Path, reference: list[dict], targets: list[dict], options: argparse.Namespace, env: dict) -> float:
@@ -73,7 +84,10 @@ def main() -> None:
     parser.add_argument("--torch", required=True, metavar="PYTHON", help="with torch, transformers and pyarrow")
     parser.add_argument("--autofaiss", required=True, metavar="PYTHON")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every N-th photo")
+    parser.add_argument("--sizes", nargs="*", type=int, default=[], metavar="PX", help="further image sizes to run")
     options = parser.parse_args()
+    for size in [None, *options.sizes]:  # downloading and compiling the model happen once a machine
+        registry.load(registry.resolve(EncoderSettings(image_size=size)))
     reference, targets = (rows_of(name)[:: options.every] for name in ("reference.csv", "targets.csv"))
     with tempfile.TemporaryDirectory() as scratch, serve(COREL) as server:
         folder, rows = Path(scratch), reference + targets
@@ -81,13 +95,12 @@ def main() -> None:
             row["url"] = url
         env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         env |= {"SSL_CERT_FILE": str(server.authorities), "NO_ALBUMENTATIONS_UPDATE": "1", "HF_HUB_OFFLINE": "1"}
-        job = [write(folder / "reference.csv", reference, ["id", "url", "tags"]), "--out", folder / "out"]
-        job += ["--targets", write(folder / "targets.csv", targets, ["id", "url"]), "--allow-private-hosts"]
-        ours = measure(TAGMINE, "run", *job, "--vocabulary", COREL / "vocabulary.txt", "--min-score", 0, env=env)
-        quality = evaluate_run(folder / "out", COREL / "truth.csv").quality
-        print(f"tagmine, {len(rows):,} URLs: {ours}; F1 {quality.f1:.1%}, micro F1 {quality.micro_f1:.1%}")
-        print(f"  {stage_times(folder / 'out')}", flush=True)
-        print(f"tagmine is {peers(folder, reference, targets, options, env) / ours.seconds:.1f}x as fast")
+        job = [write(folder / "reference.csv", reference, ["id", "url", "tags"]), "--allow-private-hosts"]
+        job += ["--targets", write(folder / "targets.csv", targets, ["id", "url"])]
+        seconds = {size: ours(folder / f"out-{size}", job, size, env) for size in [None, *options.sizes]}
+        theirs = peers(folder, reference, targets, options, env)
+        for size, time in seconds.items():
+            print(f"{len(rows):,} URLs, {size or 'default'} px: tagmine is {theirs / time:.1f}x as fast")
 
 
 if __name__ == "__main__":

@@ -1,15 +1,19 @@
 #!/usr/bin/env bash
-# Every benchmark, one after another: about three hours on two cores. Run it on an otherwise idle machine.
+# Every benchmark, or only those named, one after another. Run it on an otherwise idle machine.
 # Needs TAGMINE_DATA and, from Debian: nginx libnginx-mod-http-echo tesseract-ocr wordnet-base fonts-liberation
-# fonts-urw-base35 fonts-crosextra-carlito. The peers get environments of their own under the scratch folder.
+# fonts-urw-base35 fonts-crosextra-carlito. SCRATCH keeps the photos, and an environment for each peer.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-scratch=$(realpath -m "${1:-.tools/benchmarks}")
+scratch=$(realpath -m "${SCRATCH:-.tools/benchmarks}")
+wanted=" $* "
 
 peer() {
   local home=$scratch/$1
   shift
-  [ -f "$home/ready" ] || { python3 -m venv "$home" && "$home/bin/pip" install -q "$@" && touch "$home/ready"; }
+  [ -f "$home/ready" ] && return
+  python3 -m venv "$home"
+  "$home/bin/pip" install -q "$@"
+  touch "$home/ready"
 }
 peer img2dataset img2dataset==1.47.0
 peer autofaiss autofaiss==2.18.0 pyarrow==25.0.1 scipy
@@ -18,18 +22,22 @@ img2dataset=(--img2dataset "$scratch/img2dataset")
 autofaiss=(--autofaiss "$scratch/autofaiss/bin/python")
 torch=(--torch "$scratch/torch/bin/python")
 
+failed=()
 run() {
-  printf '\n== %s\n' "$1"
-  .venv/bin/python "benchmarks/$1" "${@:2}"
+  [[ $wanted == "  " || $wanted == *" $1 "* ]] || return 0
+  printf '\n== %s, after %d minutes\n' "$1" $((SECONDS / 60))
+  .venv/bin/python -u "benchmarks/$1.py" "${@:2}" || failed+=("$1")
 }
-run encoder.py "${torch[@]}" --photos "$scratch/photos"
-run job.py "$scratch" --corel
-run crawl.py "${img2dataset[@]}" --photos "$scratch/photos"
-run long_list.py
-run index.py "$scratch" "${autofaiss[@]}"
-run scale.py "$scratch" "${autofaiss[@]}"
-run end_to_end.py "${img2dataset[@]}" "${autofaiss[@]}" "${torch[@]}"
-run query.py
-run accuracy.py
-run methods.py
-run pages.py
+run end_to_end "${img2dataset[@]}" "${autofaiss[@]}" "${torch[@]}" --sizes 112
+run job "$scratch/job"
+run query --keep "$scratch/query"
+run accuracy "$scratch/accuracy"
+run methods
+run encoder "${torch[@]}" --photos "$scratch/photos" --sizes 112
+run index "$scratch" "${autofaiss[@]}"
+run pages printed speed handwriting crops --work "$scratch/pages"
+run long_list
+run crawl "${img2dataset[@]}" --photos "$scratch/photos"
+run scale "$scratch" "${autofaiss[@]}" --give-up 3
+printf '\n== ended after %d minutes; failed: %s\n' $((SECONDS / 60)) "${failed[*]:-none}"
+[ ${#failed[@]} = 0 ]
