@@ -125,7 +125,7 @@ def main() -> None:
     parser.add_argument("--img2dataset", type=Path, required=True, metavar="VENV", help="its own environment")
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--modes", nargs="+", choices=PEER_MODES, default=list(PEER_MODES), help="img2dataset's")
+    parser.add_argument("--modes", nargs="+", choices=PEER_MODES, help="img2dataset's")
     parser.add_argument("--per-host", type=int, default=16)
     parser.add_argument("--threads", type=int, help="img2dataset's thread count, in place of a trial")
     parser.add_argument("--photos", type=Path, help="a folder that keeps the JPEGs between runs")
@@ -145,7 +145,8 @@ def main() -> None:
                 choices = (options.threads,) if options.threads else case.threads
                 ours = run_tagmine(urls, options.per_host, environment)
                 print(f"{name}: tagmine {ours:.1f} s" + (f", target {case.target}x" if case.target else ""), flush=True)
-                for mode in options.modes:
+                # Over HTTPS the peer's checking is lost in the time of its handshakes.
+                for mode in options.modes or (PEER_MODES if case.scheme == "http" else ["unchecked"]):
                     threads = best_threads(options.img2dataset, urls, mode, choices, environment)
                     theirs, _ = run_peer(options.img2dataset, urls, mode, threads, environment)
                     peer = f"img2dataset {mode}, {theirs:.1f} s with {CORES} x {threads} threads"

@@ -84,9 +84,8 @@ def load_images(executor: Executor, rows: Rows, settings: Settings) -> int:
     stamp = settings_stamp(settings.fetching, settings.pictures)
     copies = not settings.encoding.needs_originals(settings.pictures.stored_side)
     plan = PlanLoads(work, rows.pieces, rows.ids, work.pieces("records"), packs, stamp, settings.pictures, copies)
-    shards = even_shards(
-        min(count, shard_count(count, 65_536, executor.runner.workers))
-    )  # a few rows may be slow files
+    # Even a few rows get every worker, since each may be a large file.
+    shards = even_shards(min(count, shard_count(count, 65_536, executor.runner.workers)))
     pending = pieces_of(executor.run_anew(plan, shards, count), "pending")
     requested = total_rows(pending)
     # A fetch task uses every core of its machine, so one process needs only one.
