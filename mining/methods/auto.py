@@ -72,12 +72,8 @@ class Auto:
 
     def _sources(self, sample: Images, context: Context) -> Sources:
         reference, words = context.reference, context.words
-        voices, kernel, whole, text = (
-            Voices.measure(reference),
-            Kernel(),
-            None,
-            Text.fit(sample, words.text, words.indexed),
-        )
+        voices, text = Voices.measure(reference), Text.fit(sample, words.text, words.indexed)
+        kernel, whole = Kernel(), None
         few = sample.take(np.arange(min(TUNING, len(sample))))
         if "tuning" in self.steps:
             near = surround(reference, few, voices, held_out=True)
