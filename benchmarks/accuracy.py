@@ -9,13 +9,13 @@ import argparse
 import csv
 import json
 import subprocess
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from measure import TAGMINE
 from photos import DATA
 from scipy import sparse
 
@@ -51,7 +51,7 @@ STEPS = {
 
 
 def tagmine(*arguments: object) -> str:
-    command = [str(Path(sys.executable).with_name("tagmine")), *map(str, arguments)]
+    command = [str(TAGMINE), *map(str, arguments)]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 

@@ -18,10 +18,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow.parquet as pq
+from measure import TAGMINE
 from nginx import serve
 from photos import make_photos
 
-CORES = len(os.sched_getaffinity(0))
+from tagmine.store.process import cores
+
+CORES = cores()
 TRIAL_SECONDS = 3
 PEER_MODES = {
     "checking": {"resize_mode": "no", "skip_reencode": True},
@@ -59,7 +62,7 @@ def run_tagmine(urls: list[str], per_host: int, environment: dict[str, str]) -> 
     with tempfile.TemporaryDirectory() as scratch:
         listing, out = Path(scratch, "urls.txt"), Path(scratch, "out")
         listing.write_text("\n".join(urls) + "\n")
-        command = [Path(sys.executable).with_name("tagmine"), "crawl", listing, "--out", out]
+        command = [TAGMINE, "crawl", listing, "--out", out]
         seconds = timed([*command, "--allow-private-hosts", "--per-host", per_host], environment)
         rows = pq.read_table(out / "images", columns=["status", "sha256"]).to_pylist()
         statuses = Counter(row["status"] for row in rows)

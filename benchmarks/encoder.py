@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from measure import TAGMINE
 from photos import make_photos
 from PIL import Image
 
@@ -78,7 +78,7 @@ def compare(name: str, photos: list[Path], options: argparse.Namespace) -> float
 def job_rate(manifest: Path, count: int, *arguments: str) -> float:
     with tempfile.TemporaryDirectory() as out:
         start = time.perf_counter()
-        command = [Path(sys.executable).with_name("tagmine"), "run", manifest, "--out", out, *arguments]
+        command = [TAGMINE, "run", manifest, "--out", out, *arguments]
         subprocess.run(command, check=True, capture_output=True)
         return count / (time.perf_counter() - start)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import washington
+from measure import TAGMINE
 from photos import DATA
 from PIL import Image, ImageFilter
 from printed_pages import DAMAGE, choose_keywords, words_in, write_pages
@@ -40,7 +41,7 @@ def run(*command: object, **options: object) -> tuple[str, float]:
 
 
 def tagmine(out: Path, *arguments: object) -> tuple[list[dict], float]:
-    _, seconds = run(Path(sys.executable).with_name("tagmine"), "run", *arguments, "--out", out, "--min-score", 0)
+    _, seconds = run(TAGMINE, "run", *arguments, "--out", out, "--min-score", 0)
     return pq.read_table(out / "keyword_index").to_pylist(), seconds
 
 
@@ -150,9 +151,7 @@ def crops(options: argparse.Namespace) -> None:
             _, seconds = tagmine(
                 out, *common, "--vocabulary", DATA / "corel5k/vocabulary.txt", "--method", method, flag
             )
-            scores, _ = run(
-                Path(sys.executable).with_name("tagmine"), "evaluate", out, "--truth", folder / "truth.csv", "--json"
-            )
+            scores, _ = run(TAGMINE, "evaluate", out, "--truth", folder / "truth.csv", "--json")
             print(flag, method, f"{seconds:.0f} CPU s", " ".join(scores.split()))
 
 

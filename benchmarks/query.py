@@ -21,6 +21,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from measure import TAGMINE
 
 from tagmine.index.keywords import TOP, open_index
 from tagmine.store.columns import pack
@@ -86,7 +87,7 @@ def measure(out: str) -> bool:
 
     print(f"preload: {milliseconds(warm.preload, 1):.0f} ms; {pc.sum(warm.keywords()['images'])} rows")
     print("word ranks   hits  new index  preloaded  repeated  command   DuckDB  (ms; preloaded: asked for once)")
-    command, passed = [Path(sys.executable).with_name("tagmine"), "query", out], True
+    command, passed = [TAGMINE, "query", out], True
     for ranks in itertools.combinations(RANKS, 2):
         words = [NAMES[rank - 1] for rank in ranks]
         first = milliseconds(partial(warm.search, words), 1)

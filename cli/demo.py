@@ -62,7 +62,7 @@ def _demo(arguments: argparse.Namespace) -> None:
             )
     finally:  # the URLs die with the server, and paths let the scenes be tried with other options
         write_scenes(scenes, _REFERENCE, _TARGETS)
-    print(summary(snapshot, arguments.out))
+    print(summary(snapshot.manifest, arguments.out))
 
     print(f"\n$ tagmine query {shlex.quote(arguments.out)} {_QUERY} --top 5")
     show(KeywordIndex(snapshot).search(_QUERY, top=5), "score", False, "no image matches")

@@ -66,4 +66,4 @@ def _follow(job: Callable[..., Any], arguments: argparse.Namespace) -> None:
     settings, beam_args = settings_of(arguments)
     with show_progress() as progress:
         snapshot = job(out=arguments.out, settings=settings, beam_args=beam_args + arguments.extra, progress=progress)
-    print(summary(snapshot, arguments.out))
+    print(summary(snapshot.manifest, arguments.out))

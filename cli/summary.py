@@ -1,13 +1,13 @@
 """What is printed when a job has ended."""
 
 from collections.abc import Iterable
+from typing import Any
 
-from ..store.snapshot import Snapshot
 from .terminal import printable
 
 
-def summary(snapshot: Snapshot, out: str) -> str:
-    manifest, counts, lines = snapshot.manifest, snapshot.manifest["counts"], {}
+def summary(manifest: dict[str, Any], out: str) -> str:
+    counts, lines = manifest["counts"], {}
     for collection, statuses in counts["rows"].items():
         failed = {status: count for status, count in statuses.items() if status != "ok"}
         name = collection.capitalize() if manifest["command"] == "run" else "Images"
@@ -18,15 +18,15 @@ def summary(snapshot: Snapshot, out: str) -> str:
     lines["New work"] = f"{counts['requested']:,} URLs requested"
     if manifest["command"] == "run":
         lines["New work"] += f", {counts['encoded']:,} images encoded"
-        lines |= _keywords(snapshot)
+        lines |= _keywords(manifest)
     lines["Published"] = f"{out} in {manifest['timings']['total']:.1f} s"
     return "\n".join(f"{name:<10} {printable(text)}" for name, text in lines.items())
 
 
-def _keywords(snapshot: Snapshot) -> dict[str, str]:
-    counts, vocabulary = snapshot.manifest["counts"], snapshot.manifest["vocabulary"]
+def _keywords(manifest: dict[str, Any]) -> dict[str, str]:
+    counts, vocabulary = manifest["counts"], manifest["vocabulary"]
     lines = {
-        "Encoder": snapshot.manifest["encoder"],
+        "Encoder": manifest["encoder"],
         "Keywords": f"{counts['keywords']:,} keywords, {counts['pairs']:,} index rows, "
         f"{counts['annotated']:,} images annotated",
         "Commonest": _counted(counts["commonest"], 6) or "none was likely enough",

@@ -6,7 +6,6 @@ import json
 import os
 import threading
 import time
-import urllib.error
 import urllib.request
 from typing import Any
 from urllib.parse import urlencode
