@@ -19,11 +19,11 @@ from measure import TAGMINE
 from photos import DATA
 from scipy import sparse
 
+from tagmine.mining.auto.method import Auto
 from tagmine.mining.method import Context, Method
-from tagmine.mining.methods.auto import Auto
-from tagmine.mining.methods.registry import make_method
 from tagmine.mining.metrics import evaluate
 from tagmine.mining.ranking import top_entries
+from tagmine.mining.registry import make_method
 from tagmine.pipelines.model import open_searchable
 from tagmine.store.columns import images_of
 from tagmine.store.images import Images

@@ -1,4 +1,7 @@
-"""Measure the ranges that 8-bit networks need, and write them to features/: python benchmarks/calibrate.py TOWER..."""
+"""Measure the ranges that 8-bit networks need, and write them to features/encoders/.
+
+python benchmarks/calibrate.py TOWER...
+"""
 
 import functools
 import io
@@ -11,11 +14,11 @@ import numpy as np
 from photos import originals
 from PIL import Image, ImageDraw, ImageOps
 
-from tagmine.features import dinov2, runtime, siglip, siglip_text
-from tagmine.features.checkpoint import Checkpoint, Weights, ranges_file
-from tagmine.features.quantise import quantise
-from tagmine.features.settings import EncoderSettings
-from tagmine.features.transformer import Graph, Linear, Node
+from tagmine.features.encoders import dinov2, runtime, siglip, siglip_text
+from tagmine.features.encoders.checkpoint import Checkpoint, Weights, ranges_file
+from tagmine.features.encoders.quantise import quantise
+from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.features.encoders.transformer import Graph, Linear, Node
 
 MARGIN = 2  # other pictures go past the range seen here, and clipping costs far more than rounding
 WORDS = (  # noqa: SIM905

@@ -15,8 +15,9 @@ from measure import TAGMINE
 from photos import make_photos
 from PIL import Image
 
-from tagmine.features import dinov2, registry, siglip
-from tagmine.features.settings import EncoderSettings
+from tagmine.features.encoders import dinov2, siglip
+from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.model import encoders
 from tagmine.store.images import unit
 from tagmine.store.process import cores
 
@@ -41,7 +42,7 @@ def ask_peer(python: str, settings: EncoderSettings, photos: list[Path], **reque
 
 def encoder_rate(settings: EncoderSettings, files: list[bytes], seconds: float, threads: int) -> float:
     """Images a second, decoding included."""
-    encoder = registry.load(registry.resolve(settings))
+    encoder = encoders.load(encoders.resolve(settings))
     encoder.encode(files[:2])
     start = time.perf_counter()
 
@@ -64,11 +65,11 @@ def compare(name: str, photos: list[Path], options: argparse.Namespace) -> float
         print(f"{name}, PyTorch {kind}, 224 px, batch {peer[kind]['batch']}: {peer[kind]['rate']:.1f} images/s")
     files = [path.read_bytes() for path in photos]
     theirs = np.array(peer["vectors"])
-    ours = registry.load(registry.resolve(equal)).encode(files).vectors[:, : theirs.shape[1]]
+    ours = encoders.load(encoders.resolve(equal)).encode(files).vectors[:, : theirs.shape[1]]
     cosines = np.sum(unit(ours) * unit(theirs), axis=1)
     print(f"{name}, cosine to transformers at 224 px: mean {cosines.mean():.4f}, least {cosines.min():.4f}")
     for size in sorted({224, MODULES[name].IMAGE_SIZE, *options.sizes}, reverse=True):
-        settings = registry.resolve(EncoderSettings(name, size))
+        settings = encoders.resolve(EncoderSettings(name, size))
         rate = encoder_rate(settings, files, options.seconds, cores())
         ratios = ", ".join(f"{rate / peer[kind]['rate']:.1f}x {kind}" for kind in timed)
         print(f"{name}, tagmine {settings.precision}, {size} px: {rate:.1f} images/s, {ratios}")

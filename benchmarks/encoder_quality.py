@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from photos import DATA
 
-from tagmine.features import registry
-from tagmine.features.settings import EncoderSettings
+from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.model import encoders
 from tagmine.store.images import unit
 from tagmine.store.process import cores
 
@@ -51,7 +51,7 @@ def main() -> None:
         rows = list(csv.DictReader(stream))[:: options.every]
     files = [[(options.manifest.parent / row["path"]).read_bytes()] for row in rows]
     for size in options.sizes:
-        encoder = registry.load(registry.resolve(EncoderSettings(options.encoder, size)))
+        encoder = encoders.load(encoders.resolve(EncoderSettings(options.encoder, size)))
         with ThreadPoolExecutor(cores()) as threads:
             vectors = np.vstack([encoded.vectors for encoded in threads.map(encoder.encode, files)])
         print(f"{size} px: {held_out(vectors, tag_matrix(rows))}")

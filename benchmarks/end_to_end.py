@@ -15,11 +15,11 @@ from nginx import serve
 from photos import DATA
 from scipy import sparse
 
-from tagmine.features import registry
-from tagmine.features.dinov2 import CHECKPOINT
-from tagmine.features.settings import EncoderSettings
+from tagmine.evaluation.evaluate import evaluate as evaluate_run
+from tagmine.features.encoders.dinov2 import CHECKPOINT
+from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.mining.metrics import evaluate
-from tagmine.pipelines.evaluate import evaluate as evaluate_run
+from tagmine.model import encoders
 from tagmine.store.process import cores
 
 COREL, HERE = DATA / "corel5k", Path(__file__).parent
@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="*", type=int, default=[], metavar="PX", help="further image sizes to run")
     options = parser.parse_args()
     for size in [None, *options.sizes]:  # downloading and compiling the model happen once a machine
-        registry.load(registry.resolve(EncoderSettings(image_size=size)))
+        encoders.load(encoders.resolve(EncoderSettings(image_size=size)))
     reference, targets = (rows_of(name)[:: options.every] for name in ("reference.csv", "targets.csv"))
     with tempfile.TemporaryDirectory() as scratch, serve(COREL) as server:
         folder, rows = Path(scratch), reference + targets

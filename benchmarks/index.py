@@ -18,9 +18,10 @@ import pyarrow.parquet as pq
 from measure import TAGMINE, manifest, measure
 from photos import DATA
 
-from tagmine.features import dinov2, registry
-from tagmine.features.settings import EncoderSettings
+from tagmine.features.encoders import dinov2
+from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.index.reference import ShardedReference
+from tagmine.model import encoders
 from tagmine.pipelines.model import open_searchable
 from tagmine.store.columns import images_of
 from tagmine.store.process import cores
@@ -32,7 +33,7 @@ BUILD = ("Training the index", "Filling the index", "Measuring recall")
 
 
 def patch_vectors(photos: list[Path], each: int) -> np.ndarray:
-    settings = registry.resolve(EncoderSettings())
+    settings = encoders.resolve(EncoderSettings())
     cut, name = dinov2.patches(settings), dinov2.identity(settings) + " tokens"
     network = dinov2.CHECKPOINT.network(
         settings, "dinov2", name, lambda graph, weights: graph.normalise(dinov2.late_tokens(cut, graph, weights)[0])

@@ -11,18 +11,18 @@ from pathlib import Path
 from collection import CAMERA, make_collection
 from measure import TAGMINE, manifest, measure, stage_times
 
-from tagmine.cli.report import write_report
-from tagmine.crawl.inspection import inspect
-from tagmine.crawl.read_settings import ReadSettings
-from tagmine.features.settings import EncoderSettings
+from tagmine.evaluation.evaluate import evaluate
+from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.index.keywords import open_index
-from tagmine.mining.methods.registry import METHODS
+from tagmine.mining.registry import METHODS
 from tagmine.pipelines.crawl import crawl
-from tagmine.pipelines.evaluate import evaluate
 from tagmine.pipelines.job import run
 from tagmine.pipelines.settings import Settings
 from tagmine.pipelines.similar import search_image
 from tagmine.pipelines.why import why
+from tagmine.sources.inspection import inspect
+from tagmine.sources.settings import ReadSettings
+from tagmine.web.report import write_report
 
 TWICE = 5000  # a larger first run is not repeated through the API: it is the same function, less the imports
 

@@ -18,9 +18,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from tagmine.crawl.read_settings import ReadSettings
 from tagmine.crawl.settings import FetchSettings
-from tagmine.crawl.sources import find_parts, read_part
+from tagmine.sources.inputs import find_parts, read_part
+from tagmine.sources.settings import ReadSettings
 
 FORMATS = ("csv", "cc3m", "jsonl", "parquet", "embeddings")
 STEP = 100_000

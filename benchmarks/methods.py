@@ -12,12 +12,12 @@ import numpy as np
 from photos import DATA
 from threadpoolctl import threadpool_limits
 
-from tagmine.features import registry
-from tagmine.features.encoder import Encoded
-from tagmine.features.settings import EncoderSettings
-from tagmine.mining.methods.registry import METHODS, make_method
+from tagmine.evaluation.in_memory import Trial, encode_rows, prepare_trial, read_data_set
+from tagmine.features.encoders.encoder import Encoded
+from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.mining.registry import METHODS, make_method
 from tagmine.mining.settings import MiningSettings
-from tagmine.pipelines.in_memory import Trial, encode_rows, prepare_trial, read_data_set
+from tagmine.model import encoders
 
 
 def load(name: str, options: argparse.Namespace) -> Trial:
@@ -27,7 +27,7 @@ def load(name: str, options: argparse.Namespace) -> Trial:
     if options.vectors:
         paths = (options.vectors / f"{options.encoder}-{name}-{part}.npy" for part in ("reference", "targets"))
         return prepare_trial(data, *(Encoded(np.load(path)[:size]) for path in paths))
-    encoder = registry.load(registry.resolve(EncoderSettings(encoder=options.encoder)))
+    encoder = encoders.load(encoders.resolve(EncoderSettings(encoder=options.encoder)))
     return prepare_trial(data, encode_rows(data.reference, encoder), encode_rows(data.targets, encoder))
 
 

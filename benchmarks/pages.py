@@ -21,7 +21,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from tagmine.mining import reverse
-from tagmine.mining.methods.reverse import WRITING_CUT
+from tagmine.mining.papers.reverse import WRITING_CUT
 from tagmine.pipelines.model import open_searchable
 from tagmine.store.columns import images_of
 from tagmine.store.images import Regions

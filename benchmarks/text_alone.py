@@ -12,14 +12,14 @@ from photos import DATA
 from scipy import sparse
 from scipy.special import expit
 
-from tagmine.features import registry
-from tagmine.features.settings import EncoderSettings
+from tagmine.evaluation.in_memory import encode_rows, read_data_set
+from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.mining.auto.method import UNFITTED_CUT
+from tagmine.mining.auto.text import TEXT_ALONE, Text
 from tagmine.mining.logistic import Logistic, fit_logistic
 from tagmine.mining.method import TextVectors
-from tagmine.mining.methods.auto import UNFITTED_CUT
-from tagmine.mining.text import TEXT_ALONE, Text
-from tagmine.mining.vocabulary import choose_vocabulary, count_terms
-from tagmine.pipelines.in_memory import encode_rows, read_data_set
+from tagmine.mining.vocabulary.terms import choose_vocabulary, count_terms
+from tagmine.model import encoders
 from tagmine.store.images import Images, unit
 
 KINDS = ("mixed", "themed", "of one or two subjects")
@@ -28,16 +28,16 @@ Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # features; is true; the word
 
 def load(name: str, folder: Path | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Vectors of the images and of the listed words, and (images, words) tags."""
-    data, settings = read_data_set(str(DATA / name)), registry.resolve(EncoderSettings("siglip"))
+    data, settings = read_data_set(str(DATA / name)), encoders.resolve(EncoderSettings("siglip"))
     terms: pa.ListArray = data.reference["tags"].combine_chunks()
     vocabulary = choose_vocabulary(count_terms(terms, np.arange(len(terms))), data.listed, len(terms))
     if folder:
         vectors = np.load(folder / f"siglip-{name}-reference.npy")
     else:
-        vectors = encode_rows(data.reference, registry.load(settings)).vectors
+        vectors = encode_rows(data.reference, encoders.load(settings)).vectors
     return (
         vectors,
-        registry.encode_text(settings, data.listed),
+        encoders.encode_text(settings, data.listed),
         vocabulary.matrix(terms)[:, : len(data.listed)].toarray() > 0,
     )
 

@@ -1,1 +1,1 @@
-"""The commands, progress and the report."""
+"""The commands, and their progress."""

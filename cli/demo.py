@@ -25,14 +25,14 @@ def add_commands(commands: Any) -> None:
 
 
 def _demo(arguments: argparse.Namespace) -> None:
+    from ..evaluation.evaluate import evaluate
+    from ..evaluation.scenes import write_scenes
     from ..index.keywords import KeywordIndex
-    from ..pipelines.evaluate import evaluate
     from ..store import files
     from ..store.snapshot import claim, find_snapshot
+    from ..web.report import write_report
     from .progress import show_progress
     from .querying import show
-    from .report import write_report
-    from .scenes import write_scenes
     from .scoring import describe
     from .summary import summary
 

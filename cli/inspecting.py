@@ -17,8 +17,8 @@ def add_commands(commands: Any) -> None:
 
 
 def _inspect(arguments: argparse.Namespace) -> None:
-    from ..crawl.inspection import inspect
-    from ..pipelines.row_names import named_rows
+    from ..sources.inspection import inspect
+    from ..sources.row_names import named_rows
 
     reading = settings_of(arguments)[0].reading
     if arguments.rows:

@@ -71,7 +71,7 @@ def _keywords(arguments: argparse.Namespace) -> None:
 
 def _why(arguments: argparse.Namespace) -> None:
     from ..index.keywords import open_index
-    from ..pipelines.lookups import target_id
+    from ..index.lookups import target_id
     from ..pipelines.why import why
 
     index = open_index(arguments.out)
@@ -84,7 +84,7 @@ def _why(arguments: argparse.Namespace) -> None:
 
 
 def _report(arguments: argparse.Namespace) -> None:
-    from .report import write_report
+    from ..web.report import write_report
 
     print(printable(write_report(arguments.out)))
 

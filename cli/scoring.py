@@ -22,7 +22,7 @@ def add_commands(commands: Any) -> None:
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
-    from ..pipelines.evaluate import evaluate
+    from ..evaluation.evaluate import evaluate
 
     result = evaluate(arguments.out, arguments.truth, settings_of(arguments)[0].reading)
     print(json.dumps(figures(result)) if arguments.json else describe(result))
@@ -44,7 +44,7 @@ def describe(result: Any) -> str:
 
 
 def _reproduce(arguments: argparse.Namespace) -> None:
-    from ..pipelines.reproduce import reproduce
+    from ..evaluation.reproduce import reproduce
 
     for table in reproduce(arguments.corel_dir):
         rows = [table.columns, *table.rows]

@@ -1,1 +1,1 @@
-"""Sources of rows, and the polite fetcher."""
+"""The polite fetcher."""

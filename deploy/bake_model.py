@@ -2,10 +2,10 @@
 
 import sys
 
-from tagmine.features import registry
-from tagmine.features.settings import EncoderSettings
+from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.model import encoders
 
-settings = registry.resolve(EncoderSettings(encoder=sys.argv[1]))
-registry.load(settings).encode([])
-registry.encode_text(settings, ["photo"])
-print(registry.identity(settings))
+settings = encoders.resolve(EncoderSettings(encoder=sys.argv[1]))
+encoders.load(settings).encode([])
+encoders.encode_text(settings, ["photo"])
+print(encoders.identity(settings))

@@ -1,1 +1,1 @@
-"""Decoding, encoders and regions."""
+"""From an image file to a vector."""

@@ -7,9 +7,9 @@ from scipy import sparse
 
 from ..store.images import Images, Regions, unit
 from .method import Reference, TextVectors, Words
-from .predictability import predictable, witnesses
 from .ranking import entry_rows, places
-from .vocabulary import Vocabulary
+from .vocabulary.predictability import predictable, witnesses
+from .vocabulary.terms import Vocabulary
 from .voices import Voices, scatter
 
 EXEMPLARS = 10

@@ -10,17 +10,17 @@ import pyarrow.compute as pc
 from ..mining.hits import Hits, locate
 from ..mining.keywords import best_keywords, indexed_pairs
 from ..mining.method import Context, Fitted, Method
-from ..mining.methods.registry import make_method
 from ..mining.ranking import entry_rows
+from ..mining.registry import make_method
 from ..mining.reverse import find_matches, regions_of, summed
 from ..store.columns import images_of
 from ..store.lists import lists, owners_of
 from ..store.schemas import ANNOTATIONS, BOX
 from ..store.shards import Piece, Shard, even_shards, read_shard, total_rows
-from .executor import Executor
+from .engine.executor import Executor
+from .engine.stage import Output, Stage, Tally
 from .model import Model
-from .rank import pair_keys
-from .stage import Output, Stage, Tally
+from .stages.rank import pair_keys
 
 _BLOCK = 2048
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from ..store.options import check
 from ..store.snapshot import Snapshot
-from .executor import Progress
+from .engine.executor import Progress
 from .lifecycle import DEFAULTS, Location, find_inputs, open_job, table_files
-from .prune import prune_crawl
-from .read import read_rows
 from .settings import Settings
+from .stages.prune import prune_crawl
+from .stages.read import read_rows
 
 
 def crawl(

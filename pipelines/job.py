@@ -4,11 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..crawl.sources import read_word_list
-from ..crawl.wordnet import check_wordnet
-from ..features import registry
-from ..features.settings import EncoderSettings
-from ..mining.methods.registry import make_method
+from ..features.encoders.settings import EncoderSettings
+from ..mining.registry import make_method
+from ..model import encoders
+from ..scans.boxes import store_boxes
+from ..scans.checks import check_scans
+from ..sources.inputs import read_word_list
+from ..sources.wordnet import check_wordnet
 from ..store.errors import InputError
 from ..store.hashes import digest
 from ..store.objects import put_object
@@ -16,24 +18,22 @@ from ..store.options import check
 from ..store.shards import Piece, shard_count, total_rows
 from ..store.snapshot import Snapshot
 from .annotate import annotate_targets
-from .encode import encode_images
-from .executor import Progress
-from .exemplars import replace_exemplars
-from .fit import FitMethod, TrainCentres
-from .index_builder import IndexBuilder
+from .engine.executor import Progress
+from .engine.stage import pieces_of, summed
 from .lifecycle import DEFAULTS, Job, Location, find_inputs, open_job, table_files
 from .model import Model, Searchable
-from .pages import check_pages, for_pages
-from .pool import Pooled, pool_images
-from .prune import prune_work
-from .rank import rank_keywords
-from .read import read_rows
-from .render import render_keywords
-from .settings import Settings
-from .stage import pieces_of, summed
-from .vocabulary import ChooseVocabulary
-from .word_boxes import store_boxes
-from .words import CorrelateWords, SurveyWords
+from .settings import Settings, for_scans
+from .stages.encode import encode_images
+from .stages.exemplars import replace_exemplars
+from .stages.fit import FitMethod, TrainCentres
+from .stages.index_builder import IndexBuilder
+from .stages.pool import Pooled, pool_images
+from .stages.prune import prune_work
+from .stages.rank import rank_keywords
+from .stages.read import read_rows
+from .stages.render import render_keywords
+from .stages.vocabulary import ChooseVocabulary
+from .stages.words import CorrelateWords, SurveyWords
 
 
 def run(
@@ -47,8 +47,8 @@ def run(
 ) -> Snapshot:
     """The main job. Without `targets` it re-tags the reference. Raises `InputError` or `RunError`."""
     check(settings)
-    settings = for_pages(settings)
-    mining, encoding = settings.mining, registry.resolve(settings.encoding)
+    settings = for_scans(settings)
+    mining, encoding = settings.mining, encoders.resolve(settings.encoding)
     make_method(mining)
     if mining.word_relation == "wordnet":
         check_wordnet(mining.wordnet)
@@ -58,16 +58,22 @@ def run(
         executor = job.executor
         rows = read_rows(executor, inputs, settings)
         if encoding.finds_words:
-            check_pages(rows, listed, settings)
-        elif not rows.tagged and not (listed and not rows.length and registry.reads_words(encoding)):
+            check_scans(
+                listed,
+                encoding,
+                has_vectors=bool(rows.length),
+                has_tags=bool(rows.tagged),
+                has_exemplars=bool(mining.exemplars),
+            )
+        elif not rows.tagged and not (listed and not rows.length and encoders.reads_words(encoding)):
             raise InputError(
                 f"{inputs['reference'][0]} has no tags or captions: give a manifest that has some as the reference, "
                 "and these images as --targets; or give --encoder siglip and --vocabulary FILE"
             )
         catalog = job.load(rows, keeps_unused=False)
         pooled = pool_images(executor, catalog.members, "targets" if "targets" in inputs else "reference")
-        identity = f"embedding column of {rows.length} values" if rows.length else registry.identity(encoding)
-        if boxes := store_boxes(executor.work, catalog.members, settings):
+        identity = f"embedding column of {rows.length} values" if rows.length else encoders.identity(encoding)
+        if boxes := store_boxes(executor.work, catalog.members, encoding.boxes, settings.reading):
             identity += f" in the boxes {digest(executor.work.name_of(boxes.location))}"
         vectors, encoded = encode_images(executor, pooled.sources, encoding, identity, rows.vectors, boxes)
         tables, facts = _mine(job, pooled, vectors, listed, identity, None if rows.length else encoding)

@@ -9,7 +9,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from ..crawl.sources import find_parts
+from ..sources.inputs import find_parts
 from ..store import files
 from ..store.errors import RunError
 from ..store.lease import lease
@@ -17,12 +17,12 @@ from ..store.process import close_all
 from ..store.shards import Piece
 from ..store.snapshot import Snapshot, claim, find_snapshot, prune_snapshots, publish
 from ..store.work import Work
-from .catalog import Catalog, catalog_images
-from .executor import Executor, Progress
-from .fetch import load_images
-from .read import Inputs, Rows
-from .runners import make_runner
+from .engine.executor import Executor, Progress
+from .engine.runners import make_runner
 from .settings import Settings
+from .stages.catalog import Catalog, catalog_images
+from .stages.fetch import load_images
+from .stages.read import Inputs, Rows
 
 Location = str | os.PathLike[str]
 DEFAULTS = Settings()

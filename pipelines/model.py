@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 
 from scipy import sparse
 
-from ..features.settings import EncoderSettings
+from ..features.encoders.settings import EncoderSettings
 from ..index.reference import Effort, ReferenceFiles, ShardedReference
 from ..mining.method import Clusters, Context, Fitted, TextVectors, Words
 from ..mining.settings import MiningSettings
+from ..model.wordnet import with_wordnet
 from ..store.errors import InputError
 from ..store.objects import read_object
 from ..store.process import open_once
 from ..store.shards import Piece
 from ..store.snapshot import Snapshot
 from ..store.work import Work
-from .wordnet import with_wordnet
 
 
 def open_reference(stored: ReferenceFiles) -> ShardedReference:

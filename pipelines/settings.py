@@ -1,13 +1,15 @@
 """All the settings of a job. Importing this loads neither Beam nor a model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ..crawl.read_settings import ReadSettings
 from ..crawl.settings import FetchSettings
-from ..features.picture_settings import PictureSettings
-from ..features.settings import EncoderSettings
+from ..features.encoders.settings import EncoderSettings
+from ..features.pictures.settings import PictureSettings
 from ..index.settings import IndexSettings
 from ..mining.settings import MiningSettings
+from ..sources.settings import ReadSettings
+from ..store import files
+from ..store.errors import InputError
 from ..store.options import option
 
 
@@ -32,3 +34,20 @@ class Settings:
     pictures: PictureSettings = field(default_factory=PictureSettings)
     indexing: IndexSettings = field(default_factory=IndexSettings)
     running: RunnerSettings = field(default_factory=RunnerSettings)
+
+
+def for_scans(settings: Settings) -> Settings:
+    """The settings that `--encoder words` implies. Any other encoder's are returned as they are."""
+    encoding, mining = settings.encoding, settings.mining
+    if not encoding.finds_words:
+        if encoding.font or encoding.boxes:
+            raise InputError("--font and --boxes need --encoder words")
+        return settings
+    if mining.method not in ("auto", "reverse"):
+        raise InputError(f"--encoder words works with --method reverse only, not {mining.method}")
+    return replace(
+        settings,
+        mining=replace(mining, method="reverse"),
+        encoding=replace(encoding, font=tuple(map(files.absolute, encoding.font))),
+        pictures=replace(settings.pictures, stored_side=65_000),  # A scaled-down page is illegible.
+    )

@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from ..features import registry
-from ..features.picture_settings import PictureSettings
+from ..features.pictures.loading import load_file
+from ..features.pictures.settings import PictureSettings
 from ..index.keywords import TOP, KeywordIndex, check_top
+from ..index.lookups import annotations_of
 from ..mining.keywords import best_keywords, indexed_pairs
-from ..mining.methods.registry import make_method
+from ..mining.registry import make_method
+from ..model import encoders
 from ..store import files
 from ..store.columns import images_of, unpack
 from ..store.errors import InputError
@@ -23,8 +25,6 @@ from ..store.images import Images, unit
 from ..store.shards import Piece, Shard, read_shard
 from ..store.snapshot import Snapshot, open_snapshot
 from ..store.work import Work, read_arrays
-from .loading import load_file
-from .lookups import annotations_of
 from .model import Searchable, open_searchable
 
 
@@ -74,9 +74,9 @@ def search_image(
 def _encoded(snapshot: Snapshot, searchable: Searchable, data: bytes, keys: np.ndarray) -> Images:
     if searchable.encoding is None:
         raise InputError(f"{snapshot.out} was made from an embedding column, so there is no encoder for an image")
-    if not snapshot.manifest["encoder"].startswith(identity := registry.identity(searchable.encoding)):
+    if not snapshot.manifest["encoder"].startswith(identity := encoders.identity(searchable.encoding)):
         raise InputError(f"the encoder is now {identity}, not {snapshot.manifest['encoder']}: run the job again")
-    encoded = registry.load(searchable.encoding).encode([data])
+    encoded = encoders.load(searchable.encoding).encode([data])
     return Images(
         keys=keys,
         vectors=unit(encoded.vectors - read_arrays(searchable.trained)["mean"]),

@@ -9,10 +9,10 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from ..index.keywords import TOP, KeywordIndex, check_top
-from ..mining.explain import explain
+from ..index.lookups import find_targets, reference_rows, target_id
+from ..mining.auto.explain import explain
 from ..store.columns import images_of
 from ..store.snapshot import Snapshot, open_snapshot
-from .lookups import find_targets, reference_rows, target_id
 from .model import open_searchable
 
 Sources = dict[tuple[str, str], list[tuple[int, float]]]  # (image id, keyword): reference images and their weights

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 from safetensors.numpy import save_file
 
-from tagmine.features import registry
-from tagmine.features.settings import EncoderSettings
+from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.model import encoders
 
 WIDTH = 128
 
@@ -23,11 +23,11 @@ def noise(seed, height=42, width=42):
 
 
 def encode(files, *arguments, **options):
-    return registry.load(registry.resolve(EncoderSettings(*arguments, **options))).encode(files).vectors
+    return encoders.load(encoders.resolve(EncoderSettings(*arguments, **options))).encode(files).vectors
 
 
 def identity(*arguments, **options):
-    return registry.identity(registry.resolve(EncoderSettings(*arguments, **options)))
+    return encoders.identity(encoders.resolve(EncoderSettings(*arguments, **options)))
 
 
 def tiny_dinov2(folder, seed=0):

@@ -2,9 +2,9 @@
 
 import pyarrow as pa
 
-from tagmine.crawl.read_settings import ReadSettings
 from tagmine.crawl.settings import FetchSettings
-from tagmine.crawl.sources import find_parts, read_part
+from tagmine.sources.inputs import find_parts, read_part
+from tagmine.sources.settings import ReadSettings
 from tagmine.store.schemas import ROWS
 
 LOOPBACK = FetchSettings(allow_private_hosts=True)

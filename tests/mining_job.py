@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from tagmine.evaluation.in_memory import mining_context
 from tagmine.mining.method import TextVectors
-from tagmine.mining.vocabulary import choose_vocabulary, count_terms
-from tagmine.pipelines.in_memory import mining_context
+from tagmine.mining.vocabulary.terms import choose_vocabulary, count_terms
 from tagmine.store.images import Images, unit
 
 

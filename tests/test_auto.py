@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from mining_job import as_images, prepare, scenes
 
-from tagmine.mining.explain import explain
+from tagmine.mining.auto import method
+from tagmine.mining.auto.explain import explain
+from tagmine.mining.auto.method import Auto
 from tagmine.mining.method import TextVectors
-from tagmine.mining.methods import auto
-from tagmine.mining.methods.auto import Auto
 from tagmine.mining.metrics import calibration_error
 from tagmine.mining.ranking import top_entries
 from tagmine.store.images import unit
@@ -20,7 +20,7 @@ CENTRES = unit(scenes(8, spread=0)[0])
 @pytest.fixture(params=["whole", "neighbours"])
 def ridge_over(request, monkeypatch):
     if request.param == "neighbours":
-        monkeypatch.setattr(auto, "WHOLE", 0)
+        monkeypatch.setattr(method, "WHOLE", 0)
 
 
 def mine(vectors, terms, targets=None, listed=SUBJECTS, **more):
@@ -108,7 +108,7 @@ def test_scores_do_not_depend_on_the_other_targets(ridge_over):
 
 
 def test_rare_words_beyond_the_whole_ridge_rely_on_neighbours(monkeypatch):
-    monkeypatch.setattr(auto, "COEFFICIENTS", 3 * 320)
+    monkeypatch.setattr(method, "COEFFICIENTS", 3 * 320)
     targets, _, shown = scenes(80, 1)
     assert np.array_equal(mine(*scenes(320)[:2], targets)[0].argmax(axis=1), shown)
 

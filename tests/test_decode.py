@@ -8,9 +8,9 @@ from faulty_site import jpeg, png_claiming
 from PIL import Image, ImageCms
 from shared_data import data
 
-from tagmine.features.decode import BadImage, decode, decode_pages
-from tagmine.features.examine import Copying, examine
-from tagmine.features.picture_settings import PictureSettings
+from tagmine.features.pictures.decode import BadImage, decode, decode_pages
+from tagmine.features.pictures.examine import Copying, examine
+from tagmine.features.pictures.settings import PictureSettings
 
 SETTINGS = PictureSettings()
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL.*")  # pytest undoes the filter that decode.py sets

@@ -1,6 +1,7 @@
 """deploy/ is checked against what can be had without Docker, Kubernetes or a cloud account."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import kubernetes_validate
@@ -39,3 +40,8 @@ def test_launch_settings_are_beam_options(name):
 def test_the_image_has_the_pinned_beam():
     [version] = re.findall(r"beam_python3\.11_sdk:(\S+)", (ROOT / "deploy/Dockerfile").read_text())
     assert f"apache-beam=={version}\n" in (ROOT / "constraints.txt").read_text()
+
+
+def test_the_image_is_given_every_folder_of_the_package():
+    folders = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"].values()
+    assert {f"!{folder}" for folder in folders} <= set((ROOT / "deploy/Dockerfile.dockerignore").read_text().split())

@@ -9,10 +9,11 @@ from encoder_inputs import WIDTH, encode, identity, noise, png, tiny_dinov2
 from safetensors.numpy import save_file
 from scipy.special import erf, softmax
 
-from tagmine.features import cache, dinov2, registry, runtime
-from tagmine.features.quantise import quantise
-from tagmine.features.settings import EncoderSettings
-from tagmine.features.transformer import Graph, Linear
+from tagmine.features.encoders import cache, dinov2, runtime
+from tagmine.features.encoders.quantise import quantise
+from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.features.encoders.transformer import Graph, Linear
+from tagmine.model import encoders
 from tagmine.store.errors import InputError
 
 
@@ -69,13 +70,13 @@ def test_a_long_picture_is_seen_whole_and_spare_tokens_are_ignored(tmp_path, sha
 
 def test_threads_share_one_encoder_and_get_their_own_vectors(tmp_path):
     tiny_dinov2(tmp_path / "dinov2")
-    settings = registry.resolve(EncoderSettings(weights=str(tmp_path), image_size=42))
+    settings = encoders.resolve(EncoderSettings(weights=str(tmp_path), image_size=42))
     files = [png(noise(seed, 1 + seed * 7 % 90, 1 + seed * 13 % 70)) for seed in range(24)]
     with ThreadPoolExecutor(6) as threads:
-        encoders = list(threads.map(registry.load, [settings] * 6))
-        parts = list(threads.map(lambda start: encoders[0].encode(files[start : start + 2]).vectors, range(0, 24, 2)))
-    assert all(encoder is encoders[0] for encoder in encoders)
-    np.testing.assert_array_equal(np.vstack(parts), encoders[0].encode(files[::-1]).vectors[::-1])
+        loaded = list(threads.map(encoders.load, [settings] * 6))
+        parts = list(threads.map(lambda start: loaded[0].encode(files[start : start + 2]).vectors, range(0, 24, 2)))
+    assert all(encoder is loaded[0] for encoder in loaded)
+    np.testing.assert_array_equal(np.vstack(parts), loaded[0].encode(files[::-1]).vectors[::-1])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -113,10 +114,10 @@ def test_changed_weights_are_loaded_again(tmp_path):
 
 def test_precision_falls_back_to_what_the_processor_has(monkeypatch):
     monkeypatch.setattr(runtime, "has_bf16", lambda: False)
-    assert registry.resolve(EncoderSettings(precision="bf16")).precision == "fp32"
+    assert encoders.resolve(EncoderSettings(precision="bf16")).precision == "fp32"
     for machine, precision in [("x86_64", "int8"), ("aarch64", "fp32")]:
         monkeypatch.setattr(platform, "machine", lambda machine=machine: machine)
-        assert registry.resolve(EncoderSettings()).precision == precision
+        assert encoders.resolve(EncoderSettings()).precision == precision
 
 
 def test_a_network_is_built_once_unless_its_cache_entry_is_damaged(tmp_path):
@@ -164,7 +165,7 @@ def test_joined_encoders_have_parts_of_unit_length(tmp_path):
     assert vectors.shape == (2, 100 + 2 * WIDTH) and encode([], **options).shape == (0, 100 + 2 * WIDTH)
     for part in np.hsplit(vectors, [100]):
         np.testing.assert_allclose(np.linalg.norm(part, axis=1), 1, rtol=1e-5)
-    assert registry.encode_text(EncoderSettings(**options), ["cat"]) is None
+    assert encoders.encode_text(EncoderSettings(**options), ["cat"]) is None
 
 
 def test_classic_tells_colour_and_direction_apart_at_any_size():

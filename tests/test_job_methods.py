@@ -6,7 +6,7 @@ from faulty_site import Site
 from jobs import draw, embeddings, keywords, pictures, read, settings, write_csv, write_parquet
 from test_sources_flickr import photo, server  # noqa: F401
 
-from tagmine.mining.methods.registry import METHODS
+from tagmine.mining.registry import METHODS
 from tagmine.pipelines.job import run
 
 

@@ -8,10 +8,9 @@ import pytest
 from mining_job import as_images, prepare
 from scipy.optimize import minimize
 
-from tagmine.mining import reinforcement
 from tagmine.mining.method import Fitted
-from tagmine.mining.methods import compact_graph
-from tagmine.mining.methods.registry import make_method
+from tagmine.mining.papers import compact_graph, reinforcement
+from tagmine.mining.registry import make_method
 from tagmine.mining.settings import MiningSettings
 
 N, QUERIES, WIDTH = 19, 5, 0.2

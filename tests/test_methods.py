@@ -8,14 +8,14 @@ import pytest
 from mining_job import as_images, prepare, scenes
 from scipy import sparse
 
-from tagmine.crawl.wordnet import check_wordnet
-from tagmine.mining.composed import best_cut
-from tagmine.mining.jiang_conrath import jiang_conrath
-from tagmine.mining.methods.registry import METHODS, make_method
-from tagmine.mining.methods.salient_phrases import _entropy, _sides
 from tagmine.mining.neighbours import InMemory
+from tagmine.mining.papers.composed import best_cut
+from tagmine.mining.papers.jiang_conrath import jiang_conrath
+from tagmine.mining.papers.salient_phrases import _entropy, _sides
+from tagmine.mining.registry import METHODS, make_method
 from tagmine.mining.settings import MiningSettings
-from tagmine.pipelines.wordnet import with_wordnet
+from tagmine.model.wordnet import with_wordnet
+from tagmine.sources.wordnet import check_wordnet
 from tagmine.store.errors import InputError
 
 COMPOSED = [name for name in METHODS if name not in ("auto", "reverse")]

@@ -13,11 +13,24 @@ import pytest
 from faulty_site import Site
 from jobs import keywords, pictures, program, tagmine, write_csv
 
-from tagmine.features import registry
-from tagmine.features.settings import EncoderSettings
+from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.model import encoders
 
 ROOT = Path(__file__).parents[1]
-LAYERS = {"cli": 0, "pipelines": 1, "crawl": 2, "features": 2, "index": 2, "mining": 2, "store": 3}
+LAYERS = [
+    "cli",
+    "web",
+    "evaluation",
+    "pipelines",
+    "model",
+    "scans",
+    "sources",
+    "crawl",
+    "features",
+    "index",
+    "mining",
+    "store",
+]
 
 
 @pytest.mark.parametrize("folder", LAYERS)
@@ -28,7 +41,7 @@ def test_imports_point_down_and_only_pipelines_use_beam(folder):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             if isinstance(node, ast.ImportFrom) and node.level == depth:
                 other = (node.module or node.names[0].name).split(".")[0]
-                assert other == folder or LAYERS[other] > LAYERS[folder], f"{path} imports {other}"
+                assert LAYERS.index(other) >= LAYERS.index(folder), f"{path} imports {other}"
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 names = [node.module]
             banned = {"tagmine", "torch"} | ({"apache_beam"} if folder != "pipelines" else set())
@@ -48,7 +61,7 @@ def test_help_loads_neither_beam_nor_a_model():
 
 
 def test_the_default_job_contacts_only_the_image_host_and_listens_nowhere(tmp_path):
-    registry.load(registry.resolve(EncoderSettings()))  # from here on the model hub is not needed either
+    encoders.load(encoders.resolve(EncoderSettings()))  # from here on the model hub is not needed either
     trace = [program("strace"), "-f", "--seccomp-bpf", "-o", tmp_path / "trace", "-e", "connect,listen,sendto,sendmsg"]
     with Site() as site:
         rows = [{"url": site.url(f"/image/{number}"), "tags": "a;b"} for number in range(4)]

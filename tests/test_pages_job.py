@@ -3,10 +3,10 @@ import shutil
 import pytest
 from jobs import pictures, read, settings, tagmine, write_csv
 from PIL import Image
-from scans import holds, scan, word_image
 
-from tagmine.features.word_rendering import built_in
+from scans import holds, scan, word_image
 from tagmine.pipelines.job import run
+from tagmine.scans.word_rendering import built_in
 from tagmine.store.errors import InputError
 
 SIDES = ("left", "top", "right", "bottom")

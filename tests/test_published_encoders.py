@@ -12,10 +12,11 @@ import pytest
 from encoder_inputs import encode, noise, png
 from shared_data import data
 
-from tagmine.features import dinov2, registry, siglip_text
-from tagmine.features.checkpoint import Checkpoint
-from tagmine.features.decode import decode
-from tagmine.features.settings import EncoderSettings
+from tagmine.features.encoders import dinov2, siglip_text
+from tagmine.features.encoders.checkpoint import Checkpoint
+from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.features.pictures.decode import decode
+from tagmine.model import encoders
 from tagmine.store.images import unit
 
 TORCH = os.environ.get("TAGMINE_TORCH")
@@ -27,10 +28,11 @@ import sys
 events = []
 network = ("socket.connect", "socket.getaddrinfo", "socket.gethostby", "socket.send")
 sys.addaudithook(lambda event, _: event.startswith(network) and events.append(event))
-from tagmine.features import registry, settings
+from tagmine.features.encoders import settings
+from tagmine.model import encoders
 from tagmine.store.errors import InputError
 try:
-    registry.load(registry.resolve(settings.EncoderSettings())).encode([sys.stdin.buffer.read()])
+    encoders.load(encoders.resolve(settings.EncoderSettings())).encode([sys.stdin.buffer.read()])
 except InputError as error:
     sys.exit(str(error))
 print(events, [name for name in sys.modules if "telemetry" in name and "openvino" in name or name == "torch"])
@@ -97,16 +99,16 @@ def test_a_failing_hub_is_asked_once_and_only_for_the_model(broken_hub, tmp_path
 
 @needs_siglip
 def test_siglip_matches_words_to_pictures_and_remembers_them(tmp_path, monkeypatch):
-    settings = registry.resolve(EncoderSettings("classic+siglip"))
+    settings = encoders.resolve(EncoderSettings("classic+siglip"))
     words = ["red", "green", "blue", "x" * 500, "東京"]
-    text = registry.encode_text(settings, words)
-    pictures = registry.load(settings).encode([png(np.tile(colour, (64, 64, 1))) for colour in np.eye(3) * 220]).vectors
+    text = encoders.encode_text(settings, words)
+    pictures = encoders.load(settings).encode([png(np.tile(colour, (64, 64, 1))) for colour in np.eye(3) * 220]).vectors
     assert (pictures @ text.T).argmax(axis=1).tolist() == [0, 1, 2]
     assert not text[:, :100].any()
     np.testing.assert_allclose(np.linalg.norm(text, axis=1), 1, rtol=1e-5)
-    assert registry.encode_text(settings, []).shape == (0, 868)
+    assert encoders.encode_text(settings, []).shape == (0, 868)
     monkeypatch.delattr(Checkpoint, "network")
-    np.testing.assert_array_equal(registry.encode_text(settings, words[::-1]), text[::-1])
+    np.testing.assert_array_equal(encoders.encode_text(settings, words[::-1]), text[::-1])
 
 
 @needs_torch
@@ -126,4 +128,4 @@ def test_the_networks_match_transformers(name, monkeypatch, tmp_path):
     assert cosines(encode(files, name, precision="fp32"), peer["vectors"]).min() >= 0.9999
     assert cosines(encode(files, name, precision="int8"), peer["vectors"]).mean() >= 0.99
     if name == "siglip":
-        assert cosines(registry.encode_text(registry.resolve(settings), words), peer["text"]).mean() >= 0.99
+        assert cosines(encoders.encode_text(encoders.resolve(settings), words), peer["text"]).mean() >= 0.99

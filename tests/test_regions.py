@@ -10,13 +10,13 @@ from mining_job import prepare
 from PIL import Image
 from shared_data import data
 
-from tagmine.cli.scenes import draw_scene, write_scenes
-from tagmine.features.regions import RegionEncoder
-from tagmine.mining.blobs import count_blobs
+from tagmine.evaluation.original_blobs import original_cmrm
+from tagmine.evaluation.reproduce import reproduce
+from tagmine.evaluation.scenes import draw_scene, write_scenes
+from tagmine.features.encoders.regions import RegionEncoder
 from tagmine.mining.neighbours import InMemory
-from tagmine.mining.relations import relate
-from tagmine.pipelines.original_blobs import original_cmrm
-from tagmine.pipelines.reproduce import reproduce
+from tagmine.mining.papers.blobs import count_blobs
+from tagmine.mining.papers.relations import relate
 from tagmine.store.errors import InputError
 
 

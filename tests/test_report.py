@@ -10,12 +10,12 @@ from jobs import embeddings, keywords, pictures, program, settings, tagmine, wri
 from PIL import Image, ImageDraw, ImageFont
 from playwright.sync_api import expect, sync_playwright
 
-from tagmine.cli.report import write_report
 from tagmine.index.keywords import open_index
 from tagmine.pipelines.crawl import crawl
 from tagmine.pipelines.job import run
-from tagmine.pipelines.report import Limits
 from tagmine.pipelines.why import why
+from tagmine.web.contents import Limits
+from tagmine.web.report import write_report
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 

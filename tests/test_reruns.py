@@ -22,7 +22,7 @@ from jobs import (
 )
 from PIL import Image
 
-from tagmine.features.decode import decode
+from tagmine.features.pictures.decode import decode
 from tagmine.pipelines.crawl import crawl
 from tagmine.pipelines.job import run
 from tagmine.pipelines.why import why

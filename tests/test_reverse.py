@@ -7,7 +7,7 @@ from scipy import sparse
 from tagmine.mining import reverse
 from tagmine.mining.hits import locate
 from tagmine.mining.method import Context, Words
-from tagmine.mining.methods.reverse import Reverse
+from tagmine.mining.papers.reverse import Reverse
 from tagmine.mining.settings import MiningSettings
 from tagmine.store.images import Images, Regions, unit
 

@@ -6,11 +6,11 @@ from mining_job import as_images, prepare, scenes
 from scipy import sparse
 from scipy.special import expit
 
-from tagmine.mining.candidates import CANDIDATES, Candidates
-from tagmine.mining.hints import Hints
+from tagmine.mining.auto.candidates import CANDIDATES, Candidates
+from tagmine.mining.auto.hints import Hints
+from tagmine.mining.auto.ridge import CONSTANT, Kernel, WholeRidge, surround
+from tagmine.mining.auto.tuning import with_contrast
 from tagmine.mining.logistic import fit_logistic
-from tagmine.mining.ridge import CONSTANT, Kernel, WholeRidge, surround
-from tagmine.mining.tuning import with_contrast
 from tagmine.mining.voices import Voices
 
 KERNEL, VOICES = Kernel(3.0, 0.4), Voices(duplicate=0.9999, house=-1)

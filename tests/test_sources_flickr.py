@@ -8,9 +8,9 @@ import pytest
 from input_rows import pick, read
 from shared_data import data
 
-from tagmine.crawl import flickr, flickr_api
-from tagmine.crawl.inspection import inspect
-from tagmine.crawl.read_settings import ReadSettings
+from tagmine.sources.formats import flickr, flickr_api
+from tagmine.sources.inspection import inspect
+from tagmine.sources.settings import ReadSettings
 from tagmine.store.errors import InputError, RunError
 
 KEY = "key-for-the-local-server"

@@ -11,10 +11,10 @@ import pytest
 from input_rows import LOOPBACK, pick, read, write
 from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 
-from tagmine.crawl import image_folders, parquet
-from tagmine.crawl.inspection import inspect
-from tagmine.crawl.read_settings import ReadSettings
-from tagmine.crawl.sources import find_parts, read_part
+from tagmine.sources.formats import image_folders, parquet
+from tagmine.sources.inputs import find_parts, read_part
+from tagmine.sources.inspection import inspect
+from tagmine.sources.settings import ReadSettings
 from tagmine.store import files
 from tagmine.store.errors import InputError
 

@@ -2,10 +2,10 @@ import pytest
 from faulty_site import Site
 from input_rows import pick, read, write
 
-from tagmine.crawl.inspection import inspect
-from tagmine.crawl.read_settings import ReadSettings
 from tagmine.crawl.settings import FetchSettings
-from tagmine.crawl.sources import find_parts
+from tagmine.sources.inputs import find_parts
+from tagmine.sources.inspection import inspect
+from tagmine.sources.settings import ReadSettings
 
 AROUND = """<title>Zoo</title><header><img src=logo.png>The Zoo</header><nav><a href=/>Home</a></nav>
 <div class="x"><a href=/shop>Shop</a> | <a href=/jobs>Jobs</a></div><script>var words</script><!-- note -->

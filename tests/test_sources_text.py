@@ -9,8 +9,9 @@ import pytest
 from input_rows import pick, read, write
 from shared_data import data
 
-from tagmine.crawl import json_files, text_files
-from tagmine.crawl.sources import read_word_list
+from tagmine.sources import text_files
+from tagmine.sources.formats import json_files
+from tagmine.sources.inputs import read_word_list
 from tagmine.store.errors import InputError
 from tagmine.store.spelling import normalise
 

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pytest
 from mining_job import lists
 
-from tagmine.mining import vocabulary as module
-from tagmine.mining.phrases import caption_terms
-from tagmine.mining.vocabulary import Vocabulary, choose_vocabulary, count_terms, image_terms
+from tagmine.mining.vocabulary import terms as module
+from tagmine.mining.vocabulary.phrases import caption_terms
+from tagmine.mining.vocabulary.terms import Vocabulary, choose_vocabulary, count_terms, image_terms
 from tagmine.store.errors import InputError
 from tagmine.store.spelling import fold
 

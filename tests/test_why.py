@@ -87,7 +87,7 @@ def test_bad_questions_name_their_cause(folder, tmp_path):
 
 
 def test_none_of_this_loads_beam():
-    script = "import sys, tagmine.cli.report, tagmine.pipelines.similar; sys.exit('apache_beam' in sys.modules)"
+    script = "import sys, tagmine.web.report, tagmine.pipelines.similar; sys.exit('apache_beam' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageFont, ImageOps
-from scans import as_file, holds, scan
 
-from tagmine.features import registry
-from tagmine.features.settings import EncoderSettings
-from tagmine.features.word_rendering import built_in, open_fonts, render, why_not_rendered
+from scans import as_file, holds, scan
+from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.model import encoders
+from tagmine.scans.word_rendering import built_in, open_fonts, render, why_not_rendered
 
 
 @pytest.fixture(scope="module")
 def encoder():
-    return registry.load(EncoderSettings("words"))
+    return encoders.load(EncoderSettings("words"))
 
 
 def best_box(encoder, regions, keyword):
@@ -70,7 +70,7 @@ def test_a_font_is_used_only_for_letters_that_it_has():
 def test_crops_are_regions_beside_an_unchanged_vector():
     photo = Image.new("RGB", (100, 50), "blue")
     photo.paste("red", (0, 0, 15, 8))
-    plain, cropping = (registry.load(EncoderSettings("classic", crops=crops)) for crops in (False, True))
+    plain, cropping = (encoders.load(EncoderSettings("classic", crops=crops)) for crops in (False, True))
     encoded = cropping.encode([as_file(photo)])
     np.testing.assert_array_equal(encoded.vectors, plain.encode([as_file(photo)]).vectors)
     assert encoded.regions.boxes[:3].tolist() == [[0, 0, 0, 100, 50], [0, 0, 0, 60, 30], [0, 40, 0, 100, 30]]

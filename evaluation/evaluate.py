@@ -1,0 +1,78 @@
+"""Scores a published snapshot against a truth file. This is the only code that reads one. Does not import Beam."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from ..mining import metrics
+from ..sources.inputs import read_input
+from ..sources.settings import ReadSettings
+from ..store.errors import InputError
+from ..store.snapshot import Snapshot, open_snapshot
+from ..store.spelling import word_finder
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    quality: metrics.Quality
+    calibration_error: float  # of the keywords given
+    images: int  # of the truth file, that were targets of the run; one that could not be read counts as missed
+    unmatched: int  # images of the truth file that were not
+    words: int  # true of some image and, if the run had a word list, in it
+
+
+def evaluate(
+    out: str | os.PathLike[str], truth: str | os.PathLike[str], settings: ReadSettings | None = None
+) -> Evaluation:
+    snapshot, settings = open_snapshot(out).last_run(), settings or ReadSettings()
+    batches = [b.select(["id", "uri", "tags"]) for b in read_input(os.fspath(truth), settings, need_images=False)]
+    if not batches:
+        raise InputError(f"{truth} is empty: it has no rows")
+    rows = pa.Table.from_batches(batches).combine_chunks()
+    ids = _target_ids(snapshot, rows)
+    images = ids.drop_null().unique()
+    if not len(images):
+        raise InputError(f"no id in {truth} is a target of the run in {out}")
+
+    tags = pc.list_flatten(rows["tags"])
+    tagged = pa.table({"image_id": ids.take(pc.list_parent_indices(rows["tags"])), "keyword": tags}).drop_null()
+    listed = snapshot.manifest.get("vocabulary", {}).get("listed")
+    words = listed or sorted(tagged["keyword"].unique().to_pylist())
+    true = _matrix(tagged.append_column("score", pa.array(np.ones(len(tagged)))), images, words)
+    if not true.nnz:
+        raise InputError(f"{truth} has no tags" + (" that are in the run's vocabulary" if listed else ""))
+    wanted, columns = pc.field("image_id").isin(images), ["image_id", "keyword", "score"]
+    given, ranking = (
+        _matrix(snapshot.dataset(table).to_table(columns, wanted), images, words)
+        for table in ("annotations", "keyword_index")
+    )
+    marked = sparse.csr_array((np.ones(given.nnz, bool), given.indices, given.indptr), given.shape)
+    return Evaluation(
+        quality=metrics.evaluate(true, marked, ranking),
+        calibration_error=metrics.calibration_error(true, given),
+        images=len(images),
+        unmatched=pc.count_distinct(pc.coalesce(rows["id"], rows["uri"]).filter(ids.is_null())).as_py(),
+        words=int(np.count_nonzero(true.sum(axis=0))),
+    )
+
+
+def _target_ids(snapshot: Snapshot, truth: pa.Table) -> pa.ChunkedArray:
+    """The run's id for each row, matched by id or else by URI; null if it was not a target."""
+    targets = snapshot.dataset("images").to_table(["image_id", "uri"], pc.field("collection") == snapshot.targets)
+    by_id = pc.index_in(truth["id"], targets["image_id"].combine_chunks(), skip_nulls=True)
+    by_uri = pc.index_in(truth["uri"], targets["uri"].combine_chunks(), skip_nulls=True)
+    return targets["image_id"].take(pc.coalesce(by_id, by_uri))
+
+
+def _matrix(pairs: pa.Table, images: pa.Array, words: list[str]) -> sparse.csr_array:
+    """(images, words) with each pair's best score, zeros included. Keywords match as tags do: plurals fold."""
+    keywords = pairs["keyword"].combine_chunks().dictionary_encode()
+    columns = pa.array(map(word_finder(words), keywords.dictionary.to_pylist()), pa.int64())
+    cells = {"row": pc.index_in(pairs["image_id"], images), "column": columns.take(keywords.indices)}
+    best = pa.table({**cells, "score": pairs["score"]}).drop_null().group_by([*cells]).aggregate([("score", "max")])
+    row, column, score = (best[name].to_numpy() for name in (*cells, "score_max"))
+    return sparse.csr_array((score, (row, column)), shape=(len(images), len(words)))

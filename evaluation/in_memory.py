@@ -1,0 +1,119 @@
+"""A labelled data set in memory, on which many methods can be scored after one encoding."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from more_itertools import chunked
+from scipy import sparse
+
+from ..features.encoders.encoder import Encoded, Encoder
+from ..features.pictures.decode import BadImage
+from ..mining.correlations import correlate
+from ..mining.exemplars import describe_words, survey
+from ..mining.method import Context, Method, TextVectors
+from ..mining.metrics import Quality, evaluate
+from ..mining.neighbours import InMemory
+from ..mining.ranking import top_entries
+from ..mining.reverse import cluster_mass, link_keywords, train_centres
+from ..mining.settings import MiningSettings
+from ..mining.vocabulary.terms import Vocabulary, choose_vocabulary, count_terms
+from ..sources.inputs import read_input, read_word_list, reading
+from ..sources.settings import ReadSettings
+from ..store import files
+from ..store.errors import InputError
+from ..store.images import Images, Regions, unit
+from ..store.process import cores
+
+BATCH = 32
+
+
+@dataclass(frozen=True)
+class DataSet:
+    reference: pa.Table
+    targets: pa.Table
+    truth: pa.ListArray  # each target's true words
+    listed: list[str]
+
+
+@dataclass(frozen=True)
+class Trial:
+    context: Context
+    targets: Images
+    truth: sparse.csr_array
+
+    def quality(self, method: Method) -> Quality:
+        """By the benchmark protocol: five keywords for every target."""
+        scores = method.score(self.targets, self.context, method.fit(self.context)).scores
+        return evaluate(self.truth, top_entries(scores, self.context.settings.top_k), scores)
+
+
+def read_data_set(folder: str) -> DataSet:
+    """A folder that holds reference.csv, targets.csv, truth.csv and vocabulary.txt."""
+    reference, targets = _rows(f"{folder}/reference.csv"), _rows(f"{folder}/targets.csv")
+    truth = _rows(f"{folder}/truth.csv", need_images=False)
+    true = dict(zip(truth["id"].to_pylist(), truth["tags"].to_pylist(), strict=True))
+    if missing := [name for name in targets["id"].to_pylist() if name not in true]:
+        raise InputError(f"{folder}/truth.csv has no row for the target {missing[0]}")
+    words = pa.array([true[name] for name in targets["id"].to_pylist()], pa.list_(pa.string()))
+    return DataSet(reference, targets, words, read_word_list(f"{folder}/vocabulary.txt"))
+
+
+def _rows(location: str, need_images: bool = True) -> pa.Table:
+    batches = list(read_input(location, ReadSettings(), need_images=need_images))
+    if not batches:
+        raise InputError(f"{location} has no rows")
+    rows = pa.Table.from_batches(batches)
+    if need_images and rows["uri"].null_count:
+        raise InputError(f"{location} has a row without a path")
+    return rows
+
+
+def encode_rows(rows: pa.Table, encoder: Encoder) -> Encoded:
+    def encode(paths: list[str]) -> Encoded:
+        try:
+            return encoder.encode([_read(path) for path in paths])
+        except BadImage as error:
+            raise InputError(f"an image from {paths[0]} to {paths[-1]} cannot be read: {error}") from None
+
+    paths = rows["uri"].to_pylist()
+    with ThreadPoolExecutor(cores()) as pool:
+        parts = list(pool.map(encode, chunked(paths, BATCH)))
+    vectors, regions = np.vstack([part.vectors for part in parts]), [part.regions for part in parts if part.regions]
+    if not regions:
+        return Encoded(vectors)
+    offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in regions)]))
+    return Encoded(vectors, Regions(offsets, np.vstack([part.vectors for part in regions])))
+
+
+def _read(path: str) -> bytes:
+    with reading(path):
+        return files.read_bytes(path)
+
+
+def prepare_trial(data: DataSet, reference: Encoded, targets: Encoded) -> Trial:
+    terms, size = data.reference["tags"].combine_chunks(), len(data.reference)
+    keys = np.random.default_rng(0).permutation(size + len(data.targets))  # the lowest keys must be a fair sample
+    vocabulary = choose_vocabulary(count_terms(terms, keys[:size]), data.listed, size)
+    mean = unit(reference.vectors).mean(axis=0)
+
+    def images(encoded: Encoded, own: np.ndarray, tags: sparse.csr_array) -> Images:
+        return Images(
+            own, unit(unit(encoded.vectors) - mean), tags, own, np.full(len(own), "", object), encoded.regions
+        )
+
+    truth = vocabulary.matrix(data.truth)
+    queries = images(targets, keys[size:], sparse.csr_array(truth.shape, dtype=np.float32))
+    return Trial(
+        mining_context(images(reference, keys[:size], vocabulary.matrix(terms)), queries, vocabulary), queries, truth
+    )
+
+
+def mining_context(images: Images, targets: Images, vocabulary: Vocabulary, text: TextVectors | None = None) -> Context:
+    reference, counts = InMemory(images), images.tags.sum(axis=0).astype(np.int64)
+    words = describe_words(vocabulary, counts, survey(images, reference, counts), reference, text)
+    cooccurrence, content, combined = correlate(np.arange(len(counts)), [images.tags], words)
+    words = replace(words, cooccurrence=cooccurrence, content=content, combined=combined)
+    centres = train_centres(targets, len(targets))
+    return Context(reference, words, link_keywords(words, centres, cluster_mass(targets, centres)), MiningSettings())

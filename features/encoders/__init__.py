@@ -1,0 +1,1 @@
+"""The encoders, and the parts that their networks are built from."""

@@ -1,0 +1,131 @@
+"""A network's files: its publisher's at a pinned revision, or those in a folder that the user names."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from ...store.errors import InputError
+from ...store.files import stamp
+from . import runtime
+from .settings import EncoderSettings
+from .transformer import Graph, Node
+
+WEIGHTS = "model.safetensors"
+PATIENCE = 10  # seconds for the hub to answer
+
+
+def file_hash(path: Path) -> str:
+    try:
+        return _hash(path, stamp(str(path)))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+
+
+@functools.cache
+def _hash(path: Path, _stamp: str) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def ranges_file(tower: str) -> Path:
+    return Path(__file__).with_name(f"{tower}-ranges.npz")
+
+
+class Weights(Mapping[str, np.ndarray]):
+    """Reads a tensor when it is asked for, so that a whole network is never in memory as floats."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with safe_open(path, "numpy") as file:
+            self._names = list(file.keys())
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        with safe_open(self._path, "numpy") as file:
+            return file.get_tensor(name).astype(np.float32, copy=False)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def layers(self, stem: str) -> list[str]:
+        numbers = {int(name[len(stem) + 1 :].partition(".")[0]) for name in self if name.startswith(f"{stem}.")}
+        return [f"{stem}.{number}" for number in sorted(numbers)]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    repository: str
+    revision: str
+    sha256: str  # of the weights at that revision
+
+    def weights_hash(self, settings: EncoderSettings) -> str:
+        return file_hash(self.file(settings)) if settings.weights else self.sha256
+
+    def precision(self, settings: EncoderSettings) -> str:
+        """The ranges that 8-bit arithmetic needs are known for the published weights alone."""
+        unmeasured = settings.precision == "int8" and self.weights_hash(settings) != self.sha256
+        return "fp32" if unmeasured else settings.precision
+
+    def identity(self, settings: EncoderSettings, tower: str) -> str:
+        precision = self.precision(settings)
+        ranges = f" ranges={file_hash(ranges_file(tower))[:6]}" if precision == "int8" else ""
+        return f"{tower} weights={self.weights_hash(settings)[:12]} {precision}{ranges}"
+
+    def network(
+        self, settings: EncoderSettings, tower: str, identity: str, build: Callable[[Graph, Weights], Node]
+    ) -> runtime.Network:
+        precision = self.precision(settings)
+
+        def model() -> object:
+            path = self.file(settings)
+            if file_hash(path) != self.weights_hash(settings):
+                raise InputError(f"{path.resolve()} is damaged: delete it and run again")
+            graph = Graph(dict(np.load(ranges_file(tower))) if precision == "int8" else {})
+            try:
+                return graph.model(build(graph, Weights(path)))
+            except (SafetensorError, ValueError, TypeError, RuntimeError) as error:
+                raise InputError(f"{path} is not a {self.name} network: {runtime.cause(error)}") from error
+
+        return runtime.compile_once(identity, model, precision)
+
+    def file(self, settings: EncoderSettings, name: str = WEIGHTS) -> Path:
+        if not settings.weights:
+            return self._download(name)
+        for folder in (Path(settings.weights, self.name), Path(settings.weights)):
+            if (folder / name).is_file():
+                return folder / name
+        raise InputError(f"no {name} for {self.name} in {settings.weights}")
+
+    def _download(self, name: str) -> Path:
+        hub = _quiet_hub()
+        if isinstance(cached := hub.try_to_load_from_cache(self.repository, name, revision=self.revision), str):
+            return Path(cached)
+        try:
+            # A download retries for minutes before it gives up, so first ask once whether the hub answers.
+            hub.get_hf_file_metadata(hub.hf_hub_url(self.repository, name, revision=self.revision), timeout=PATIENCE)
+            return Path(hub.hf_hub_download(self.repository, name, revision=self.revision))
+        except Exception as error:  # the hub's client raises its HTTP library's errors, which differ by version
+            reason = str(error).strip().partition("\n")[0] or type(error).__name__
+            raise InputError(f"cannot download {self.repository} (or give --weights FOLDER): {reason}") from error
+
+
+def _quiet_hub() -> Any:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    import huggingface_hub
+    from huggingface_hub import constants, logging
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # in case the library was imported before
+    logging.set_verbosity_error()
+    disable_progress_bars()
+    return huggingface_hub

@@ -1,0 +1,94 @@
+"""Networks on OpenVINO: imported without its telemetry, compiled once a machine, run on one core a call."""
+
+import functools
+import queue
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...store.process import cores
+from . import cache
+
+
+@functools.cache
+def openvino() -> Any:
+    # OpenVINO's model converter reports usage as soon as it is imported. OpenVINO works without it.
+    sys.modules.setdefault("openvino.tools.ovc", None)  # pyright: ignore[reportArgumentType]
+    import openvino
+
+    return openvino
+
+
+@functools.cache
+def core() -> Any:
+    return openvino().Core()
+
+
+def has_bf16() -> bool:
+    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def cause(error: Exception) -> str:
+    """One line. OpenVINO's messages start with lines of source locations."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    return lines[-1] if lines else type(error).__name__
+
+
+class Network:
+    """A model whose inputs have a fixed batch size. Threads share it, and each call keeps one core busy."""
+
+    def __init__(self, compiled: Any) -> None:
+        self._compiled = compiled
+        self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.batch: int = compiled.inputs[0].shape[0]
+        self.dimensions = int(np.prod(list(compiled.outputs[0].shape))) // self.batch
+
+    def run(self, items: Sequence[Any], prepare: Callable[[Any], Sequence[Any]]) -> np.ndarray:
+        """(items, dimensions). `prepare` gives an item's row of each input, and is called a batch at a time."""
+        try:
+            request = self._idle.get_nowait()
+        except queue.Empty:
+            request = self._compiled.create_infer_request()
+        vectors = np.empty((len(items), self.dimensions), np.float32)
+        inputs = [tensor.data for tensor in request.input_tensors]
+        for start in range(0, len(items), self.batch):
+            batch = items[start : start + self.batch]
+            for row, item in enumerate(batch):
+                for rows, value in zip(inputs, prepare(item), strict=True):
+                    rows[row] = value
+            for rows in inputs:
+                rows[len(batch) :] = rows[0]
+            request.start_async()  # takes any free stream; `infer` ties a thread to one, which two may then share
+            request.wait()
+            output = request.get_output_tensor(0).data.reshape(self.batch, -1)
+            vectors[start : start + len(batch)] = output[: len(batch)]
+        self._idle.put(request)
+        return vectors
+
+
+def _options(precision: str) -> dict[str, Any]:
+    return {
+        "NUM_STREAMS": str(cores()),
+        "INFERENCE_NUM_THREADS": cores(),
+        "ENABLE_HYPER_THREADING": True,
+        "ENABLE_CPU_PINNING": False,
+        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
+        "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
+    }
+
+
+def compile_model(model: Any, precision: str) -> Network:
+    return Network(core().compile_model(model, "CPU", _options(precision)))
+
+
+def compile_once(identity: str, build: Callable[[], Any], precision: str) -> Network:
+    """As `compile_model(build(), ...)`, through the cache on disk."""
+    machine = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    key = repr((identity, openvino().__version__, machine))
+    if blob := cache.read("networks", key):
+        return Network(core().import_model(blob, "CPU", _options(precision)))
+    compiled = core().compile_model(build(), "CPU", _options(precision))
+    cache.write("networks", key, compiled.export_model().getvalue())
+    return Network(compiled)

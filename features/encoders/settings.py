@@ -1,0 +1,41 @@
+"""Settings of the encoding stage."""
+
+from dataclasses import dataclass
+
+from ...store.options import option
+
+
+@dataclass(frozen=True)
+class EncoderSettings:
+    encoder: str = option(
+        "dinov2",
+        "what turns an image into a vector: dinov2, siglip, classic, two of them as NAME+NAME, or an ONNX file; "
+        "words for scanned pages",
+        metavar="NAME",
+    )
+    image_size: int | None = option(
+        None,
+        "a network sees the whole picture at about this many pixels squared (default: the encoder's own)",
+        metavar="PX",
+        least=32,
+        most=1024,
+    )
+    weights: str | None = option(
+        None,
+        "read model.safetensors from this folder, or from its subfolder NAME, instead of the model hub",
+        metavar="FOLDER",
+    )
+    precision: str = option("auto", "the arithmetic of dinov2 and siglip", choices=("auto", "int8", "bf16", "fp32"))
+    crops: bool = option(False, "encode five crops of each photo too, as regions for reverse annotation")
+    font: tuple[str, ...] = option((), "for --encoder words: render keywords in this font too", metavar="FILE")
+    boxes: str | None = option(
+        None, "for --encoder words: word boxes, in the columns path, left, top, right, bottom and page", metavar="FILE"
+    )
+
+    def needs_originals(self, stored_side: int) -> bool:
+        """Whether a copy of this longest side would lose detail, or move the boxes that are published."""
+        return self.finds_words or self.crops or 2 * (self.image_size or 0) > stored_side
+
+    @property
+    def finds_words(self) -> bool:
+        return self.encoder.strip().lower() == "words"

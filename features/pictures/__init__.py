@@ -1,0 +1,1 @@
+"""Decoding and checking image files."""

@@ -1,0 +1,60 @@
+"""From an image file's bytes to its record: the same for files, downloads and pictures inside a manifest."""
+
+import hashlib
+import os
+from dataclasses import replace
+
+from ...store import files
+from ...store.records import Loaded
+from .decode import BadImage
+from .examine import Copying, examine
+from .settings import PictureSettings
+
+LARGEST_FILE = 1 << 30
+
+
+def is_file(uri: str) -> bool:
+    return uri.startswith("/") or not files.is_local(uri)
+
+
+def load_bytes(uri: str, data: bytes, settings: PictureSettings) -> Loaded:
+    """For bytes that cannot be read again: the record holds them, or their small copy."""
+    side = settings.stored_side
+    loaded = _loaded(uri, data, settings.max_pixels, Copying(side, side))
+    return replace(loaded, data=data) if loaded.status == "ok" and loaded.data is None else loaded
+
+
+def file_stamp(uri: str, settings: PictureSettings, *, copies: bool) -> str | None:
+    """Changes whenever `load_file` would give another record. None for a file that cannot be found."""
+    try:
+        return f"{files.stamp(uri)}-{settings.max_pixels}-{settings.stored_side if copies else 0}"
+    except (OSError, ValueError):
+        return None
+
+
+def load_file(uri: str, settings: PictureSettings, *, copies: bool) -> Loaded:
+    """With `copies`, a camera's photo gets a small copy, since decoding it again would cost as much as encoding it.
+
+    A file that could not be opened has no stamp.
+    """
+    stamp, side = file_stamp(uri, settings, copies=copies), settings.stored_side
+    try:
+        if stamp and files.is_local(uri) and not os.path.isfile(uri):
+            return Loaded(uri, "unreadable", "not a regular file")
+        with files.open_input(uri) as stream:
+            if stream.size() > LARGEST_FILE:
+                return Loaded(uri, "too_large", f"the file is over {LARGEST_FILE:,} bytes", stamp=stamp)
+            loaded = _loaded(uri, stream.read(), settings.max_pixels, Copying(side, 2 * side) if copies else None)
+            return replace(loaded, stamp=stamp)
+    except (FileNotFoundError, NotADirectoryError):
+        return Loaded(uri, "not_found", "no such file")
+    except (OSError, ValueError) as error:
+        return Loaded(uri, "unreadable", str(error))
+
+
+def _loaded(uri: str, data: bytes, max_pixels: int, copying: Copying | None) -> Loaded:
+    try:
+        width, height, copy = examine(data, max_pixels, copying)
+    except BadImage as bad:
+        return Loaded(uri, bad.status, str(bad))
+    return Loaded(uri, "ok", None, hashlib.sha256(data).hexdigest(), width, height, data=copy)

@@ -1,0 +1,16 @@
+"""Limits on the pictures that are read and kept."""
+
+from dataclasses import dataclass
+
+from ...store.options import option
+
+
+@dataclass(frozen=True)
+class PictureSettings:
+    # Pillow itself refuses anything over 178,956,970 pixels.
+    max_pixels: int = option(
+        120_000_000, "refuse an image whose header claims more pixels", metavar="N", least=1, most=178_000_000
+    )
+    stored_side: int = option(
+        768, "the longest side of the copy that is stored of a large image", metavar="PX", least=32, most=65_000
+    )

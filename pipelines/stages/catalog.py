@@ -1,0 +1,125 @@
+"""Stage: give every row its outcome, in `images/`, and key the good rows by their content."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ...crawl.urls import host_of
+from ...features.pictures.loading import is_file
+from ...store import files
+from ...store.errors import InputError, RunError
+from ...store.hashes import content_keys
+from ...store.records import OUTCOME, look_up, newest
+from ...store.schemas import IMAGES, common_type
+from ...store.shards import Piece, Shard, read_shard, total_rows
+from ..engine.executor import Executor
+from ..engine.stage import Output, Stage, Tally, pieces_of, summed
+from .read import USER, Rows
+
+_MEMBER = ("sha256", "collection", "image_id", "uri", "tags", "caption", "owner", "pack")
+
+
+@dataclass(eq=False)
+class CatalogImages(Stage):
+    """Tasks are `Shard`s of the URIs' keys. Also rewrites the records into one piece."""
+
+    rows: list[Piece]
+    schema: pa.Schema
+    records: list[Piece]
+    keeps_unused: bool  # the records of URIs that are not among these rows
+    title = "Listing outcomes"
+
+    def perform(self, task: Shard, tally: Tally) -> Output:
+        rows = read_shard(self.rows, task, schema=self.schema)
+        records = newest(self.records, task)
+        known = look_up(records, pc.if_else(rows["status"].is_null(), rows["uri"], None))
+        for name in OUTCOME:
+            rows = rows.set_column(rows.schema.get_field_index(name), name, pc.coalesce(rows[name], known[name]))
+        if not self.keeps_unused:
+            records = records.filter(pc.is_in(records["uri"], known["uri"].drop_null().combine_chunks()))
+
+        own = [name for name in rows.column_names if name.startswith(USER)]
+        images = rows.select([*IMAGES.names, *own]).sort_by([("collection", "ascending"), ("image_id", "ascending")])
+        images = images.rename_columns([name.removeprefix(USER) for name in images.column_names])
+        good = pc.field("status") == "ok"
+        members = rows.filter(good).select(_MEMBER)
+        members = members.append_column("key", pa.array(content_keys(members["sha256"])))
+        failed = rows.filter(~good)["uri"].drop_null().to_pylist()
+        tally.add(len(rows))
+        return Output(
+            {
+                "images": [self.work.put_published("images", images)],
+                "members": [self.work.put_keyed("members", members)],
+                "records": [self.work.put_keyed("records", records)],
+            },
+            {
+                "statuses": rows.group_by(["collection", "status"]).aggregate([([], "count_all")]).to_pylist(),
+                "hosts": dict(Counter(host_of(uri) for uri in failed if not is_file(uri)).most_common(1000)),
+                "packs": dict(Counter(records["pack"].drop_null().to_pylist())),
+            },
+        )
+
+
+@dataclass(frozen=True)
+class Catalog:
+    images: list[Piece]
+    members: list[Piece]  # the rows whose status is ok
+    records: list[Piece]
+    packs: Counter[str]  # how many pictures of each pack are in use
+    statuses: dict[str, dict[str, int]]  # by collection; the commonest first
+    failing_hosts: dict[str, int]  # the twenty with most failed rows
+
+
+def catalog_images(executor: Executor, rows: Rows, *, keeps_unused: bool) -> Catalog:
+    stage = CatalogImages(
+        executor.work, rows.pieces, _one_schema(rows.schemas), executor.work.pieces("records"), keeps_unused
+    )
+    count, size = total_rows(rows.pieces), sum(piece.size for piece in rows.pieces)
+    outputs = executor.run(stage, executor.shards(max(count / 131_072, size / 2**25), 1), count)
+    statuses: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in sorted((row for output in outputs for row in output.facts["statuses"]), key=repr):
+        statuses[row["collection"]][row["status"]] += row["count_all"]
+    for collection, counts in statuses.items():
+        if not counts["ok"]:
+            reason, times = counts.most_common(1)[0]
+            raise RunError(
+                f"no image of the {collection} could be read: the commonest reason is {reason} "
+                f"({times:,} of {counts.total():,} rows): {_example(pieces_of(outputs, 'images'), collection, reason)}"
+            )
+    return Catalog(
+        images=pieces_of(outputs, "images"),
+        members=pieces_of(outputs, "members"),
+        records=pieces_of(outputs, "records"),
+        packs=summed(outputs, "packs"),
+        statuses={collection: dict(counts.most_common()) for collection, counts in statuses.items()},
+        failing_hosts=dict(summed(outputs, "hosts").most_common(20)),
+    )
+
+
+def _example(images: list[Piece], collection: str, status: str) -> str:
+    """A file is named, since the usual cause is a path that starts from another folder. A URL may hold a secret."""
+    wanted = (pc.field("collection") == collection) & (pc.field("status") == status)
+    [row] = files.open_dataset([piece.location for piece in images]).head(1, ["uri", "error"], wanted).to_pylist()
+    return f"{row['uri']}: {row['error']}" if row["uri"] and is_file(row["uri"]) else row["error"] or status
+
+
+def _one_schema(pieces: list[Piece]) -> pa.Schema:
+    """Every input's columns. One that holds numbers here and text there becomes text."""
+    types: dict[str, list[pa.DataType]] = defaultdict(list)
+    for piece in pieces:
+        with files.open_input(piece.location) as stream:
+            for field in pq.read_schema(stream):
+                types[field.name].append(field.type)
+    return pa.schema([(name, _one_type(name, found)) for name, found in types.items()])
+
+
+def _one_type(name: str, types: list[pa.DataType]) -> pa.DataType:
+    if (common := common_type(types)) is not None:
+        return common
+    if any(map(pa.types.is_nested, types)):
+        found = " and ".join(sorted({str(kind) for kind in types}))
+        raise InputError(f"the column {name.removeprefix(USER)} has different types in the inputs: {found}")
+    return pa.string()

@@ -1,0 +1,100 @@
+"""Stage: take the keywords' top images from outside the reference: a folder for each word, or a Flickr search."""
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...crawl.download import Request
+from ...crawl.fetch import fetch
+from ...features.encoders.settings import EncoderSettings
+from ...features.pictures.loading import load_bytes
+from ...model import encoders
+from ...sources.formats.flickr import top_photos
+from ...store import files
+from ...store.errors import InputError
+from ...store.images import Regions, unit
+from ...store.objects import put_object
+from ...store.shards import Piece
+from ...store.spelling import word_finder
+from ...store.work import read_arrays
+from ..engine.executor import Executor
+from ..engine.stage import Output, Reduction, Tally
+from ..model import open_described
+from ..settings import Settings
+
+Vectors = dict[int, np.ndarray]  # by word
+
+
+@dataclass(eq=False)
+class ReplaceExemplars(Reduction):
+    """A task maps words to their files; a word with none is searched for on Flickr. Other words keep their own."""
+
+    words: Piece
+    trained: Piece
+    encoding: EncoderSettings
+    settings: Settings
+    title = "Encoding each word's images"
+
+    def perform(self, task: dict[int, list[files.File]], tally: Tally) -> Vectors:
+        words, mean = open_described(self.work, self.words), read_arrays(self.trained)["mean"]
+        most, found = words.exemplar_keys.shape[1], {}
+        for word, own in task.items():
+            pictures = (
+                (files.read_bytes(file.location) for file in own) if own else self._search(words.names[word], most)
+            )
+            good = filter(None, (load_bytes("", data, self.settings.pictures).data for data in pictures))
+            if chosen := list(itertools.islice(good, most)):
+                found[word] = unit(encoders.load(self.encoding).encode(chosen).vectors - mean)
+            tally.add(1)
+        return found
+
+    def _search(self, word: str, most: int) -> list[bytes]:
+        urls = top_photos(word, most)
+        bodies = dict(fetch(map(Request, urls), self.settings.fetching, lambda download: (download.uri, download.body)))
+        return [body for url in urls if (body := bodies[url])]
+
+    def merge(self, partials: list[Vectors]) -> Vectors:
+        return {word: vectors for partial in partials for word, vectors in partial.items()}
+
+    def finish(self, merged: Vectors) -> Output:
+        if not merged:
+            raise InputError(f"--exemplars {self.settings.mining.exemplars} gave no readable image")
+        words = open_described(self.work, self.words)
+        own = np.split(words.exemplars.vectors, words.exemplars.offsets[1:-1])
+        vectors = [merged.get(word, kept) for word, kept in enumerate(own)]
+        keys = words.exemplar_keys.copy()
+        keys[list(merged)] = -1
+        exemplars = Regions.of(vectors)
+        return Output(
+            {"words": [put_object(self.work, "words", replace(words, exemplars=exemplars, exemplar_keys=keys))]}
+        )
+
+
+def replace_exemplars(
+    executor: Executor, words: Piece, trained: Piece, encoding: EncoderSettings | None, settings: Settings
+) -> Piece:
+    source = settings.mining.exemplars
+    if source is None:
+        return words
+    if encoding is None:
+        raise InputError("--exemplars needs an encoder, but the vectors come from an embedding column")
+    described = open_described(executor.work, words)
+    if source == "flickr":  # one task, which alone keeps to Flickr's limits
+        tasks = [{int(word): [] for word in np.flatnonzero(described.indexed)}]
+    else:
+        found, workers = list(_by_word(files.absolute(source), described.names).items()), executor.runner.workers
+        tasks = [dict(found[first::workers]) for first in range(workers)]
+    stage = ReplaceExemplars(executor.work, words, trained, encoding, settings)
+    return executor.run(stage, tasks, sum(map(len, tasks)))[0].pieces["words"][0]
+
+
+def _by_word(folder: str, names: list[str]) -> dict[int, list[files.File]]:
+    find, found = word_finder(names), defaultdict(list)
+    for file in files.list_files(folder):
+        if (word := find(file.location[len(folder) + 1 :].partition("/")[0])) is not None:
+            found[word].append(file)
+    if not found:
+        raise InputError(f"{folder} has no subfolder that is named after a word of the vocabulary")
+    return found

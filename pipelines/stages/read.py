@@ -1,0 +1,175 @@
+"""Stage: read the inputs' rows into pieces keyed by URI."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from more_itertools import constrained_batches
+
+from ...crawl.settings import FetchSettings
+from ...features.pictures.loading import load_bytes
+from ...features.pictures.settings import PictureSettings
+from ...sources.inputs import read_part
+from ...sources.parts import Part
+from ...sources.row_names import name_rows
+from ...sources.settings import ReadSettings
+from ...store.columns import pack
+from ...store.errors import InputError
+from ...store.hashes import content_keys, keys_of
+from ...store.records import OUTCOME, RECORDS, store_pictures
+from ...store.schemas import ROWS
+from ...store.shards import Piece, total_rows
+from ..engine.executor import Executor
+from ..engine.stage import Output, Stage, Tally, pieces_of
+from ..settings import Settings
+
+Inputs = dict[str, tuple[str, list[Part]]]  # by collection: the input as it was typed, and its parts
+USER = "user:"  # in front of the user's own columns, which may be named like any of ours
+_PIECE_BYTES, _ROW_BYTES = 32 << 20, 256  # the least that a row takes once it is keyed
+
+
+@dataclass(frozen=True)
+class ReadTask:
+    collection: str
+    part: Part
+    run: str = ""  # set for a live source, which is read anew by every run
+
+
+@dataclass(eq=False)
+class ReadRows(Stage):
+    """Tasks are `ReadTask`s. A row that brings its own vector or picture is settled here."""
+
+    reading: ReadSettings
+    fetching: FetchSettings
+    pictures: PictureSettings
+    title = "Reading rows"
+
+    def perform(self, task: ReadTask, tally: Tally) -> Output:
+        pieces: dict[str, list[Piece]] = {"rows": [], "ids": [], "vectors": [], "pictures": []}
+        tagged, lengths = 0, set()
+        batches = read_part(task.part, self.reading, self.fetching)
+        for held in constrained_batches(batches, _PIECE_BYTES, get_len=_weight, strict=False):
+            rows = pa.Table.from_batches(held)
+            outcome = {name: pa.nulls(len(rows), RECORDS.field(name).type) for name in OUTCOME}
+            outcome |= {"status": rows["status"], "error": rows["error"]}
+            if "embedding" in rows.column_names:
+                outcome |= self._embeddings(rows, task.part.location, lengths, pieces)
+            elif "data" in rows.column_names:
+                outcome |= self._pictures(rows, outcome, pieces)
+            table = _keyed_rows(rows, outcome, task.collection)
+            pieces["rows"].append(self.work.put_keyed("rows", table))
+            if len(ids := _ids(table, rows)):
+                pieces["ids"].append(self.work.put_keyed("ids", ids))
+            has_words = pc.or_(pc.greater(pc.list_value_length(rows["tags"]), 0), rows["caption"].is_valid())
+            tagged += pc.sum(has_words).as_py()
+            tally.add(len(rows))
+        return Output(pieces, {"tagged": tagged, "lengths": sorted(lengths)})
+
+    def _embeddings(self, rows: pa.Table, source: str, lengths: set[int], pieces: dict[str, list[Piece]]) -> dict:
+        sizes = pc.list_value_length(rows["embedding"]).fill_null(0).to_numpy()
+        usable = (sizes > 0) & rows["status"].is_null().to_numpy()
+        lengths.update(np.unique(sizes[usable]).tolist())
+        check_lengths(lengths, source)
+        sha256 = np.full(len(rows), None, object)
+        if usable.any():
+            given = rows if usable.all() else rows.filter(usable)
+            vectors = pc.list_flatten(given["embedding"]).to_numpy().reshape(len(given), -1)
+            if not (finite := np.isfinite(vectors).all(axis=1)).all():
+                row = int(np.argmin(finite))
+                name = given["id"][row].as_py() or given["uri"][row].as_py() or "a row"
+                raise InputError(f"{source}: the embedding of {name} holds NaN or an infinite value")
+            sha256[usable] = [hashlib.sha256(vector).hexdigest() for vector in vectors]
+            table = pa.table({"key": content_keys(pa.array(sha256[usable])), "vector": pack(vectors)})
+            pieces["vectors"].append(self.work.put_keyed("embeddings", table))
+        status = pc.coalesce(rows["status"], pa.array(np.where(usable, "ok", "no_embedding")))
+        return {"status": status, "sha256": pa.array(sha256, pa.string())}
+
+    def _pictures(self, rows: pa.Table, outcome: dict, pieces: dict[str, list[Piece]]) -> dict:
+        present = pc.and_(rows["data"].is_valid(), rows["status"].is_null()).to_numpy()
+        given = rows.filter(present)
+        names = pc.coalesce(given["uri"], given["id"], "").to_pylist()
+        loaded = [
+            load_bytes(name, data, self.pictures) for name, data in zip(names, given["data"].to_pylist(), strict=True)
+        ]
+        records, packs = store_pictures(self.work, loaded)
+        pieces["pictures"] += packs
+        records = records.take(pa.array(np.cumsum(present) - 1, mask=~present))
+        return {name: pc.coalesce(records[name], outcome[name]) for name in OUTCOME}
+
+
+def check_lengths(lengths: Iterable[int], source: str) -> None:
+    if len(found := sorted(set(lengths))) > 1:
+        raise InputError(f"{source}: the embeddings have mixed lengths, {found[0]} and {found[-1]}")
+
+
+def _weight(batch: pa.RecordBatch) -> int:
+    return max(batch.nbytes, len(batch) * _ROW_BYTES)
+
+
+def _keyed_rows(rows: pa.Table, outcome: dict, collection: str) -> pa.Table:
+    keys, ids = name_rows(rows, outcome["sha256"])
+    own = [name for name in rows.column_names if name not in (*ROWS.names, "embedding", "data")]
+    return pa.table(
+        {
+            "key": keys,
+            "image_id": ids,
+            "collection": pa.repeat(collection, len(rows)),
+            **{name: rows[name] for name in ROWS.names if name != "id"},
+            **outcome,
+            **{USER + name: rows[name] for name in own},
+        }
+    )
+
+
+def _ids(table: pa.Table, rows: pa.Table) -> pa.Table:
+    """What each id stands for. An id that was derived from a URI cannot stand for two."""
+    embedded = "embedding" in rows.column_names
+    image = table["sha256"] if embedded else pc.coalesce(table["uri"], table["sha256"])
+    ids = pa.table({"image_id": table["image_id"], "image": image})
+    ids = (ids if embedded else ids.filter(rows["id"].is_valid())).drop_null()
+    return ids.append_column("key", pa.array(keys_of(ids["image_id"].to_pylist())))
+
+
+@dataclass(frozen=True)
+class Rows:
+    pieces: list[Piece]
+    ids: list[Piece]
+    schemas: list[Piece]  # one piece of each part: parts may differ in the user's columns
+    vectors: list[Piece]  # from an `embedding` column
+    length: int | None  # of those vectors
+    tagged: int  # rows of the reference with a tag or a caption
+
+
+def read_rows(executor: Executor, inputs: Inputs, settings: Settings) -> Rows:
+    work = executor.work
+    tasks = [
+        ReadTask(collection, part, "" if part.stamp else work.run)
+        for collection, (_, parts) in inputs.items()
+        for part in parts
+    ]
+    outputs = executor.run(ReadRows(work, settings.reading, settings.fetching, settings.pictures), tasks)
+    by_collection = {
+        collection: [output for task, output in zip(tasks, outputs, strict=True) if task.collection == collection]
+        for collection in inputs
+    }
+    for collection, (name, _) in inputs.items():
+        if not total_rows(pieces_of(by_collection[collection], "rows")):
+            raise InputError(f"{name} is empty: it has no rows")
+    lengths = [length for output in outputs for length in output.facts["lengths"]]
+    check_lengths(lengths, " and ".join(name for name, _ in inputs.values()))
+    for task, output in zip(tasks, outputs, strict=True):
+        if lengths and output.pieces["rows"] and not output.facts["lengths"]:
+            raise InputError(
+                f"{task.part.location} has no embeddings, but other rows do: vectors from different encoders never mix"
+            )
+    return Rows(
+        pieces=pieces_of(outputs, "rows"),
+        ids=pieces_of(outputs, "ids"),
+        schemas=[output.pieces["rows"][0] for output in outputs if output.pieces["rows"]],
+        vectors=pieces_of(outputs, "vectors"),
+        length=lengths[0] if lengths else None,
+        tagged=sum(output.facts["tagged"] for output in by_collection["reference"]),
+    )

@@ -1,0 +1,107 @@
+"""Which of an input's columns plays which role."""
+
+import re
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from ..store.errors import InputError
+from ..store.schemas import IMAGES, ROWS
+from .parts import ERROR, STATUS, Part
+from .settings import ReadSettings
+
+# The usual names for each role, best first. They match in any case, and with any spacing or punctuation.
+_USUAL = {
+    "id": "id image_id photo_id img_id",
+    "uri": "path photo_image_url image_url img_url url uri photo_url image_uri image_link image_path img_path "
+    "file_path file_name image_file file image img photo src link urls paths",
+    "tags": "tags labels keywords user_tags tag label keyword",
+    "caption": "caption text captions alt alt_text txt",
+    "licence": "licence license licence_name license_name licence_url license_url",
+    "owner": "owner author creator photographer owner_name",
+    "page_url": "page_url landing_url foreign_landing_url original_landing_url",
+    "embedding": "embedding embeddings image_embedding",
+    "data": "jpg jpeg png webp image data",
+}
+_PROSE = ("description", "title")  # captions only where nothing else describes the image
+_RESERVED = {*ROWS.names, *IMAGES.names, "embedding", "data"}
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _named(settings: ReadSettings) -> dict[str, tuple[str, str]]:
+    """For each role that an option gives, the option and its value."""
+    options = {"id": "id", "uri": "url", "tags": "tags", "caption": "caption", "embedding": "embedding"}
+    values = {role: (f"--{name}-column", getattr(settings, f"{name}_column")) for role, name in options.items()}
+    return {role: value for role, value in values.items() if value[1] is not None}
+
+
+def known_names(settings: ReadSettings) -> set[str]:
+    return {
+        plain(name)
+        for name in [*" ".join(_USUAL.values()).split(), *_PROSE, *(n for _, n in _named(settings).values())]
+    }
+
+
+def holds_bytes(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind):  # as Hugging Face data sets store images
+        return "bytes" in kind.names
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def choose_columns(schema: pa.Schema, part: Part, settings: ReadSettings) -> dict[str, str]:
+    """The column for each role that has one. `other_uri` stands in where `uri` is blank."""
+    names = [name for name in schema.names if name not in (STATUS, ERROR)]
+    listed = ", ".join(map(repr, names[:20])) or "none"
+    chosen: dict[str, str] = {}
+    for role, (option, name) in _named(settings).items():
+        if found := [name] if name in names else _matches([name], names):
+            chosen[role] = found[0]
+        elif part.main:
+            raise InputError(f"{part.location} has no column {name!r} for {option}; its columns are {listed}")
+    usual = _USUAL | {"id": _USUAL["id"] + " key"} if part.format in ("img2dataset", "clip-retrieval") else _USUAL
+    for role in reversed(usual):  # `image` is data if it holds bytes, and else a URI
+        free = [name for name in names if name not in chosen.values()]
+        found = _matches(usual[role].split(), free)
+        found = [name for name in found if role != "data" or holds_bytes(schema.field(name).type)]
+        if role in chosen or not found:
+            continue
+        if len(found) > 1 and plain(found[0]) == plain(found[1]):
+            raise InputError(f"{part.location} has two columns called {found[0]!r}: rename one")
+        chosen[role] = found[0]
+        if role == "uri" and plain(found[0]) == "path" and len(found) > 1 and "url" in plain(found[1]):
+            chosen["other_uri"] = found[1]
+    if not chosen.keys() & {"tags", "caption"} and (found := _matches(_PROSE, names)):
+        chosen["caption"] = found[0]
+    if not chosen.keys() & {"uri", "embedding", "data"} and (part.need_images or "id" not in chosen):
+        wanted = "url, path or embedding" if part.need_images else "id, url or path"
+        raise InputError(f"{part.location} has no {wanted} column; name one with --url-column, out of {listed}")
+    if "uri" in chosen and pa.types.is_nested(schema.field(chosen["uri"]).type):
+        raise InputError(f"{part.location} has several values in a cell of {chosen['uri']!r}: give each image a row")
+    return {role: chosen[role] for role in [*_USUAL, "other_uri"] if role in chosen}
+
+
+def _matches(wanted: Iterable[str], names: list[str]) -> list[str]:
+    spelled = [(plain(name), name) for name in names]
+    return [name for want in map(plain, wanted) for spelling, name in spelled if spelling == want]
+
+
+def carried_columns(schema: pa.Schema, chosen: dict[str, str]) -> dict[int, str]:
+    """The position and the output name of each of the user's own columns."""
+    used = {STATUS, ERROR}
+    for role, name in chosen.items():
+        # An `author` or a `title` fills a role, but its owner will also look for it under its own name.
+        is_loose = role in ("other_uri", "licence", "owner", "page_url") or plain(name) in _PROSE
+        if not is_loose or plain(name) == plain(role):
+            used.add(name)
+    taken = set(_RESERVED)
+    carried = {}
+    for position, name in enumerate(schema.names):
+        if name not in used:
+            while name.casefold() in taken:  # SQL engines ignore case
+                name = "input_" + name
+            taken.add(name.casefold())
+            carried[position] = name
+    return carried

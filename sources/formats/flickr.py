@@ -1,0 +1,147 @@
+"""Flickr search, as in `flickr:tiger,lion?licence=4,5&from=2020-01-01&to=2020-12-31&limit=5000`."""
+
+import datetime
+import itertools
+import math
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl, unquote_plus
+
+import pyarrow as pa
+from more_itertools import chunked
+
+from ...crawl.urls import WEB
+from ...store.errors import InputError
+from ..parts import ERROR, STATUS, Part
+from .flickr_api import call
+
+PER_PAGE = 500
+MOST_RESULTS = 4000  # after these, a query repeats its pages
+WINDOW_RESULTS = 3000  # totals are estimates, so windows are split well short of that
+_LICENCES = (
+    "All rights reserved|CC BY-NC-SA 2.0|CC BY-NC 2.0|CC BY-NC-ND 2.0|CC BY 2.0|CC BY-SA 2.0|CC BY-ND 2.0|"
+    "No known copyright restrictions|United States Government work|CC0 1.0|Public Domain Mark 1.0"
+)
+_LICENCE_NAMES = {str(number): name for number, name in enumerate(_LICENCES.split("|"))}
+_TEXTS = ["id", "url", "caption", "licence", "owner", "page_url", "owner_name", STATUS, ERROR]
+_SCHEMA = pa.schema(
+    [("tags", pa.list_(pa.string())), ("uploaded", pa.timestamp("s", "UTC")), *((n, pa.string()) for n in _TEXTS)]
+)
+
+Photo = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Search:
+    keywords: tuple[str, ...]
+    licences: str | None
+    start: int  # upload times in seconds, both inclusive
+    end: int
+    limit: int | None  # photos for each keyword
+
+    @staticmethod
+    def parse(location: str) -> "Search":
+        words, _, query = location.removeprefix("flickr:").partition("?")
+        keywords = tuple(dict.fromkeys(filter(None, (unquote_plus(word).strip() for word in words.split(",")))))
+        given = {name.replace("license", "licence"): value for name, value in parse_qsl(query, True)}
+        if not keywords:
+            raise InputError(f"{location} has no keywords: write them as in flickr:tiger,lion")
+        for name, value in given.items():
+            form = {"licence": r"\d+(,\d+)*", "from": ".+", "to": ".+", "limit": r"[1-9]\d{0,9}"}.get(name)
+            if form is None or not re.fullmatch(form, value):
+                raise InputError(f"cannot use {name}={value}: write as in licence=4,5&from=2020-01-31&to=…&limit=500")
+        start = _midnight(given.get("from", "2004-01-01"))
+        end = _midnight(given["to"]) + 86_399 if "to" in given else int(time.time())
+        if start > end:
+            raise InputError(f"{location} ends before it starts")
+        return Search(keywords, given.get("licence"), start, end, int(given["limit"]) if "limit" in given else None)
+
+
+def _midnight(date: str) -> int:
+    try:
+        return int(datetime.datetime.strptime(date, "%Y-%m-%d").replace(tzinfo=datetime.UTC).timestamp())
+    except ValueError:
+        raise InputError(f"{date} is not a date such as 2020-01-31") from None
+
+
+def search_parts(location: str) -> list[Part]:
+    """One part, so that one task keeps to the hourly limit."""
+    Search.parse(location)
+    return [Part(location, None, "flickr")]
+
+
+def read_search(location: str) -> Iterator[pa.Table]:
+    search = Search.parse(location)
+    seen: set[str] = set()
+    for keyword in search.keywords:
+        query = {"tags": keyword, "sort": "date-posted-desc"} | (
+            {"license": search.licences} if search.licences else {}
+        )
+        photos = _window(query, search.start, search.end, search.limit or math.inf)
+        yield from map(to_table, chunked(itertools.islice(_unseen(photos, seen), search.limit), 10 * PER_PAGE))
+
+
+def _unseen(photos: Iterator[Photo], seen: set[str]) -> Iterator[Photo]:
+    for photo in photos:
+        if photo["id"] not in seen:
+            seen.add(photo["id"])
+            yield photo
+
+
+def _window(query: dict[str, str], start: int, end: int, wanted: float) -> Iterator[Photo]:
+    """The photos uploaded between two times, newest first, halving the window until Flickr will give them all."""
+    dated = query | {"min_upload_date": start, "max_upload_date": end, "per_page": PER_PAGE}
+    answer = call(dated)
+    total = int(answer["total"])
+    if min(total, wanted) > WINDOW_RESULTS and start < end:
+        middle = (start + end) // 2
+        yield from _window(query, middle + 1, end, wanted)
+        yield from _window(query, start, middle, wanted)
+        return
+    yield from answer["photo"]
+    for page in range(2, min(int(answer["pages"]), MOST_RESULTS // PER_PAGE) + 1):
+        yield from call(dated | {"page": page})["photo"]
+    if total > MOST_RESULTS and start == end:
+        error = f"Flickr gives only {MOST_RESULTS} of the {total} photos that were uploaded in one second"
+        yield {"id": f"{query['tags']}@{start}", STATUS: "search_cut_short", ERROR: error}
+
+
+def top_photos(word: str, count: int) -> list[str]:
+    """The URLs of the photos, up to 500, that Flickr finds most relevant to a word."""
+    photos = call({"text": word, "sort": "relevance", "per_page": min(count, PER_PAGE)})["photo"]
+    return [url for url in map(_url, photos) if url][:count]
+
+
+def _url(photo: Photo) -> str | None:
+    if url := photo.get("url_m"):
+        return url if WEB.match(url) else None
+    if photo.keys() >= {"server", "secret"}:
+        return f"https://live.staticflickr.com/{photo['server']}/{photo['id']}_{photo['secret']}.jpg"
+    return None
+
+
+def licence_name(number: str) -> str:
+    return _LICENCE_NAMES.get(number, f"Flickr licence {number}")
+
+
+def to_table(photos: list[Photo]) -> pa.Table:
+    rows = [
+        {
+            "id": str(photo["id"]),
+            "url": _url(photo),
+            "tags": str(photo.get("tags", "")).split(),
+            "caption": str(photo.get("title", "")),
+            "licence": licence_name(str(photo["license"])) if "license" in photo else None,
+            "owner": photo.get("owner"),
+            "page_url": photo.get("owner") and f"https://www.flickr.com/photos/{photo['owner']}/{photo['id']}",
+            "owner_name": str(photo.get("ownername", "")) or None,
+            "uploaded": int(photo["dateupload"]) if photo.get("dateupload") else None,
+            STATUS: photo.get(STATUS),
+            ERROR: photo.get(ERROR),
+        }
+        for photo in photos
+    ]
+    return pa.Table.from_pylist(rows, _SCHEMA)

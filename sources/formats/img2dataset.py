@@ -1,0 +1,83 @@
+"""What img2dataset writes: tables, with the pictures inside them or beside them in an archive or a folder."""
+
+import posixpath
+import tarfile
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from more_itertools import constrained_batches
+
+from ...store import files
+from ...store.errors import InputError
+from ...store.hashes import digest
+from ..parts import BATCH_BYTES, Part, file_part
+from ..settings import ReadSettings
+from ..text_files import open_bytes
+from .image_folders import SIDECARS, is_image, sidecar_row
+from .json_files import to_table
+from .parquet import parquet_parts, read_parquet
+
+
+def shard_parts(location: str) -> list[Part]:
+    """The parts of a Parquet file, if img2dataset wrote it."""
+    with files.open_input(location) as stream:
+        if not {"key", "url", "status"} <= set(pq.read_schema(stream).names):
+            return []
+    stem = posixpath.splitext(location)[0]
+    if files.exists(stem + ".tar"):
+        return [file_part(location, "img2dataset", stem + ".tar")]
+    if files.is_folder(stem):
+        pictures = [file for file in files.list_files(stem) if is_image(file.location)]
+        stamp = digest(files.stamp(location), pictures)
+        return [Part(location, stamp, "img2dataset", companions=tuple(file.location for file in pictures))]
+    return parquet_parts(location, "img2dataset")
+
+
+def read_shard_rows(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
+    """Rows with the pictures that img2dataset stored. Those that it failed on keep their URL, to be tried again."""
+    if part.span:
+        yield from read_parquet(part, settings)
+        return
+    if part.location.endswith(".parquet"):
+        table = pa.concat_tables(read_parquet(part, settings))
+        archive = next((name for name in part.companions if name.endswith(".tar")), None)
+    else:
+        table, archive = _describe_archive(part.location, settings), part.location
+    if archive:
+        pictures = ((_key(name), data) for name, data in _members(archive) if is_image(name))
+    else:
+        pictures = ((_key(posixpath.basename(name)), files.read_bytes(name)) for name in part.companions)
+    waiting = {str(key): row for row, key in enumerate(table["key"].to_pylist())}
+    unseen = np.ones(len(table), bool)
+    found = ((waiting.pop(key), data) for key, data in pictures if key in waiting)
+    for batch in map(dict, constrained_batches(found, BATCH_BYTES, get_len=lambda item: len(item[1]), strict=False)):
+        unseen[list(batch)] = False
+        yield table.take(list(batch)).append_column("jpg", pa.array(batch.values(), pa.binary()))
+    yield table.filter(unseen).append_column("jpg", pa.nulls(unseen.sum(), pa.binary()))
+
+
+def _key(name: str) -> str:
+    return posixpath.splitext(name)[0].removeprefix("./")
+
+
+def _members(archive: str) -> Iterator[tuple[str, bytes]]:
+    with open_bytes(archive) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
+        for member in tar:
+            wanted = member.isfile() and not posixpath.basename(member.name).startswith(".")
+            if wanted and (content := tar.extractfile(member)):
+                yield member.name, content.read()
+
+
+def _describe_archive(archive: str, settings: ReadSettings) -> pa.Table:
+    """The table that is missing beside a webdataset shard, from the shard's own sidecars."""
+    keys, sidecars = {}, {}
+    for name, data in _members(archive):
+        if is_image(name):
+            keys[_key(name)] = None
+        elif name.lower().endswith(SIDECARS):
+            sidecars.setdefault(_key(name), {})[f"{archive}/{name}"] = data
+    if not keys:
+        raise InputError(f"{archive} holds no images")
+    return to_table([sidecar_row(sidecars.get(key, {}), settings) | {"key": key} for key in keys])

@@ -1,0 +1,177 @@
+"""JSON and JSON Lines."""
+
+import contextlib
+import itertools
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from ...store.errors import InputError
+from ...store.schemas import common_type
+from .. import cells
+from ..parts import BATCH_ROWS, ERROR, STATUS, Part
+from ..settings import ReadSettings
+from ..text_files import BLOCK, blocks, open_text
+from . import flickr
+
+arrow_json: Any = pyarrow.json
+LARGEST_OBJECT = 64 << 20  # characters; only a list can be streamed
+_GAP = re.compile(r"[\s,]*")
+
+
+def read_lines(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
+    for block in blocks(part.location, settings.encoding):
+        table = _read_with_arrow(block.encode())
+        yield to_table([_record(line) for line in block.split("\n") if line.strip()]) if table is None else table
+
+
+def _read_with_arrow(data: bytes) -> pa.Table | None:
+    """None where Arrow refuses the block, or would change it: dates lose their spelling and long ids their digits."""
+    if re.search(rb"^\s*null", data[:4096]):  # Arrow cannot start on a row that is no object
+        return None
+    try:
+        table = arrow_json.read_json(pa.BufferReader(data), arrow_json.ReadOptions(False, len(data) + 1))
+        table.validate(full=True)  # Arrow builds a broken array from a list that starts with null
+    except pa.ArrowInvalid:
+        return None
+    for column in table.columns:
+        if "timestamp" in str(column.type):
+            return None
+        if column.type == pa.float64() and pc.any(pc.greater(pc.abs(column), 2.0**53)).as_py():
+            return None
+    return table
+
+
+def _record(line: str) -> Any:
+    try:
+        return json.loads(line.strip("\ufeff\t ,"))
+    except (ValueError, RecursionError):
+        return {STATUS: "malformed_row", ERROR: f"not JSON: {line[:500]}"}
+
+
+def read_document(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
+    """A list of rows, or an object that holds one."""
+    with open_text(part.location, settings.encoding) as stream:
+        start = stream.read(BLOCK).lstrip()
+        try:
+            if start.startswith("["):
+                yield from map(to_table, _items(start[1:], stream))
+                return
+            start += stream.read(LARGEST_OBJECT - BLOCK)
+            if stream.read(1):
+                raise InputError(f"{part.location} is a JSON object of over 64 MB: save a list, or JSON Lines")
+            document = json.loads(start)
+        except (json.JSONDecodeError, RecursionError) as error:
+            near = f" near {error.doc[error.pos :][:40]!r}" if isinstance(error, json.JSONDecodeError) else ""
+            raise InputError(f"{part.location} is not valid JSON{near}") from None
+    yield _unwrap(document, part.location)
+
+
+def _unwrap(document: Any, location: str) -> pa.Table:
+    lists = dict(_lists_of_objects(document, ""))
+    if len(lists) > 1:
+        raise InputError(f"{location} holds several lists ({', '.join(lists)[:200]}): save the list of images alone")
+    for name, records in lists.items():
+        return flickr.to_table(records) if name == "photos.photo" else to_table(records)
+    if not isinstance(document, dict):
+        raise InputError(f"{location} holds no list of images")
+    kinds = set(map(type, document.values()))
+    if kinds == {dict}:  # column by column, as pandas writes by default
+        labels = dict.fromkeys(itertools.chain.from_iterable(document.values()))
+        if len(labels) == max(map(len, document.values())):
+            return to_table([{name: column.get(label) for name, column in document.items()} for label in labels])
+    if kinds == {list} and len(set(map(len, document.values()))) == 1:
+        return to_table([dict(zip(document, row, strict=True)) for row in zip(*document.values(), strict=True)])
+    return to_table([document])
+
+
+def _items(text: str, stream: TextIO) -> Iterator[list[Any]]:
+    """The items of a list whose opening bracket has been read, a block at a time."""
+    decode = json.JSONDecoder().raw_decode
+    while True:
+        items, at = [], 0
+        try:
+            while text[(at := _skip_gap(text, at)) : at + 1] != "]":
+                item, at = decode(text, at)
+                items.append(item)
+        except json.JSONDecodeError:
+            more = stream.read(BLOCK)
+            if not more or len(text) - at > BLOCK:
+                raise
+            text = text[at:] + more
+            yield items
+        else:
+            if text[at + 1 :].strip() or stream.read(BLOCK).strip():
+                raise json.JSONDecodeError("more follows the list", text, at)
+            yield items
+            return
+
+
+def _skip_gap(text: str, at: int) -> int:
+    return gap.end() if (gap := _GAP.match(text, at)) else at
+
+
+def _lists_of_objects(value: Any, name: str) -> Iterator[tuple[str, list[Any]]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _lists_of_objects(inner, f"{name}.{key}".lstrip("."))
+    elif isinstance(value, list) and value and isinstance(value[0], dict):
+        yield name, value
+
+
+def to_table(records: list[Any]) -> pa.Table:
+    """A column of mixed kinds becomes text."""
+    rows = [_as_row(record) for record in records if record is not None]
+    names = dict.fromkeys(itertools.chain.from_iterable(rows))
+    return pa.table({_encodable(name): _column([row.get(name) for row in rows]) for name in names})
+
+
+def _as_row(record: Any) -> dict[str, Any]:
+    if isinstance(record, str):
+        return {"url": record}
+    return record if isinstance(record, dict) else {STATUS: "malformed_row", ERROR: f"not an object: {record}"[:500]}
+
+
+def _column(values: list[Any]) -> pa.Array:
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) <= 1 or kinds == {int, float}:
+        with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
+            return pa.array(values)
+    texts = (v if v is None or isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values)
+    return pa.array([text and _encodable(text) for text in texts], pa.string())
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()  # JSON can spell half of an emoji
+
+
+def with_one_schema(read: Callable[[], Iterable[pa.Table]]) -> Iterator[pa.Table]:
+    """Any row may bring a new key or another type, so an input of several blocks is read twice."""
+    kinds: dict[str, pa.DataType] = {}
+    only: list[pa.Table] = []
+    for number, table in enumerate(read()):
+        only = [] if number else [table]
+        for field in table.schema:
+            kinds[field.name] = _storable_type(kinds.get(field.name, field.type), field.type)
+    for table in only or read():
+        for batch in table.combine_chunks().to_batches(BATCH_ROWS):
+            yield pa.table({name: _conform(batch, name, kind) for name, kind in kinds.items()})
+
+
+def _storable_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    kind = common_type([first, second])
+    return pa.string() if kind is None or "struct<>" in str(kind) else kind  # Parquet cannot store an empty object
+
+
+def _conform(batch: pa.RecordBatch, name: str, kind: pa.DataType) -> pa.Array:
+    if name not in batch.schema.names:
+        return pa.nulls(len(batch), kind)
+    column = batch[name]
+    if kind == pa.string() and pa.types.is_nested(column.type):
+        return cells.as_json(column)
+    return column.cast(kind, safe=False)

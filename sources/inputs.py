@@ -1,0 +1,171 @@
+"""From what the user typed to rows: `find_parts` once, and then `read_part` for each part."""
+
+import contextlib
+import dataclasses
+import glob
+import tarfile
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+from ..crawl.settings import FetchSettings
+from ..crawl.urls import WEB
+from ..store import files
+from ..store.errors import InputError
+from ..store.spelling import normalise
+from .cells import has_phrases
+from .columns import choose_columns
+from .detection import file_parts, folder_parts
+from .formats import (
+    clip_retrieval,
+    delimited,
+    flickr,
+    image_folders,
+    img2dataset,
+    json_files,
+    nuswide,
+    parquet,
+    web_pages,
+)
+from .listing import list_folder, list_glob
+from .parts import Part
+from .rows import standardise
+from .settings import FORMATS, ReadSettings
+from .text_files import open_text
+
+_READERS: dict[str, Callable[[Part, ReadSettings], Iterator[pa.Table]]] = {
+    "csv": delimited.read_table,
+    "tsv": delimited.read_table,
+    "urls": delimited.read_list,
+    "cc3m": delimited.read_cc3m,
+    "yfcc100m": delimited.read_yfcc,
+    "json": json_files.read_document,
+    "jsonl": json_files.read_lines,
+    "parquet": parquet.read_parquet,
+    "img2dataset": img2dataset.read_shard_rows,
+    "clip-retrieval": clip_retrieval.read_vectors,
+    "nuswide": nuswide.read_urls,
+    "nuswide-tags": nuswide.read_tags,
+    "nuswide-labels": nuswide.read_labels,
+    "images": image_folders.read_images,
+    "page": web_pages.read_saved_page,
+}
+
+
+def find_parts(location: str, settings: ReadSettings, *, need_images: bool = True, main: bool = True) -> list[Part]:
+    """Uses no network but an object store's.
+
+    Truth files do not `need_images`: ids will do. `--format` is for the `main` input, which must also have every
+    column that an option names; other inputs use those that they have.
+    """
+    if location.startswith("flickr:"):
+        return flickr.search_parts(location)
+    prefix, _, rest = location.partition(":")
+    if prefix in FORMATS and rest:
+        location, settings = rest, dataclasses.replace(settings, format=prefix)
+    elif not main:
+        settings = dataclasses.replace(settings, format="auto")
+    if WEB.match(location):
+        if settings.format != "pages":
+            raise InputError(f"{location} is a URL: download the list first, or give --format pages for a web page")
+        return [Part(location, None, "pages")]
+    with reading(location):
+        parts = _find(location, settings, need_images)
+        if parts[0].format == "pages":  # one task, which alone keeps to each host's limit
+            parts = [dataclasses.replace(parts[0], companions=tuple(part.location for part in parts[1:]))]
+        parts = [dataclasses.replace(part, need_images=need_images, main=main) for part in parts]
+        if parts[0].format in ("csv", "tsv", "parquet", "jsonl", "json") and _shows_phrases(parts[0], settings):
+            parts = [dataclasses.replace(part, phrases=True) for part in parts]
+        return parts
+
+
+def _find(typed: str, settings: ReadSettings, need_images: bool) -> list[Part]:
+    if not typed.strip():
+        raise InputError("the name of an input is empty")
+    location = files.absolute(typed)
+    if files.is_folder(location):
+        folder, found = location, list_folder(location)
+    elif files.exists(location):
+        return file_parts(location, settings)
+    elif glob.has_magic(typed):
+        folder, found = list_glob(location)
+    else:
+        raise InputError(f"{typed} does not exist")
+    parts = folder_parts(folder, found, settings, need_images)
+    if not parts and folder != location:  # a glob names its files, whatever their extension
+        parts = [part for file in found for part in file_parts(file.location, settings)]
+    if not parts:
+        raise InputError(f"{typed} {'holds' if folder == location else 'matches'} no images or manifests")
+    return parts
+
+
+def _shows_phrases(part: Part, settings: ReadSettings) -> bool:
+    """Also refuses a table that lacks a column, before any work starts."""
+    for table in filter(len, _READERS[part.format](part, settings)):
+        try:
+            name = choose_columns(table.schema, part, settings).get("tags")
+        except InputError:
+            if part.format.startswith("json"):  # later rows may bring the column
+                return False
+            raise
+        return name is not None and bool(has_phrases(table[name].combine_chunks()))
+    return False
+
+
+def read_tables(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
+    """A part that is not live, in the input's own columns."""
+    if part.format in ("json", "jsonl"):
+        return json_files.with_one_schema(lambda: _READERS[part.format](part, settings))
+    return _READERS[part.format](part, settings)
+
+
+def read_part(part: Part, settings: ReadSettings, fetching: FetchSettings) -> Iterator[pa.RecordBatch]:
+    """Batches of one schema: `ROWS`, then `embedding` or `data` if the input has it, then the user's columns."""
+    with reading(part.location):
+        if part.format == "flickr":
+            tables, settings = flickr.read_search(part.location), ReadSettings()
+        elif part.format == "pages":
+            tables, settings = web_pages.read_pages(listed_pages(part, settings), fetching), ReadSettings()
+        else:
+            tables = read_tables(part, settings)
+        yield from standardise(tables, part, settings)
+
+
+def read_input(location: str, settings: ReadSettings, *, need_images: bool) -> Iterator[pa.RecordBatch]:
+    """All of an input that is not the main one, in this process."""
+    for part in find_parts(location, settings, need_images=need_images, main=False):
+        yield from read_part(part, settings, FetchSettings())
+
+
+def listed_pages(part: Part, settings: ReadSettings) -> Iterator[str]:
+    if WEB.match(part.location):
+        yield part.location
+        return
+    settings = dataclasses.replace(settings, format="auto")
+    for listing in (each for name in (part.location, *part.companions) for each in file_parts(name, settings)):
+        for batch in read_part(listing, settings, FetchSettings()):
+            yield from batch["uri"].drop_null().to_pylist()
+
+
+def read_word_list(location: str, encoding: str = ReadSettings.encoding) -> list[str]:
+    """One word or phrase a line, spelled as at its first appearance."""
+    words: dict[str, str] = {}
+    with reading(location), open_text(files.absolute(location), encoding) as lines:
+        for line in lines:
+            if word := line.replace("\ufeff", "").strip():
+                words.setdefault(normalise(word), word)
+    if not words:
+        raise InputError(f"{location} has no words")
+    return list(words.values())
+
+
+@contextlib.contextmanager
+def reading(location: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{location} does not exist") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"the name {error.object[-200:]!r} in {location} is not UTF-8: rename it") from None
+    except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError, tarfile.TarError) as error:
+        raise InputError(f"cannot read {location}: {' '.join(str(error).split())[:300]}") from None

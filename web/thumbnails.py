@@ -1,0 +1,112 @@
+"""Small pictures for the report, from local files and the stored packs. Never fetches, and does not import Beam."""
+
+import base64
+import functools
+import hashlib
+import io
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+from PIL import Image
+
+from ..features.pictures.decode import BadImage, decode, decode_pages
+from ..features.pictures.loading import is_file
+from ..index.lookups import among
+from ..store import files
+from ..store.hashes import keys_of
+from ..store.process import cores
+from ..store.records import RECORDS
+from ..store.shards import Piece, Shard, read_shard
+from ..store.work import Work
+
+Box = tuple[int, int, int, int]  # left, top, right and bottom
+
+
+class View(NamedTuple):
+    """What to show of an image."""
+
+    uri: str
+    sha256: str
+    side: int
+    page: int = 0  # from 1, if there is a box
+    box: Box | None = None
+    close: bool = False  # only the box's surroundings
+
+
+class Thumbnail(NamedTuple):
+    url: str  # a data: URL
+    box: list[float] | None  # as shares of the thumbnail's width and height
+
+
+def make_thumbnails(work: Work, views: Sequence[View]) -> dict[View, Thumbnail]:
+    """Leaves out a picture that is gone or has changed since the run."""
+    by_image: dict[tuple[str, str], list[View]] = defaultdict(list)
+    for view in dict.fromkeys(views):
+        by_image[view.uri, view.sha256].append(view)
+    packs = _packs(work, [uri for uri, _ in by_image])
+
+    def make(image: tuple[str, str]) -> dict[View, Thumbnail]:
+        try:
+            data = _picture(work, *image, packs)
+            return _thumbnails(data, by_image[image]) if data else {}
+        except (OSError, BadImage):
+            return {}
+
+    with ThreadPoolExecutor(min(cores(), 8)) as pool:
+        return {view: thumbnail for made in pool.map(make, by_image) for view, thumbnail in made.items()}
+
+
+def _packs(work: Work, uris: list[str]) -> dict[tuple[str, str], str]:
+    wanted, packs = pc.field("uri").isin(among(uris)) & pc.field("pack").is_valid(), {}
+    for piece in work.pieces("records"):
+        records = read_shard([piece], columns=["key", "uri", "sha256", "pack"], schema=RECORDS).filter(wanted)
+        packs |= {(row["uri"], row["sha256"]): row["pack"] for row in records.to_pylist()}
+    return packs
+
+
+def _picture(work: Work, uri: str, sha256: str, packs: Mapping[tuple[str, str], str]) -> bytes | None:
+    if pack := packs.get((uri, sha256)):
+        [key] = keys_of([uri]).tolist()
+        stored = read_shard([Piece(work.at(pack), 0)], Shard(key, key))["data"]
+        return stored[0].as_py() if len(stored) else None
+    data = files.read_bytes(uri) if is_file(uri) else b""
+    return data if hashlib.sha256(data).hexdigest() == sha256 else None
+
+
+def _thumbnails(data: bytes, views: list[View]) -> dict[View, Thumbnail]:
+    made = {}
+    if plain := [view for view in views if not view.page]:
+        made = _views_of(decode(data, max(view.side for view in plain) * 3 // 4), plain)
+    for number, page in enumerate(itertools.islice(decode_pages(data), max(view.page for view in views)), 1):
+        made |= _views_of(page, [view for view in views if view.page == number])
+    return made
+
+
+def _views_of(picture: Image.Image, views: list[View]) -> dict[View, Thumbnail]:
+    @functools.cache  # many keywords share one page
+    def url(window: Box, side: int) -> str:
+        small, file = picture.crop(window), io.BytesIO()
+        small.thumbnail((side, side))
+        small.save(file, "WEBP", quality=65, method=1, exif=b"", xmp=b"", icc_profile=None)
+        return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
+
+    made = {}
+    for view in views:
+        window = _around(view.box, *picture.size) if view.box and view.close else (0, 0, *picture.size)
+        corner, size = np.array(window[:2]), np.subtract(window[2:], window[:2])
+        box = view.box and ((np.reshape(view.box, (2, 2)) - corner) / size).round(4).ravel().tolist()
+        made[view] = Thumbnail(url(window, view.side), box)
+    return made
+
+
+def _around(box: Box, page_width: int, page_height: int) -> Box:
+    width = min(page_width, max(2 * (box[2] - box[0]), 8 * (box[3] - box[1]), 32))
+    height = min(page_height, max(1, width * 3 // 4))
+    left = max(0, min((box[0] + box[2] - width) // 2, page_width - width))
+    top = max(0, min((box[1] + box[3] - height) // 2, page_height - height))
+    return left, top, left + width, top + height
