@@ -26,7 +26,8 @@ from measure import TAGMINE
 from tagmine.index.keywords import TOP, open_index
 from tagmine.store.columns import pack
 from tagmine.store.schemas import KEYWORD_INDEX
-from tagmine.store.snapshot import claim, publish
+from tagmine.store.upkeep.ownership import claim
+from tagmine.store.upkeep.publishing import publish
 from tagmine.store.work import Work
 
 FILE_ROWS, ROWS_AN_IMAGE, KEYWORDS = 500_000, 5, 20_000

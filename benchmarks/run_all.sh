@@ -37,6 +37,7 @@ run encoder "${torch[@]}" --photos "$scratch/photos" --sizes 112
 run index "$scratch" "${autofaiss[@]}"
 run pages printed speed handwriting crops --work "$scratch/pages"
 run long_list
+run stress
 run crawl "${img2dataset[@]}" --photos "$scratch/photos"
 run scale "$scratch" "${autofaiss[@]}" --give-up 3
 printf '\n== ended after %d minutes; failed: %s\n' $((SECONDS / 60)) "${failed[*]:-none}"

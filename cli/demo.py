@@ -29,7 +29,8 @@ def _demo(arguments: argparse.Namespace) -> None:
     from ..evaluation.scenes import write_scenes
     from ..index.keywords import KeywordIndex
     from ..store import files
-    from ..store.snapshot import claim, find_snapshot
+    from ..store.snapshot import find_snapshot
+    from ..store.upkeep.ownership import claim
     from ..web.report import write_report
     from .progress import show_progress
     from .querying import show

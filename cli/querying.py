@@ -35,6 +35,7 @@ def add_commands(commands: Any) -> None:
 
     parser = commands.add_parser("report", help="write OUT/report/index.html, a page for browsing the results")
     parser.add_argument("out", metavar="OUT")
+    parser.add_argument("--to", metavar="FILE", help="write the page here instead")
     parser.set_defaults(handle=_report)
 
 
@@ -86,7 +87,7 @@ def _why(arguments: argparse.Namespace) -> None:
 def _report(arguments: argparse.Namespace) -> None:
     from ..web.report import write_report
 
-    print(printable(write_report(arguments.out)))
+    print(printable(write_report(arguments.out, to=arguments.to)))
 
 
 def show(table: Any, measure: str, as_json: bool, if_empty: str) -> None:

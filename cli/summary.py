@@ -1,9 +1,12 @@
 """What is printed when a job has ended."""
 
+import shlex
 from collections.abc import Iterable
 from typing import Any
 
 from .terminal import printable
+
+_MUCH_UNUSED = 0.2  # of the images in use
 
 
 def summary(manifest: dict[str, Any], out: str) -> str:
@@ -18,7 +21,7 @@ def summary(manifest: dict[str, Any], out: str) -> str:
     lines["New work"] = f"{counts['requested']:,} URLs requested"
     if manifest["command"] == "run":
         lines["New work"] += f", {counts['encoded']:,} images encoded"
-        lines |= _keywords(manifest)
+        lines |= _keywords(manifest) | _unused(counts, out)
     lines["Published"] = f"{out} in {manifest['timings']['total']:.1f} s"
     return "\n".join(f"{name:<10} {printable(text)}" for name, text in lines.items())
 
@@ -37,6 +40,14 @@ def _keywords(manifest: dict[str, Any]) -> dict[str, str]:
         count = vocabulary["words"] - vocabulary["indexed"]
         lines["Left out"] = f"{count:,} tags that the pictures do not predict: {_first(dropped, 5)}"
     return lines
+
+
+def _unused(counts: dict[str, Any], out: str) -> dict[str, str]:
+    unused = counts["unused"]
+    if max(unused.values()) < _MUCH_UNUSED * sum(statuses["ok"] for statuses in counts["rows"].values()):
+        return {}
+    held = " and ".join(f"{count:,} {kind}" for kind, count in unused.items() if count)
+    return {"Unused": f"{held} are stored for other images; `tagmine gc {shlex.quote(out)}` deletes them"}
 
 
 def _counted(counts: dict[str, int], most: int) -> str:

@@ -16,7 +16,7 @@ from .addresses import PublicResolver, refuse_private
 from .backlog import POLL_SECONDS, Backlog
 from .download import Failure
 from .environment import proxy_for, tls_context
-from .headers import AGENT, opt_out, retry_after
+from .headers import AGENT, conditions, opt_out, retry_after, validators_of
 from .settings import FetchSettings
 from .urls import parse
 
@@ -29,6 +29,8 @@ class Answer:
     body: bytes = b""
     content_type: str | None = None
     location: URL | None = None  # of a redirect
+    validators: str | None = None
+    is_unchanged: bool = False
 
 
 class Client:
@@ -62,19 +64,26 @@ class Client:
         await self._direct.close()
         await self._proxied.close()
 
-    async def get(self, url: URL, seconds: float, *, is_robots: bool = False) -> Answer:
-        """Raises Failure for all but a body or a redirect."""
+    async def get(self, url: URL, seconds: float, *, is_robots: bool = False, validators: str | None = None) -> Answer:
+        """Raises Failure for all but a body, a redirect, or word that the `validators` still hold."""
+        asked = conditions(url, validators)
         try:
             async with asyncio.timeout(seconds) as deadline:
                 proxy = await self._route(url)
                 session = self._proxied if proxy else self._direct
-                async with session.get(url, allow_redirects=False, proxy=proxy) as response:
+                async with session.get(url, allow_redirects=False, proxy=proxy, headers=asked) as response:
+                    if asked and response.status == 304:
+                        self._check_opt_out(response)
+                        return Answer(is_unchanged=True)
                     if not 200 <= response.status <= 204:
                         return await self._redirect_or_failure(url, response)
                     if not is_robots:
-                        self._check_headers(response)
+                        self._check_opt_out(response)
+                        self._check_size(response.content_length or 0)
                     body = await self._read(response, deadline, is_robots)
-                    return Answer(body, response.headers.get("Content-Type"))
+                    return Answer(
+                        body, response.headers.get("Content-Type"), None, validators_of(url, response.headers)
+                    )
         except TimeoutError:
             raise Failure("timeout", f"not done within --deadline {self._settings.deadline:g} s") from None
         except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
@@ -116,10 +125,9 @@ class Client:
             message += "; some hosts want --contact"
         raise Failure(f"http_{status}", message)
 
-    def _check_headers(self, response: aiohttp.ClientResponse) -> None:
+    def _check_opt_out(self, response: aiohttp.ClientResponse) -> None:
         if directive := opt_out(response.headers.getall("X-Robots-Tag", ())):
             raise Failure("opted_out", f"X-Robots-Tag: {directive}")
-        self._check_size(response.content_length or 0)
 
     def _check_size(self, size: int) -> None:
         if size > self._settings.max_bytes:

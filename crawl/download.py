@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..store.logins import without_logins
+
 _TEMPORARY = frozenset(
     {
         "timeout",
@@ -26,6 +28,7 @@ class Request:
     uri: str
     url: str | None = None  # where to resume, after a redirect was handed over
     redirects: int = 0
+    validators: str | None = None  # of an earlier Download; then the status may be "unchanged"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +40,13 @@ class Download:
     body: bytes | None = None
     content_type: str | None = None  # the whole header, with any charset
     redirects: int = 0
+    validators: str | None = None
 
 
 class Failure(Exception):
     def __init__(self, status: str, message: str, retry_after: float | None = None) -> None:
         # Servers' bytes get into messages, and Parquet takes only valid UTF-8.
-        super().__init__(" ".join(message.split())[:300].encode(errors="replace").decode())
+        super().__init__(" ".join(without_logins(message).split())[:300].encode(errors="replace").decode())
         self.status = status
         self.retry_after = retry_after
 
@@ -57,3 +61,8 @@ class Failure(Exception):
 
 def is_temporary(status: str) -> bool:
     return status in _TEMPORARY or status.startswith("http_5")
+
+
+def may_be_outage(status: str) -> bool:
+    """Whether a host could give this status for a while to URLs that are good."""
+    return status not in ("ok", "bad_url", "unsupported_scheme", "private_host", "too_large", "too_many_pixels")

@@ -1,14 +1,19 @@
-"""What a response's headers ask of a crawler."""
+"""What a response's headers ask of a crawler, and what they let it ask later."""
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from email.utils import mktime_tz, parsedate_tz
+
+from yarl import URL
+
+from ..store.hashes import digest
 
 AGENT = "tagmine"
 
 OPT_OUTS = {"noindex", "noimageindex", "none", "noai", "noimageai"}
 _DIRECTIVES_WITH_VALUES = {"max-image-preview", "max-snippet", "max-video-preview", "unavailable_after"}
+_CONDITIONS = {"ETag": "If-None-Match", "Last-Modified": "If-Modified-Since"}
 _PREFIX = re.compile(r"\s*([a-z][\w.-]*|\*)\s*:")
 
 
@@ -40,3 +45,22 @@ def _timestamp(text: str) -> float | None:
         return mktime_tz(parts) if parts else None
     except (ValueError, OverflowError):
         return None
+
+
+def validators_of(url: URL, headers: Mapping[str, str]) -> str | None:
+    """What a later request needs to ask whether this answer has changed, as one text."""
+    values = [headers.get(name, "") for name in _CONDITIONS]
+    values = [value if re.fullmatch(r"[ -~]{,200}", value) else "" for value in values]
+    return "\n".join([_mark(url), *values]) if any(values) else None
+
+
+def conditions(url: URL, validators: str | None) -> dict[str, str]:
+    """The headers of a conditional request. There are none if a redirect now leads somewhere else."""
+    mark, *values = (validators or "").split("\n")
+    if not values or mark != _mark(url):
+        return {}
+    return {name: value for name, value in zip(_CONDITIONS.values(), values, strict=True) if value}
+
+
+def _mark(url: URL) -> str:
+    return digest(url.raw_host, url.port, url.raw_path_qs)[:8]

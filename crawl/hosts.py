@@ -21,6 +21,7 @@ class Job:
     uri: str
     url: str
     redirects: int
+    validators: str | None = None
     seconds: float = 0.0  # of the deadline, spent on redirects
     attempts: int = 0
     answers_seen: int = 0  # the host's count of answers when this job last failed

@@ -44,7 +44,7 @@ class Scheduler:
 
     def add(self, requests: Iterable[Request]) -> None:
         for request in requests:
-            self._queue(Job(request.uri, request.url or request.uri, request.redirects))
+            self._queue(Job(request.uri, request.url or request.uri, request.redirects, request.validators))
 
     async def run(self) -> None:
         """Until it is cancelled."""
@@ -129,13 +129,15 @@ class Scheduler:
             return None
         robots.check(url)
         try:
-            answer = await client.get(url, self._settings.deadline - job.seconds)
+            answer = await client.get(url, self._settings.deadline - job.seconds, validators=job.validators)
         except Failure as failure:
             if is_temporary(failure.status):
                 return self._retry(host, job, failure, started)
             host.answered()
             raise
         host.answered()
+        if answer.is_unchanged:
+            return self._finish(job, "unchanged")
         if answer.location is None:
             return self._finish(job, "ok", answer=answer)
         job.url, job.redirects = str(answer.location), job.redirects + 1
@@ -180,6 +182,6 @@ class Scheduler:
                 del self._hosts[name]
 
     def _finish(self, job: Job, status: str, error: str | None = None, answer: Answer | None = None) -> None:
-        body, content_type = (answer.body, answer.content_type) if answer else (None, None)
+        body, content_type, validators = (answer.body, answer.content_type, answer.validators) if answer else [None] * 3
         self._backlog.add(len(body or b""))
-        self._deliver(Download(job.uri, job.url, status, error, body, content_type, job.redirects))
+        self._deliver(Download(job.uri, job.url, status, error, body, content_type, job.redirects, validators))

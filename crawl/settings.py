@@ -16,6 +16,11 @@ class FetchSettings:
     patience: float = option(
         120.0, "leave a host for the next run once it has wasted this much time", metavar="SECONDS", least=0
     )
+    refetch: str | None = option(
+        None,
+        "ask again now for the URLs that failed, or for all of them, to find changed pictures",
+        choices=("failed", "all"),
+    )
 
     def __post_init__(self) -> None:
         if self.contact and not self.contact.isprintable():

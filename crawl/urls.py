@@ -51,6 +51,11 @@ def host_of(url: str) -> str:
         return ""
 
 
+def login_name(url: str) -> str:
+    """The user name of a URL that has a login."""
+    return re.split("[:@]", url.partition("://")[2], maxsplit=1)[0]
+
+
 def is_placeholder(source: URL, target: URL) -> bool:
     """Whether a redirect leads to a host's stock picture for photos that are gone."""
     return source.raw_name != target.raw_name and bool(_PLACEHOLDER.fullmatch(target.raw_name))

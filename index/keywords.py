@@ -35,7 +35,7 @@ class KeywordIndex:
 
     def __init__(self, snapshot: Snapshot, cached_groups: int = _CACHED_GROUPS) -> None:
         self.snapshot = snapshot
-        self._layout = Layout(snapshot.locations("keyword_index"))
+        self._layout = Layout(snapshot)
         self._cached_groups = cached_groups
         # With --min-score 0 nearly every image is listed under every word, so being listed cannot be what excludes it.
         self.likely: float = np.float32(snapshot.manifest.get("method", {}).get("min_score", 0)).item()
@@ -65,8 +65,11 @@ class KeywordIndex:
 
     def score(self, image_id: str, word: str) -> float | None:
         """None if the index does not list the image under the word."""
-        wanted = (pc.field("keyword") == self.keyword(word)) & (pc.field("image_id") == image_id)
-        return pc.max(self.snapshot.dataset("keyword_index").to_table(["score"], wanted)["score"]).as_py()
+        for run in self._layout.runs(self.keyword(word)):
+            rows = run.group.read(["image_id", "score"])[run.rows]
+            if (row := pc.index(rows["image_id"], image_id).as_py()) >= 0:
+                return rows["score"][row].as_py()
+        return None
 
     def keywords(self) -> pa.Table:
         """Every `keyword` and its number of `images`, the commonest first."""

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from ..store import files
 from ..store.errors import InputError
 from ..store.hashes import content_keys
+from ..store.logins import without_logins
 from ..store.schemas import IMAGES
 from ..store.shards import Piece, read_shard
 from ..store.snapshot import Snapshot
@@ -48,7 +49,7 @@ def target_rows(snapshot: Snapshot, ids: Iterable[str]) -> dict[str, Row]:
 
 def target_id(snapshot: Snapshot, name: str) -> str:
     """The id of the target that has this id, or else this URL or path."""
-    uris = [name] if "://" in name else [name, files.absolute(name)]
+    uris = [name, without_logins(name)] if "://" in name else [name, files.absolute(name)]
     wanted = ((pc.field("image_id") == name) | pc.field("uri").isin(uris)) & _good(snapshot.targets)
     if not (ids := [found for batch in scan(snapshot, ["image_id"], wanted) for found in batch[0].to_pylist()]):
         raise InputError(f"{name!r} is not a target that the run in {snapshot.out} could read")

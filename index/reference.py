@@ -10,10 +10,10 @@ import faiss
 import numpy as np
 import pyarrow as pa
 
-from ..store import files
 from ..store.columns import images_of, unpack
 from ..store.images import Images
 from ..store.shards import LAST_KEY, Piece, Shard, read_shard, total_rows
+from ..store.work import read_checked
 from .build import merge_shards
 
 
@@ -57,7 +57,7 @@ class _Loaded:
 
     @cached_property
     def index(self) -> Any:
-        return merge_shards(files.read_bytes(piece.location) for piece in self._indexes)
+        return merge_shards(read_checked(piece.location) for piece in self._indexes)
 
     def search(self, vectors: np.ndarray, k: int, effort: Effort) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(self.index, faiss.IndexFlat):

@@ -4,6 +4,7 @@ import bisect
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..store import files
+from ..store.snapshot import Snapshot
+
+_MOST_HELD = 128  # open files; a process may have as few as 256
 
 
 # Arrow's own conversions import pandas if it is installed, which takes longer than the rest of a query.
@@ -24,9 +28,26 @@ def to_arrow(values: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, data])
 
 
+class _File:
+    """A file of the index. While it is held open, it can be read even after a later run has pruned its snapshot."""
+
+    def __init__(self, snapshot: Snapshot, location: str, *, hold: bool) -> None:
+        self._snapshot, self._location = snapshot, location
+        self._held = self._open() if hold else None
+
+    def opened(self) -> AbstractContextManager[pa.NativeFile]:
+        return self._open() if self._held is None else nullcontext(self._held)
+
+    def _open(self) -> pa.NativeFile:
+        try:
+            return files.open_input(self._location)
+        except FileNotFoundError:
+            raise self._snapshot.gone() from None
+
+
 @dataclass(eq=False)
 class RowGroup:
-    location: str
+    file: _File
     footer: pq.FileMetaData
     number: int
 
@@ -37,7 +58,7 @@ class RowGroup:
         self.first, self.last, self.best = keywords.min, keywords.max, scores.max
 
     def read(self, columns: Sequence[str], dictionary: Sequence[str] = ()) -> pa.RecordBatch:
-        with files.open_input(self.location) as stream:
+        with self.file.opened() as stream:
             file = pq.ParquetFile(stream, metadata=self.footer, read_dictionary=dictionary)
             return file.read_row_group(self.number, columns, use_threads=False).combine_chunks().to_batches()[0]
 
@@ -66,13 +87,15 @@ def count_rows(runs: Sequence[Run]) -> int:
 class Layout:
     """Reads a file's footer only when it is needed."""
 
-    def __init__(self, locations: Sequence[str]) -> None:
-        self._locations = locations
+    def __init__(self, snapshot: Snapshot) -> None:
+        locations = snapshot.locations("keyword_index")
+        hold = files.is_local(snapshot.out) and len(locations) <= _MOST_HELD
+        self._files = [_File(snapshot, location, hold=hold) for location in locations]
         self._groups = functools.cache(_groups_of)
 
     def runs(self, keyword: str) -> list[Run]:
         """Best first; none if it is not a keyword."""
-        start = bisect.bisect_left(self._locations, True, key=lambda at: self._reaches(at, keyword))
+        start = bisect.bisect_left(self._files, True, key=lambda at: self._reaches(at, keyword))
         groups = itertools.takewhile(lambda group: group.first <= keyword, self._groups_from(start))
         return [Run(g, g.spans[keyword]) for g in groups if g.last >= keyword and keyword in g.spans]
 
@@ -85,14 +108,14 @@ class Layout:
                 counts[keyword] = counts.get(keyword, 0) + rows.stop - rows.start
         return counts
 
-    def _reaches(self, location: str, keyword: str) -> bool:
-        return any(group.last >= keyword for group in self._groups(location))
+    def _reaches(self, file: _File, keyword: str) -> bool:
+        return any(group.last >= keyword for group in self._groups(file))
 
     def _groups_from(self, start: int) -> Iterator[RowGroup]:
-        return itertools.chain.from_iterable(map(self._groups, self._locations[start:]))
+        return itertools.chain.from_iterable(map(self._groups, self._files[start:]))
 
 
-def _groups_of(location: str) -> list[RowGroup]:
-    with files.open_input(location) as stream:
+def _groups_of(file: _File) -> list[RowGroup]:
+    with file.opened() as stream:
         footer = pq.read_metadata(stream)
-    return [RowGroup(location, footer, number) for number in range(footer.num_row_groups if footer.num_rows else 0)]
+    return [RowGroup(file, footer, number) for number in range(footer.num_row_groups if footer.num_rows else 0)]

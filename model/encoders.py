@@ -67,6 +67,15 @@ def load(settings: EncoderSettings) -> Encoder:
     return Cropping(encoder) if settings.crops else encoder
 
 
+def download(settings: EncoderSettings) -> None:
+    """Get every file that the encoder will need from the model hub."""
+    for name in _module_names(settings):
+        if checkpoint := getattr(_module(name), "CHECKPOINT", None):
+            checkpoint.file(settings)
+        if name in TEXT_TOWERS:
+            _module(TEXT_TOWERS[name]).tokenizer(settings)
+
+
 def reads_words(settings: EncoderSettings) -> bool:
     return not TEXT_TOWERS.keys().isdisjoint(_module_names(settings))
 
@@ -114,8 +123,8 @@ def _precision(wanted: str) -> str:
 
 
 def _part(name: str, settings: EncoderSettings) -> Encoder:
-    module = _module(name)
     with _loading:
+        module = _module(name)
         return _load_once(module, settings, module.identity(settings))
 
 

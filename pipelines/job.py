@@ -1,5 +1,6 @@
 """The main job: chains the stages, and publishes a snapshot."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -15,12 +16,12 @@ from ..store.errors import InputError
 from ..store.hashes import digest
 from ..store.objects import put_object
 from ..store.options import check
-from ..store.shards import Piece, shard_count, total_rows
+from ..store.shards import EVERYTHING, Piece, count_shard, shard_count, total_rows
 from ..store.snapshot import Snapshot
 from .annotate import annotate_targets
 from .engine.executor import Progress
 from .engine.stage import pieces_of, summed
-from .lifecycle import DEFAULTS, Job, Location, find_inputs, open_job, table_files
+from .lifecycle import DEFAULTS, Job, Location, find_inputs, run_job, table_files
 from .model import Model, Searchable
 from .settings import Settings, for_scans
 from .stages.encode import encode_images
@@ -28,7 +29,6 @@ from .stages.exemplars import replace_exemplars
 from .stages.fit import FitMethod, TrainCentres
 from .stages.index_builder import IndexBuilder
 from .stages.pool import Pooled, pool_images
-from .stages.prune import prune_work
 from .stages.rank import rank_keywords
 from .stages.read import read_rows
 from .stages.render import render_keywords
@@ -54,34 +54,43 @@ def run(
         check_wordnet(mining.wordnet)
     listed = None if mining.vocabulary is None else read_word_list(mining.vocabulary, settings.reading.encoding)
     inputs = find_inputs({"reference": reference, "targets": targets}, settings)
-    with open_job(out, inputs, settings, beam_args, progress) as job:
-        executor = job.executor
-        rows = read_rows(executor, inputs, settings)
-        if encoding.finds_words:
-            check_scans(
-                listed,
-                encoding,
-                has_vectors=bool(rows.length),
-                has_tags=bool(rows.tagged),
-                has_exemplars=bool(mining.exemplars),
-            )
-        elif not rows.tagged and not (listed and not rows.length and encoders.reads_words(encoding)):
-            raise InputError(
-                f"{inputs['reference'][0]} has no tags or captions: give a manifest that has some as the reference, "
-                "and these images as --targets; or give --encoder siglip and --vocabulary FILE"
-            )
-        catalog = job.load(rows, keeps_unused=False)
-        pooled = pool_images(executor, catalog.members, "targets" if "targets" in inputs else "reference")
-        identity = f"embedding column of {rows.length} values" if rows.length else encoders.identity(encoding)
-        if boxes := store_boxes(executor.work, catalog.members, encoding.boxes, settings.reading):
-            identity += f" in the boxes {digest(executor.work.name_of(boxes.location))}"
-        vectors, encoded = encode_images(executor, pooled.sources, encoding, identity, rows.vectors, boxes)
-        tables, facts = _mine(job, pooled, vectors, listed, identity, None if rows.length else encoding)
-        job.counts["encoded"] = encoded
-        snapshot = job.publish("run", {**tables, "images": table_files(catalog.images)}, facts)
-        if job.prune_snapshots(snapshot):
-            prune_work(executor, catalog, pooled.sources, identity)
-        return snapshot
+    perform = functools.partial(_perform, listed=listed, encoding=encoding)
+    return run_job("run", out, inputs, settings, beam_args, progress, perform)
+
+
+def _perform(job: Job, listed: list[str] | None, encoding: EncoderSettings) -> Snapshot:
+    executor, inputs, settings = job.executor, job.inputs, job.settings
+    earlier = job.earlier.last_run().manifest if job.earlier else {}
+    # A model that cannot be had must end the run before the crawl, not after it.
+    get_model = functools.cache(lambda: encoders.download(encoding))
+    if any(part.stamp is None for _, parts in inputs.values() for part in parts):
+        get_model()
+    rows = read_rows(executor, inputs, settings)
+    if encoding.finds_words:
+        has_exemplars = bool(settings.mining.exemplars)
+        check_scans(
+            listed, encoding, has_vectors=bool(rows.length), has_tags=bool(rows.tagged), has_exemplars=has_exemplars
+        )
+    elif not rows.tagged and not (listed and not rows.length and encoders.reads_words(encoding)):
+        raise InputError(
+            f"{inputs['reference'][0]} has no tags or captions: give a manifest that has some as the reference, "
+            "and these images as --targets; or give --encoder siglip and --vocabulary FILE"
+        )
+    identity = f"embedding column of {rows.length} values" if rows.length else encoders.identity(encoding)
+    if not rows.length and earlier.get("encoder") != identity:
+        get_model()
+    catalog = job.load(rows, get_model)
+    pooled = pool_images(executor, catalog.members, "targets" if "targets" in inputs else "reference")
+    if boxes := store_boxes(executor.work, catalog.members, encoding.boxes, settings.reading):
+        identity += f" in the boxes {digest(executor.work.name_of(boxes.location))}"
+    side = earlier["settings"]["stored_side"] if earlier.get("format_version") == 1 else math.inf
+    raised_from = int(side) if side < settings.pictures.stored_side else None
+    vectors = encode_images(executor, pooled.sources, encoding, identity, rows.vectors, boxes, raised_from)
+    tables, facts = _mine(job, pooled, vectors.pieces, listed, identity, None if rows.length else encoding)
+    packs = executor.work.pieces("pictures")
+    unused = {"pictures": count_shard(packs, EVERYTHING) - catalog.pictures if packs else 0, "vectors": vectors.spare}
+    job.counts |= {"encoded": vectors.encoded, "unused": unused}
+    return job.publish({**tables, "images": table_files(catalog.images)}, facts)
 
 
 def _mine(

@@ -1,9 +1,10 @@
-"""What `crawl` and `run` share: holding the output folder, loading the images, and publishing."""
+"""What `crawl` and `run` share: holding the output folder, loading the images, publishing, and tidying up."""
 
+import errno
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -11,15 +12,20 @@ from threadpoolctl import threadpool_limits
 
 from ..sources.inputs import find_parts
 from ..store import files
-from ..store.errors import RunError
-from ..store.lease import lease
+from ..store.errors import RunError, damaged_file
+from ..store.logins import without_logins
 from ..store.process import close_all
 from ..store.shards import Piece
-from ..store.snapshot import Snapshot, claim, find_snapshot, prune_snapshots, publish
-from ..store.work import Work
+from ..store.snapshot import Snapshot, find_snapshot
+from ..store.upkeep import sweeping
+from ..store.upkeep.lease import lease
+from ..store.upkeep.ownership import claim
+from ..store.upkeep.publishing import prune_snapshots, publish
+from ..store.work import Work, read_checked
 from .engine.executor import Executor, Progress
 from .engine.runners import make_runner
 from .settings import Settings
+from .shrinkage import check_shrinkage, full_name
 from .stages.catalog import Catalog, catalog_images
 from .stages.fetch import load_images
 from .stages.read import Inputs, Rows
@@ -31,7 +37,7 @@ DEFAULTS = Settings()
 def find_inputs(typed: dict[str, Location | None], settings: Settings) -> Inputs:
     names = {collection: os.fspath(location) for collection, location in typed.items() if location is not None}
     return {
-        collection: (name, find_parts(name, settings.reading, main=collection == "reference"))
+        collection: (without_logins(name), find_parts(name, settings.reading, main=collection == "reference"))
         for collection, name in names.items()
     }
 
@@ -43,6 +49,9 @@ def table_files(pieces: list[Piece]) -> list[str]:
 
 @dataclass
 class Job:
+    """One attempt at a command, while it holds the output folder."""
+
+    command: str
     executor: Executor
     settings: Settings
     inputs: Inputs
@@ -51,49 +60,92 @@ class Job:
     started: float
     counts: dict[str, Any] = field(default_factory=dict)
 
-    def load(self, rows: Rows, *, keeps_unused: bool) -> Catalog:
-        requested = load_images(self.executor, rows, self.settings)
-        catalog = catalog_images(self.executor, rows, keeps_unused=keeps_unused)
+    def load(self, rows: Rows, before_fetching: Callable[[], object] = lambda: None) -> Catalog:
+        requested = load_images(self.executor, rows, self.settings, before_fetching)
+        catalog = catalog_images(self.executor, rows)
+        if self.earlier and not self.settings.running.allow_shrink:
+            check_shrinkage(self.command, self._names, catalog.statuses, self.earlier)
         self.counts |= {"rows": catalog.statuses, "failing_hosts": catalog.failing_hosts, "requested": requested}
         return catalog
 
-    def publish(self, command: str, tables: dict[str, list[str]], facts: dict[str, Any]) -> Snapshot:
-        earlier = [self.earlier.manifest["snapshot"], *self.earlier.manifest["earlier"]] if self.earlier else []
+    @property
+    def _names(self) -> dict[str, str]:
+        return {collection: name for collection, (name, _) in self.inputs.items()}
+
+    def publish(self, tables: dict[str, list[str]], facts: dict[str, Any]) -> Snapshot:
+        work = self.executor.work
+        for location in (location for own in tables.values() for location in own):
+            if files.is_local(location) and location.startswith(work.at("")):
+                read_checked(location)  # no stage reads these, so nothing else would notice damage
+        earlier = [self.earlier.name, *self.earlier.manifest["earlier"]] if self.earlier else []
         timings = {**self.executor.seconds, "total": time.monotonic() - self.started}
         common = {
             "earlier": earlier[: self.settings.running.keep_snapshots - 1],
-            "command": command,
-            "inputs": {collection: name for collection, (name, _) in self.inputs.items()},
+            "command": self.command,
+            "inputs": self._names,
+            "locations": {collection: full_name(name) for collection, name in self._names.items()},
             "settings": {name: value for group in asdict(self.settings).values() for name, value in group.items()},
             "counts": self.counts,
             "timings": {title: round(seconds, 2) for title, seconds in timings.items()},
+            "used": sweeping.record_used(work, self.executor.needed),
         }
-        return publish(self.executor.work.out, tables, common | facts)
+        snapshot = publish(work.out, tables, common | facts)
+        self._prune(snapshot)
+        return snapshot
 
-    def prune_snapshots(self, snapshot: Snapshot) -> bool:
-        """False, and nothing is removed, if another run is at work or has published since."""
-        if not self.may_prune():
-            return False
-        current = find_snapshot(snapshot.out)
-        if current is None or current.manifest["snapshot"] != snapshot.manifest["snapshot"]:
-            return False
-        kept = [snapshot.manifest["snapshot"], snapshot.last_run().manifest["snapshot"], *snapshot.manifest["earlier"]]
-        prune_snapshots(snapshot.out, kept)
-        return True
+    def _prune(self, snapshot: Snapshot) -> None:
+        """Nothing is removed if another run is at work, or has published since."""
+        current = find_snapshot(snapshot.out) if self.may_prune() else None
+        if current and current.name == snapshot.name:
+            kept = sweeping.kept_snapshots(snapshot)
+            prune_snapshots(snapshot.out, [each.name for each in kept])
+            files.remove_all(self.executor.superseded - self.executor.needed)
+            sweeping.sweep(self.executor.work, kept)
 
 
-@contextmanager
-def open_job(
-    out: Location, inputs: Inputs, settings: Settings, beam_args: Sequence[str], progress: Progress | None
-) -> Iterator[Job]:
-    started, work = time.monotonic(), Work(files.absolute(out))
-    runner = make_runner(settings.running, beam_args)
+def run_job(
+    command: str,
+    out: Location,
+    inputs: Inputs,
+    settings: Settings,
+    beam_args: Sequence[str],
+    progress: Progress | None,
+    perform: Callable[[Job], Snapshot],
+) -> Snapshot:
+    """Call `perform` while holding `out`. Whenever it meets a damaged work file, that goes, and it starts again."""
+    started, folder, runner = time.monotonic(), files.absolute(out), make_runner(settings.running, beam_args)
+    removed: set[str] = set()
     try:
-        claim(work.out)
+        claim(folder)
         # Tasks set the thread limits of the whole process; leaving the block restores the caller's.
-        with lease(work) as may_prune, threadpool_limits(None):
-            yield Job(Executor(work, runner, progress), settings, inputs, find_snapshot(work.out), may_prune, started)
+        with lease(Work(folder)) as may_prune, threadpool_limits(None):
+            while True:
+                work = Work(folder)
+                executor = Executor(work, runner, progress, sweeping.remove_damaged(work))
+                job = Job(command, executor, settings, inputs, find_snapshot(folder), may_prune, started)
+                try:
+                    return _attempt(job, perform)
+                except RunError as error:
+                    if (location := damaged_file(error)) is None or location in removed:
+                        raise
+                    files.remove(location)
+                    removed.add(location)
     except OSError as error:
-        raise RunError(f"cannot use {work.out}: {error}") from error
+        raise RunError(f"cannot use {folder}: {error}") from error
+
+
+def _attempt(job: Job, perform: Callable[[Job], Snapshot]) -> Snapshot:
+    work = job.executor.work
+    try:
+        return perform(job)
+    except (OSError, RunError) as error:
+        if files.is_local(work.out) and any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
+            current = find_snapshot(work.out)
+            kept = sweeping.kept_snapshots(current) if current else []
+            prune_snapshots(work.out, [each.name for each in kept])
+            sweeping.make_room(work, kept, job.executor.found)
+        raise
     finally:
         close_all()
+        with suppress(OSError):  # the next run will
+            sweeping.remove_scratch(work)

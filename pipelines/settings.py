@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from ..crawl.settings import FetchSettings
 from ..features.encoders.settings import EncoderSettings
-from ..features.pictures.settings import PictureSettings
+from ..features.pictures.settings import WHOLE, PictureSettings
 from ..index.settings import IndexSettings
 from ..mining.settings import MiningSettings
 from ..sources.settings import ReadSettings
@@ -23,6 +23,7 @@ class RunnerSettings:
         least=1,
     )
     keep_snapshots: int = option(2, "how many snapshots stay in OUT, the new one included", metavar="N", least=1)
+    allow_shrink: bool = option(False, "publish even if the same input now gives over a fifth fewer readable images")
 
 
 @dataclass(frozen=True)
@@ -49,5 +50,5 @@ def for_scans(settings: Settings) -> Settings:
         settings,
         mining=replace(mining, method="reverse"),
         encoding=replace(encoding, font=tuple(map(files.absolute, encoding.font))),
-        pictures=replace(settings.pictures, stored_side=65_000),  # A scaled-down page is illegible.
+        pictures=replace(settings.pictures, stored_side=WHOLE),  # A scaled-down page is illegible.
     )

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import glob
+import posixpath
 import tarfile
 from collections.abc import Callable, Iterator
 
@@ -28,6 +29,7 @@ from .formats import (
     web_pages,
 )
 from .listing import list_folder, list_glob
+from .logins import hide_logins
 from .parts import Part
 from .rows import standardise
 from .settings import FORMATS, ReadSettings
@@ -60,33 +62,37 @@ def find_parts(location: str, settings: ReadSettings, *, need_images: bool = Tru
     """
     if location.startswith("flickr:"):
         return flickr.search_parts(location)
-    prefix, _, rest = location.partition(":")
-    if prefix in FORMATS and rest:
-        location, settings = rest, dataclasses.replace(settings, format=prefix)
-    elif not main:
-        settings = dataclasses.replace(settings, format="auto")
+    prefix, location = split_format(location)
+    settings = dataclasses.replace(settings, format=prefix or (settings.format if main else "auto"))
     if WEB.match(location):
         if settings.format != "pages":
             raise InputError(f"{location} is a URL: download the list first, or give --format pages for a web page")
         return [Part(location, None, "pages")]
     with reading(location):
-        parts = _find(location, settings, need_images)
+        root, parts = _find(location, settings, need_images)
         if parts[0].format == "pages":  # one task, which alone keeps to each host's limit
             parts = [dataclasses.replace(parts[0], companions=tuple(part.location for part in parts[1:]))]
-        parts = [dataclasses.replace(part, need_images=need_images, main=main) for part in parts]
+        parts = [dataclasses.replace(part, root=root, need_images=need_images, main=main) for part in parts]
         if parts[0].format in ("csv", "tsv", "parquet", "jsonl", "json") and _shows_phrases(parts[0], settings):
             parts = [dataclasses.replace(part, phrases=True) for part in parts]
         return parts
 
 
-def _find(typed: str, settings: ReadSettings, need_images: bool) -> list[Part]:
+def split_format(typed: str) -> tuple[str | None, str]:
+    """The format that a prefix names, as in `pages:list.txt`, and the rest."""
+    prefix, _, rest = typed.partition(":")
+    return (prefix, rest) if prefix in FORMATS and rest else (None, typed)
+
+
+def _find(typed: str, settings: ReadSettings, need_images: bool) -> tuple[str, list[Part]]:
+    """The input's folder, and its parts."""
     if not typed.strip():
         raise InputError("the name of an input is empty")
     location = files.absolute(typed)
     if files.is_folder(location):
         folder, found = location, list_folder(location)
     elif files.exists(location):
-        return file_parts(location, settings)
+        return posixpath.dirname(location), file_parts(location, settings)
     elif glob.has_magic(typed):
         folder, found = list_glob(location)
     else:
@@ -96,7 +102,7 @@ def _find(typed: str, settings: ReadSettings, need_images: bool) -> list[Part]:
         parts = [part for file in found for part in file_parts(file.location, settings)]
     if not parts:
         raise InputError(f"{typed} {'holds' if folder == location else 'matches'} no images or manifests")
-    return parts
+    return folder, parts
 
 
 def _shows_phrases(part: Part, settings: ReadSettings) -> bool:
@@ -115,7 +121,7 @@ def _shows_phrases(part: Part, settings: ReadSettings) -> bool:
 def read_tables(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
     """A part that is not live, in the input's own columns."""
     if part.format in ("json", "jsonl"):
-        return json_files.with_one_schema(lambda: _READERS[part.format](part, settings))
+        return json_files.with_one_schema(lambda: _READERS[part.format](part, settings), part.location)
     return _READERS[part.format](part, settings)
 
 
@@ -125,7 +131,10 @@ def read_part(part: Part, settings: ReadSettings, fetching: FetchSettings) -> It
         if part.format == "flickr":
             tables, settings = flickr.read_search(part.location), ReadSettings()
         elif part.format == "pages":
-            tables, settings = web_pages.read_pages(listed_pages(part, settings), fetching), ReadSettings()
+            has_urls = any(map(WEB.match, listed_pages(part, settings)))
+            root = None if settings.allow_local_paths else part.root
+            tables = web_pages.read_pages(listed_pages(part, settings), fetching, root, has_urls=has_urls)
+            settings = ReadSettings()
         else:
             tables = read_tables(part, settings)
         yield from standardise(tables, part, settings)
@@ -134,7 +143,7 @@ def read_part(part: Part, settings: ReadSettings, fetching: FetchSettings) -> It
 def read_input(location: str, settings: ReadSettings, *, need_images: bool) -> Iterator[pa.RecordBatch]:
     """All of an input that is not the main one, in this process."""
     for part in find_parts(location, settings, need_images=need_images, main=False):
-        yield from read_part(part, settings, FetchSettings())
+        yield from map(hide_logins, read_part(part, settings, FetchSettings()))
 
 
 def listed_pages(part: Part, settings: ReadSettings) -> Iterator[str]:

@@ -13,6 +13,7 @@ from ..store.schemas import ROWS
 from .columns import carried_columns, choose_columns
 from .formats.flickr import Search, licence_name
 from .inputs import find_parts, listed_pages, read_tables, reading
+from .logins import hide_logins
 from .parts import Part
 from .rows import standardise
 from .settings import ReadSettings
@@ -47,7 +48,7 @@ def inspect(location: str, settings: ReadSettings) -> Inspection:
     statuses: collections.Counter[str] = collections.Counter()
     for part in parts:
         with reading(part.location):
-            for batch in standardise(_note_columns(part, settings, found), part, settings):
+            for batch in map(hide_logins, standardise(_note_columns(part, settings, found), part, settings)):
                 found.rows += len(batch)
                 found.tagged += int(batch["tags"].value_lengths().to_numpy().astype(bool).sum())
                 found.captioned += len(batch) - batch["caption"].null_count

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ..store import files
-from ..store.snapshot import MARK
+from ..store.upkeep.ownership import ENTRIES, MARK
 
 _HIDDEN = re.compile(r"/(\.|lost\+found/|__MACOSX/|@eaDir/|_temporary/|_delta_log/|_SUCCESS$|_(common_)?metadata$)")
 
@@ -18,8 +18,12 @@ def list_folder(folder: str, *, recursive: bool = True) -> list[files.File]:
     walks = recursive and files.is_local(folder)
     found = sorted(_walk(folder, [])) if walks else files.list_files(folder, recursive=recursive)
     outputs = [file.location.removesuffix(f"/{MARK}") for file in found if file.location.endswith(f"/{MARK}")]
-    skipped = tuple(f"{output}/work/" if output == folder else f"{output}/" for output in outputs)
-    return [f for f in found if not f.location.startswith(skipped) and not _HIDDEN.search(f.location, len(folder))]
+    skipped = tuple(f"{output}/" for output in outputs if output != folder)
+    if folder in outputs:
+        skipped += tuple(f"{folder}/{entry}/" for entry in ENTRIES)
+    return [
+        f for f in found if not f"{f.location}/".startswith(skipped) and not _HIDDEN.search(f.location, len(folder))
+    ]
 
 
 def _walk(folder: str, above: list[Path]) -> Iterator[files.File]:

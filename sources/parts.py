@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field
 
 from ..store import files
+from ..store.errors import InputError
 from ..store.hashes import digest
 
 BATCH_BYTES = 16 << 20
 BATCH_ROWS = 65_536
+MOST_COLUMNS = 5000
+MOST_CELLS = 20_000_000  # of the rows that are read together. Text that fills its cells stays far below this
 
 # A reader yields tables of the input's own columns. In these two it may say why a row can have no image.
 STATUS = "tagmine:status"
@@ -20,6 +23,7 @@ class Part:
     format: str
     span: tuple[int, int] | None = None  # row groups of a Parquet file
     companions: tuple[str, ...] = field(default=(), repr=False)  # other files that are read; the stamp covers them
+    root: str = ""  # the folder of the input that this is a part of
     need_images: bool = True
     main: bool = True  # only the main input must have the columns that the options name
     phrases: bool = False  # the input's first part shows that spaces do not separate its tags
@@ -28,3 +32,14 @@ class Part:
 def file_part(location: str, format: str, *companions: str) -> Part:
     stamps = [(name, files.stamp(name)) for name in (location, *companions)]
     return Part(location, digest(stamps), format, companions=companions)
+
+
+def check_cells(columns: int, rows: int, location: str) -> None:
+    """Short rows with many different keys, or under a long header, would make a huge table of a small file."""
+    if columns > MOST_COLUMNS:
+        raise InputError(f"{location} has {columns:,} columns or different keys; the limit is {MOST_COLUMNS:,}")
+    if columns * rows > MOST_CELLS:
+        raise InputError(
+            f"{location} has {columns:,} columns or different keys, which are nearly all blank: "
+            f"{rows:,} of its rows make over {MOST_CELLS:,} cells"
+        )

@@ -12,6 +12,7 @@ from ..store.columns import pack
 from ..store.errors import InputError
 from ..store.hashes import keys_of
 from .inputs import find_parts, read_part
+from .logins import hide_logins
 from .settings import ReadSettings
 
 
@@ -29,6 +30,6 @@ def named_rows(location: str, settings: ReadSettings) -> Iterator[dict[str, Any]
         if part.stamp is None:
             raise InputError(f"the rows of {location} come from the network, which `inspect` never uses")
         for batch in read_part(part, settings, FetchSettings()):
-            rows = pa.Table.from_batches([batch]).select(["id", "uri", "tags", "caption"])
+            rows = pa.Table.from_batches([hide_logins(batch)]).select(["id", "uri", "tags", "caption"])
             ids = pc.if_else(rows["uri"].is_valid(), name_rows(rows)[1], rows["id"])
             yield from rows.set_column(0, "id", ids).to_pylist()

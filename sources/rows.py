@@ -12,6 +12,7 @@ from .columns import carried_columns, choose_columns
 from .parts import BATCH_ROWS, ERROR, STATUS, Part
 from .settings import ReadSettings
 
+MOST_TAGS = 1000  # of one row
 _TEXT = (pa.string(), pa.large_string(), pa.list_(pa.string()))
 
 
@@ -34,6 +35,7 @@ def standardise(tables: Iterable[pa.Table], part: Part, settings: ReadSettings) 
             for name in ("caption", "licence", "owner", "page_url"):
                 row[name] = cells.text(given.get(name, nothing))
             row["status"], row["error"] = (batch[n] if n in batch.schema.names else nothing for n in (STATUS, ERROR))
+            _refuse_long_tag_lists(row)
             if "embedding" in given:
                 row["embedding"] = cells.vectors(given["embedding"], part.location)
             elif (data := given.get("data")) is not None:
@@ -41,6 +43,14 @@ def standardise(tables: Iterable[pa.Table], part: Part, settings: ReadSettings) 
             row |= {name: batch[position] for position, name in carried_columns(batch.schema, chosen).items()}
             if len(rows := _account_for_imageless(row, batch, part.need_images)):
                 yield rows
+
+
+def _refuse_long_tag_lists(row: dict[str, pa.Array]) -> None:
+    too_many = pc.greater(pc.list_value_length(row["tags"]), MOST_TAGS)
+    if too_many.true_count:
+        row["status"] = pc.if_else(too_many, "too_many_tags", row["status"])
+        row["error"] = pc.if_else(too_many, f"the row has over {MOST_TAGS:,} tags", row["error"])
+        row["tags"] = pc.list_slice(row["tags"], 0, MOST_TAGS)
 
 
 def _account_for_imageless(row: dict[str, pa.Array], source: pa.RecordBatch, need_images: bool) -> pa.RecordBatch:

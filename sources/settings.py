@@ -17,3 +17,6 @@ class ReadSettings:
     embedding_column: str | None = option(None, "column that holds ready vectors", metavar="NAME")
     tag_separator: str | None = option(None, "text between tags, in place of , ; | or else spaces", metavar="TEXT")
     encoding: str = option("utf-8-sig", "encoding of text inputs, such as cp1252 or utf-16", metavar="NAME")
+    allow_local_paths: bool = option(
+        False, "let a list that has web URLs, or a saved page, name files outside its folder"
+    )

@@ -1,12 +1,14 @@
 """Files on a local disk or an object store. A location is a local path or a URI such as `s3://bucket/key`."""
 
 import contextlib
+import errno
 import functools
 import json
 import os
 import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -78,6 +80,7 @@ def list_files(folder: str, *, recursive: bool = True) -> list[File]:
 
 
 def list_folders(folder: str) -> list[str]:
+    """For a local disk only: Google Cloud Storage lists no folders."""
     return sorted(at for at, info in _entries(folder, False) if info.type == pafs.FileType.Directory)
 
 
@@ -98,7 +101,9 @@ def open_dataset(locations: Sequence[str], schema: pa.Schema | None = None) -> "
     import pyarrow.dataset as ds  # it imports pandas, which would double the time of a query
 
     paths = [locate(location)[1] for location in locations]
-    return ds.dataset(paths, schema=schema, format="parquet", filesystem=locate(locations[0])[0])
+    checked = ds.ParquetFragmentScanOptions(page_checksum_verification=True)
+    parquet = ds.ParquetFileFormat(default_fragment_scan_options=checked)
+    return ds.dataset(paths, schema=schema, format=parquet, filesystem=locate(locations[0])[0])
 
 
 def read_bytes(location: str) -> bytes:
@@ -108,7 +113,7 @@ def read_bytes(location: str) -> bytes:
 
 @contextlib.contextmanager
 def writing(location: str) -> Iterator[pa.NativeFile]:
-    """A stream to a file that appears whole, or not at all."""
+    """A stream to a file that appears whole or not at all, even after a power cut."""
     if not is_local(location):
         yield (buffer := pa.BufferOutputStream())  # an object's stream would commit on an error too
         filesystem, path = locate(location)
@@ -116,14 +121,35 @@ def writing(location: str) -> Iterator[pa.NativeFile]:
             stream.write(buffer.getvalue())
         return
     final = Path(location)
-    final.parent.mkdir(parents=True, exist_ok=True)
+    _make_folder(final.parent)
     partial = final.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with pa.OSFile(str(partial), "wb") as stream:
             yield stream
+        sync(partial)
         partial.replace(final)
+        sync(final.parent)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        sync(folder.parent)
+
+
+def sync(path: Path) -> None:
+    """Wait until a local file's bytes, or a folder's names, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # network file systems cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def write_bytes(location: str, data: bytes | pa.Buffer) -> None:
@@ -145,18 +171,29 @@ def remove(location: str) -> None:
         filesystem.delete_file(path)
 
 
-def remove_folder(folder: str) -> None:
-    filesystem, path = locate(folder)
-    with contextlib.suppress(FileNotFoundError):
-        filesystem.delete_dir(path)
+def remove_all(locations: Iterable[str]) -> None:
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(remove, locations))
+
+
+def remove_if_empty(folder: str) -> None:
+    """Remove a folder that holds only other folders."""
+    if is_local(folder):
+        for inner, _, _ in os.walk(folder, topdown=False):
+            with contextlib.suppress(OSError):
+                os.rmdir(inner)
+    elif not list_files(folder):  # Arrow leaves a marker object for each folder that it has emptied on S3
+        filesystem, path = locate(folder)
+        with contextlib.suppress(OSError):
+            filesystem.delete_dir(path)
 
 
 def copy(source: str, destination: str) -> None:
     """Copy within one file system. The copy outlives a power cut."""
     filesystem, path = locate(source)
-    if is_local(destination):
-        Path(destination).parent.mkdir(parents=True, exist_ok=True)
+    if not is_local(destination):
+        return filesystem.copy_file(path, locate(destination)[1])
+    _make_folder(Path(destination).parent)
     filesystem.copy_file(path, locate(destination)[1])
-    if is_local(destination):
-        with open(destination, "rb") as stream:
-            os.fsync(stream.fileno())
+    sync(Path(destination))
+    sync(Path(destination).parent)

@@ -63,3 +63,11 @@ def read_object(work: Work, piece: Piece, classes: Iterable[type] = ()) -> Any:
         return value
 
     return restore(json.loads(arrays["layout"].tobytes()))
+
+
+def pieces_in(work: Work, piece: Piece) -> list[str]:
+    """The locations of the work files that a stored object refers to."""
+    names: list[str] = []
+    layout = read_arrays(piece)["layout"].tobytes()
+    json.loads(layout, object_hook=lambda value: names.extend(value.get("piece", [])[:1]))
+    return [work.at(name) for name in names]

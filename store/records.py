@@ -1,7 +1,6 @@
 """What is known of each URI, and the packs that hold pictures. Both outlive the run that wrote them."""
 
 import time
-import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import files
-from .hashes import keys_of
+from .hashes import digest, keys_of
 from .schemas import OUTCOME_FIELDS
 from .shards import Piece, Shard, read_shard
 from .work import Work, write_keyed
@@ -21,13 +20,18 @@ RECORDS = pa.schema(
         ("uri", pa.string()),
         *OUTCOME_FIELDS,
         ("pack", pa.string()),  # the work file that holds the picture; null for a file that is read where it lies
-        ("stamp", pa.string()),  # the record holds only while this does; null if always
-        ("time", pa.int64()),
+        ("side", pa.int32()),  # the --stored-side that the stored picture was scaled to; null for the original
+        ("stamp", pa.string()),  # the record holds only while this does; null if it depends on nothing
+        ("validators", pa.string()),  # what a conditional request for the URL sends
+        ("time", pa.int64()),  # when the URI was last read, in nanoseconds since the epoch
+        ("since", pa.int64()),  # the start of the first run that got this status
     ]
 )
 _PACK = pa.schema([("key", pa.int64()), ("uri", pa.string()), ("sha256", pa.string()), ("data", pa.binary())])
 _PACK_BYTES, _PACK_ROWS, _PACK_SECONDS = 32 << 20, 50_000, 20
-OUTCOME = (*dict(OUTCOME_FIELDS), "pack")
+OUTCOME = (*dict(OUTCOME_FIELDS), "pack", "side")
+ORIGINAL = 2**31 - 1  # stands for the `side` of a picture that was not scaled
+DAY = 86_400 * 10**9
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,11 @@ class Loaded:
     sha256: str | None = None
     width: int | None = None
     height: int | None = None
+    pack: str | None = None
+    side: int | None = None
     stamp: str | None = None
+    validators: str | None = None
+    since: int = 0
     data: bytes | None = None  # the picture to store, if it cannot be read again cheaply
 
 
@@ -48,7 +56,8 @@ def store_pictures(work: Work, loaded: Sequence[Loaded]) -> tuple[pa.Table, list
     rows = [{**vars(item), "key": key, "time": now} for item, key in zip(loaded, keys, strict=True)]
     packs = []
     if kept := sorted((row for row in rows if row["data"] is not None), key=lambda row: row["key"]):
-        name = f"pictures/{uuid.uuid4().hex}.parquet"  # hashing the pictures once more would slow the crawl
+        # Named by what it holds, so that reading an input again does not store its pictures twice.
+        name = f"pictures/{digest([(row['key'], row['sha256'], row['side']) for row in kept])}.parquet"
         with files.writing(work.at(name)) as stream:
             write_keyed(pa.Table.from_pylist(kept, _PACK), stream)
             packs.append(Piece(work.at(name), stream.tell()))
@@ -75,7 +84,23 @@ def newest(records: Sequence[Piece], shard: Shard) -> pa.Table:
     """One record for each URI."""
     known = read_shard(records, shard, schema=RECORDS)
     known = known.take(np.argsort(-known["time"].to_numpy(), kind="stable"))
-    return known.take(np.sort(pc.index_in(known["uri"].unique(), known["uri"].combine_chunks())))
+    known = known.take(np.sort(pc.index_in(known["uri"].unique(), known["uri"].combine_chunks())))
+    return _from_format_1(known) if known["since"].null_count else known
+
+
+def _from_format_1(records: pa.Table) -> pa.Table:
+    """Such a record has no `since`, a copy's side ends its stamp, and its error may quote the file."""
+    old, stamps = records["since"].is_null(), records["stamp"]
+    side = pc.struct_field(pc.extract_regex(stamps, r"[ -](?P<side>\d{1,5})$"), "side").cast(pa.int32())
+    columns = {
+        "side": pc.if_else(records["pack"].is_valid(), side, None),
+        "stamp": pc.if_else(pc.starts_with(stamps, "scaled to "), None, stamps),
+        "since": pc.multiply(pc.divide(records["time"], DAY), DAY),
+        "error": pc.replace_substring_regex(records["error"], r"""\bb['"].*""", "those bytes"),
+    }
+    for name, column in columns.items():
+        records = records.set_column(RECORDS.get_field_index(name), name, pc.if_else(old, column, records[name]))
+    return records
 
 
 def look_up(known: pa.Table, uris: pa.Array | pa.ChunkedArray) -> pa.Table:

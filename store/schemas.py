@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # what is written; every earlier format is read too
 
 # What a source yields. `embedding` (list of float32) or `data` (binary: the image file itself) may follow,
 # and then the user's own columns.

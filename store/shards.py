@@ -15,8 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 from . import files
+from .errors import damaged
 
 LAST_KEY = 2**63 - 1
 
@@ -79,10 +81,28 @@ def read_shard(
     schema: pa.Schema | None = None,
 ) -> pa.Table:
     """A shard's rows, sorted by key. Without pieces there must be a schema."""
-    table = _dataset(pieces, shard, schema).to_table(
-        columns=None if columns is None else list(columns), filter=_within(shard), fragment_readahead=2
-    )
+    try:
+        table = _dataset(pieces, shard, schema).to_table(
+            columns=None if columns is None else list(columns), filter=_within(shard), fragment_readahead=2
+        )
+    except (OSError, pa.ArrowInvalid):
+        for piece in _touched(pieces, shard):
+            _check_parquet(piece.location)
+        raise
     return by_key(table)
+
+
+def _check_parquet(location: str) -> None:
+    """Parsed in memory, so that a failing disk or network is not taken for a damaged file."""
+    data = files.read_bytes(location)
+    try:
+        pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
+    except (OSError, pa.ArrowInvalid):
+        raise damaged(location) from None
+
+
+def schema_of(piece: Piece) -> pa.Schema:
+    return read_shard([piece], Shard(0, -1)).schema
 
 
 def count_shard(pieces: Sequence[Piece], shard: Shard) -> int:
@@ -101,7 +121,12 @@ def _within(shard: Shard) -> pc.Expression:
 def _dataset(pieces: Sequence[Piece], shard: Shard, schema: pa.Schema | None) -> ds.Dataset:
     if not pieces:
         return ds.dataset([], schema=schema)
+    return files.open_dataset([piece.location for piece in _touched(pieces, shard)], schema)
+
+
+def _touched(pieces: Sequence[Piece], shard: Shard) -> Sequence[Piece]:
+    """The pieces that may hold keys of the shard; at least one, to give the columns."""
     touched = [
         p for p in pieces if not p.quantiles or (p.quantiles[0] <= shard.last and p.quantiles[-1] >= shard.first)
     ]
-    return files.open_dataset([piece.location for piece in touched or pieces[:1]], schema)
+    return touched or pieces[:1]

@@ -1,17 +1,10 @@
-"""Published snapshots: immutable folders under OUT/snapshots, and the switch that names the current one.
+"""Reading published snapshots: the immutable folders under OUT/snapshots, of which OUT/manifest.json names one."""
 
-The switch is OUT/manifest.json on an object store. On a local disk it is the link OUT/current, through which
-OUT/manifest.json and OUT/<table> lead.
-"""
-
+import json
 import os
-import shutil
-import uuid
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import posixpath
+import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import files
@@ -22,13 +15,18 @@ if TYPE_CHECKING:
     import pyarrow.dataset as ds
 
 TABLES = ("keyword_index", "annotations", "word_correlations", "images")
-MARK = "work/tagmine.json"  # every output folder has it
+NAME = r"\d{8}T\d{6}\.\d{6}-[0-9a-f]{6}"  # of a snapshot: when it was published, and a random part
+_MANIFEST_START = b'{\n "format_version":'
 
 
 @dataclass(frozen=True)
 class Snapshot:
     out: str
     manifest: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.manifest["snapshot"]
 
     @property
     def targets(self) -> str:
@@ -45,79 +43,70 @@ class Snapshot:
         return Snapshot(self.out, self.manifest.get("run", self.manifest))
 
     def dataset(self, table: str) -> "ds.Dataset":
-        return files.open_dataset(self.locations(table))
+        try:
+            return files.open_dataset(self.locations(table))
+        except FileNotFoundError:
+            raise self.gone() from None
+
+    def gone(self) -> InputError:
+        return InputError(f"the snapshot {self.name} has been pruned from {self.out}: open the index again")
 
 
 def find_snapshot(out: str) -> Snapshot | None:
+    """The current one. Where a copy has lost the links, or a power cut the manifest, that is the newest whole one."""
+    if manifest := _read_manifest(out):
+        return Snapshot(out, manifest)
+    found = (older_snapshot(out, name) for name in reversed(snapshot_files(out)))
+    return next(filter(None, found), None)
+
+
+def older_snapshot(out: str, name: str) -> Snapshot | None:
+    manifest = _read_manifest(f"{out}/snapshots/{name}")
+    return Snapshot(out, manifest) if manifest else None
+
+
+def snapshot_files(out: str) -> dict[str, list[files.File]]:
+    """By snapshot, oldest first and unfinished ones included, the files that tagmine wrote there."""
+    ours = re.compile(rf"({NAME})/(manifest\.json|(\w+\.partial/)?\w+/\d{{6}}-\1\.parquet|\.[0-9a-f]{{32}}\.partial)")
+    found: dict[str, list[files.File]] = {}
+    for file in files.list_files(f"{out}/snapshots") if files.is_folder(f"{out}/snapshots") else []:
+        if match := ours.fullmatch(file.location.removeprefix(f"{out}/snapshots/")):
+            found.setdefault(match[1], []).append(file)
+    return found
+
+
+def open_snapshot(location: str | os.PathLike[str]) -> Snapshot:
+    """The current snapshot of an output folder, or the one whose own folder this is."""
+    folder = files.absolute(location)
+    snapshot = find_snapshot(folder)
+    if snapshot is None:
+        raise InputError(f"nothing is published in {location}: it has no manifest.json")
+    parent = posixpath.dirname(folder)
+    homes = {"current": parent, snapshot.name: posixpath.dirname(parent)}  # by what its folder may be called
+    for out in (folder, homes.get(posixpath.basename(folder))):
+        if out and files.is_folder(f"{out}/snapshots/{snapshot.name}"):
+            return Snapshot(out, snapshot.manifest)
+    # It was copied out of its output folder, so the tables lie right here.
+    tables = {table: [name.split("/", 2)[2] for name in names] for table, names in snapshot.manifest["files"].items()}
+    return Snapshot(folder, {**snapshot.last_run().manifest, "files": tables})
+
+
+def _read_manifest(folder: str) -> dict[str, Any] | None:
+    """None if it is missing, was cut short, or is a link that a copy has turned into text."""
+    location = f"{folder}/manifest.json"
     try:
-        manifest = files.read_json(f"{out}/manifest.json")
-        version = manifest["format_version"]
+        data = files.read_bytes(location).rstrip(b"\0")
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{out}/manifest.json was not written by tagmine") from None
-    if version != FORMAT_VERSION:
-        raise InputError(f"{out} has format version {version}, and this tagmine reads version {FORMAT_VERSION}")
-    return Snapshot(out, manifest)
-
-
-def open_snapshot(out: str | os.PathLike[str]) -> Snapshot:
-    if snapshot := find_snapshot(files.absolute(out)):
-        return snapshot
-    raise InputError(f"nothing is published in {out}: it has no manifest.json")
-
-
-def claim(out: str) -> None:
-    """Mark a folder as an output folder, unless tagmine would overwrite or prune somebody else's files there."""
-    if files.is_local(out) and os.path.isfile(out):
-        raise InputError(f"the output folder {out} is a file")
-    if files.exists(f"{out}/{MARK}"):
-        return
-    if find_snapshot(out) is None:
-        for name in (*TABLES, "snapshots", "current", "work"):
-            place = f"{out}/{name}"
-            inside = files.list_files(place) if files.is_folder(place) else None
-            taken = files.exists(place) and (inside is None or any(not f.location.endswith(".partial") for f in inside))
-            if taken and not files.exists(f"{out}/{MARK}"):  # another run may have claimed it this moment
-                raise InputError(f"{place} exists and was not written by tagmine: choose another output folder")
-    files.write_json(f"{out}/{MARK}", {"format_version": FORMAT_VERSION})
-
-
-def publish(out: str, tables: Mapping[str, Sequence[str]], facts: Mapping[str, Any]) -> Snapshot:
-    """Copy the tables' files, in order, into a new snapshot, and then switch to it in one step."""
-    now = datetime.now(UTC)
-    name = f"{now:%Y%m%dT%H%M%S.%f}-{uuid.uuid4().hex[:6]}"
-    folder = f"snapshots/{name}"
-    # The snapshot's name is in each file's, so that a reader who listed an older snapshot cannot get a mixture.
-    names = {
-        table: [f"{folder}/{table}/{number:06d}-{name}.parquet" for number in range(len(sources))]
-        for table, sources in tables.items()
-    }
-    with ThreadPoolExecutor(8) as pool:
-        for table, sources in tables.items():
-            list(pool.map(files.copy, sources, [f"{out}/{name}" for name in names[table]]))
-    manifest = {"format_version": FORMAT_VERSION, "snapshot": name, "published": now.isoformat(), **facts}
-    manifest["files"] = names
-    files.write_json(f"{out}/{folder}/manifest.json", manifest)
-    if files.is_local(out):
-        for entry in (*tables, "manifest.json"):
-            _link(Path(out, entry), f"current/{entry}", Path(out, folder))
-        _link(Path(out, "current"), folder, Path(out, folder))
-    else:
-        files.write_json(f"{out}/manifest.json", manifest)
-    return Snapshot(out, manifest)
-
-
-def _link(link: Path, target: str, scratch: Path) -> None:
-    if link.is_dir() and not link.is_symlink():  # OUT was copied by a tool that follows links
-        shutil.rmtree(link)
-    fresh = scratch / ".link.partial"  # in the unfinished snapshot, and so pruned with it after a crash
-    fresh.symlink_to(target)
-    fresh.replace(link)
-
-
-def prune_snapshots(out: str, keep: Sequence[str]) -> None:
-    """Remove every snapshot but those named, unfinished ones included."""
-    for folder in files.list_folders(f"{out}/snapshots"):
-        if folder.rpartition("/")[2] not in keep:
-            files.remove_folder(folder)
+    try:
+        manifest = json.loads(data)
+    except ValueError:
+        if data == b"current/manifest.json" or _MANIFEST_START.startswith(data[: len(_MANIFEST_START)]):
+            return None
+        manifest = None
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{folder} has format version {version}, and this tagmine reads up to {FORMAT_VERSION}")
+    if not (manifest and version and {"snapshot", "files"} <= manifest.keys()):
+        raise InputError(f"{location} was not written by tagmine")
+    return manifest

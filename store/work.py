@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,8 +13,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from . import files
+from .errors import damaged
 from .shards import Piece, by_key
 
+# A file under OUT/work is tagmine's only if its folder is one of ours and its name is a digest that we gave it.
+_KINDS = (
+    "annotations|boxes|centres|correlations|counts|done|embeddings|fitted|ids|images|index|keyword_index|members|pairs|"
+    "pending|pictures|records|reference|rows|searchable|sources|tagged|targets|terms|trained|unencoded|used|vocabulary|"
+    "word_correlations|words"
+)
+_DIGEST = "[0-9a-f]{32}"
+_OURS = re.compile(
+    rf"({_KINDS}|vectors/{_DIGEST}|(scratch|progress)/{_DIGEST}/\w+)/"
+    rf"({_DIGEST}(-{_DIGEST})*-?\.(parquet|npz|faiss|json)|\.{_DIGEST}\.partial)"
+)
+_LASTING = ("pictures/", "records/", "vectors/")
 _ROW_GROUPS = 32  # so that a task reads little more than its shard of a piece
 _LEAST_ROW_GROUP_BYTES = 256 << 10
 _QUANTILES = 65
@@ -33,13 +47,26 @@ class Work:
     def name_of(self, location: str) -> str:
         return location.removeprefix(self.at(""))
 
+    def scratch(self, kind: str) -> str:
+        """A kind whose files are deleted when this run ends. Only these may hold a URL's password."""
+        return f"scratch/{self.run}/{kind}"
+
+    def is_lasting(self, location: str) -> bool:
+        """Pictures, their records and vectors are costly to get again, so only `tagmine gc` drops any."""
+        return self.name_of(location).startswith(_LASTING) and not location.endswith(".partial")
+
+    def own_files(self, kind: str = "") -> list[files.File]:
+        """What this and earlier runs left of one kind, or of all. Files that others put here are never listed."""
+        found = files.list_files(self.at(kind).rstrip("/"))
+        return [file for file in found if _OURS.fullmatch(self.name_of(file.location))]
+
     def pieces(self, kind: str) -> list[Piece]:
-        """What this and earlier runs left of one kind."""
-        found = files.list_files(self.at(kind))
-        return [Piece(file.location, file.size) for file in found if file.location.endswith(".parquet")]
+        return [Piece(file.location, file.size) for file in self.own_files(kind) if file.location.endswith(".parquet")]
 
     def put(self, kind: str, data: bytes | pa.Buffer, suffix: str) -> Piece:
-        location = self.at(f"{kind}/{hashlib.sha256(data).hexdigest()[:32]}{suffix}")
+        location = self.at(f"{kind}/{_name_for(data)}{suffix}")
+        if not _OURS.fullmatch(self.name_of(location)):
+            raise ValueError(f"{kind} is not a kind of work file")
         files.write_bytes(location, data)
         return Piece(location, len(data))
 
@@ -64,8 +91,20 @@ class Work:
         return self.put(kind, buffer.getvalue(), ".npz")
 
 
+def _name_for(data: bytes | pa.Buffer) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def read_checked(location: str) -> bytes:
+    """The bytes of a file that `Work.put` wrote, if they still match its name."""
+    data = files.read_bytes(location)
+    if not location.rpartition("/")[2].startswith(_name_for(data)):
+        raise damaged(location)
+    return data
+
+
 def read_arrays(piece: Piece) -> dict[str, np.ndarray]:
-    return dict(np.load(io.BytesIO(files.read_bytes(piece.location))))
+    return dict(np.load(io.BytesIO(read_checked(piece.location))))
 
 
 def write_keyed(table: pa.Table, sink: pa.NativeFile) -> None:
@@ -77,5 +116,6 @@ def write_keyed(table: pa.Table, sink: pa.NativeFile) -> None:
         row_group_size=max(1, -(-len(table) // groups)),
         compression="none" if {"vector", "data"} & set(table.column_names) else "snappy",
         use_dictionary=False,
+        write_page_checksum=True,
         write_statistics=["key"],  # pyright: ignore[reportArgumentType]
     )

@@ -128,6 +128,8 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             if site.is_down:
                 self.get_reset()
+            elif (tag := self.headers["If-None-Match"]) and site.pages.get(url.path, (0, {}))[1].get("ETag") == tag:
+                self.start(304, {})
             elif url.path in site.pages:
                 self.answer(*site.pages[url.path])
             else:

@@ -62,6 +62,17 @@ def pictures(folder, count, first=0):
     return rows
 
 
+def served(site, folder, rows):
+    """The rows of `pictures`, with URLs at which the site serves them."""
+    for row in rows:
+        site.pages["/" + row["path"]] = (200, {"Content-Type": "image/png"}, (folder / row["path"]).read_bytes())
+    return [{**row, "path": site.url("/" + row["path"])} for row in rows]
+
+
+def stored_anywhere(out, data):
+    return any(data in path.read_bytes() for path in out.rglob("*") if path.is_file())
+
+
 def write_csv(path, rows, leave_out=()):
     names = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in leave_out]
     with open(path, "w", newline="") as stream:

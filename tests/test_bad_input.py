@@ -6,6 +6,7 @@ import shutil
 from argparse import Namespace
 
 import pytest
+from faulty_site import Site
 from jobs import assert_whole, pictures, settings, tagmine, write_csv
 
 from tagmine.cli.main import execute
@@ -98,10 +99,14 @@ def test_bad_config(tmp_path, text, cause):
         execute(["run", "a.csv", "--out", "out", "--config", str(tmp_path / "job.toml")])
 
 
-def test_an_unreachable_model(published, tmp_path):
+def test_an_unreachable_model_ends_the_run_before_the_crawl(published, tmp_path):
     folder, snapshot = published
     nowhere = {**os.environ, "HF_HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "HF_HUB_OFFLINE": "1"}
-    done = tagmine("run", folder / "good.csv", "--out", folder / "out", status=2, env=nowhere)
+    with Site() as site:
+        manifest = write_csv(tmp_path / "web.csv", [{"url": site.url("/image/1"), "tags": "a"}])
+        job = ["--out", folder / "out", "--allow-private-hosts", "--encoder", "dinov2"]
+        done = tagmine("run", manifest, *job, status=2, env=nowhere)
+        assert not site.hits
     assert len(done.stderr.splitlines()) == 1
     assert "dinov2-small" in done.stderr
     assert assert_whole(folder / "out") == snapshot
@@ -117,8 +122,8 @@ def test_somebody_elses_folder_is_left_alone(published, tmp_path):
 
 def test_a_later_format_is_refused(published, tmp_path):
     shutil.copytree(published[0] / "out", tmp_path / "out")
-    (tmp_path / "out/manifest.json").write_text('{"format_version": 2}')
-    with pytest.raises(InputError, match="format version 2"):
+    (tmp_path / "out/manifest.json").write_text('{"format_version": 3}')
+    with pytest.raises(InputError, match="format version 3"):
         run(published[0] / "good.csv", out=tmp_path / "out", settings=settings())
 
 

@@ -1,4 +1,4 @@
-"""Killed runs and a full disk: the published snapshot stays whole, and the rerun ends as an undisturbed run does."""
+"""Killed runs, a full disk and damaged files: the snapshot stays whole, and a rerun ends as usual."""
 
 import os
 import random
@@ -6,10 +6,24 @@ import shutil
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
-from jobs import TAGMINE, assert_same_keywords, assert_whole, pictures, program, settings, write_csv
+from faulty_site import Site, jpeg
+from jobs import (
+    TAGMINE,
+    assert_same_keywords,
+    assert_whole,
+    embeddings,
+    pictures,
+    program,
+    served,
+    settings,
+    write_csv,
+    write_parquet,
+)
 
 from tagmine.pipelines.job import run
+from tagmine.pipelines.why import why
 
 KILLS = int(os.environ.get("TAGMINE_KILLS", "4"))
 # Kills itself at its n-th change to the file system, so that the moments do not depend on the machine's speed.
@@ -84,3 +98,75 @@ def test_a_full_disk(change, tmp_path):
     assert assert_whole(tmp_path / "out") == assert_whole(folder / "before")
     run(folder / "new.csv", out=tmp_path / "out", settings=settings())
     assert_same_keywords(tmp_path / "out", folder / "after")
+
+
+@pytest.mark.parametrize("filler", ["vectors", "pictures"])
+def test_a_run_that_fitted_still_fits_after_one_that_filled_the_disk(change, tmp_path, filler):
+    folder, _ = change
+    table = embeddings(6000, dimensions=128)
+    if filler == "pictures":
+        table = pa.table({"jpg": [jpeg(n, (256, 256)) for n in range(100)], "tags": ["a"] * 100})
+    for number, batch in enumerate(table.to_batches(len(table) // 20)):  # so that many small files fill it to the brim
+        write_parquet(tmp_path / f"part-{number}.parquet", pa.table(batch))
+    script = """
+        mkdir disk && mount -t tmpfs -o size=2500k tmpfs disk && cp -a "$1/before" disk/out || exit 9
+        "$2" run 'part-*.parquet' --out disk/out --encoder classic && exit 8
+        "$2" run "$1/old.csv" --out disk/out --encoder classic
+    """
+    command = [program("unshare"), "-rm", "sh", "-c", script, "sh", folder, TAGMINE]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "No space left" in done.stderr) == (0, True), done.stderr
+    assert " 0 images encoded" in done.stdout
+
+
+def zeroed_inside(data):
+    return data[:8] + bytes(len(data) // 2) + data[8 + len(data) // 2 :]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda _: b"", lambda data: data[:-9], lambda data: bytes(len(data)), zeroed_inside]
+)
+def test_damaged_work_is_done_again(tmp_path, damage):
+    out, options = tmp_path / "out", settings(allow_private_hosts=True)
+    with Site() as site:
+        manifest = write_csv(tmp_path / "a.csv", served(site, tmp_path, pictures(tmp_path, 12)))
+        run(manifest, out=out, settings=options)
+        shutil.copytree(out, tmp_path / "sound", symlinks=True)
+        for path in (out / "work").rglob("*.*"):
+            path.write_bytes(damage(path.read_bytes()))
+        run(manifest, out=out, settings=options)
+    assert_same_keywords(out, tmp_path / "sound")
+    assert len(why(out, "000", "red")) == 2
+
+
+@pytest.mark.parametrize("kind", ["keyword_index", "index", "fitted", "reference"])
+def test_damage_inside_one_file_is_found_when_it_is_needed(change, tmp_path, kind):
+    folder, _ = change
+    out = tmp_path / "out"
+    run(folder / "old.csv", out=out, settings=settings())
+    path = next((out / "work" / kind).iterdir())
+    path.write_bytes(zeroed_inside(path.read_bytes()))
+    run(folder / "old.csv", out=out, settings=settings(top_k=5 if kind == "keyword_index" else 6))
+    assert_same_keywords(out, folder / "before")
+
+
+def test_an_empty_manifest_gives_way_to_the_snapshot_before(change, tmp_path):
+    out = shutil.copytree(change[0] / "after", tmp_path / "out", symlinks=True)
+    (out / "manifest.json").write_bytes(b"")
+    assert_same_keywords(out, change[0] / "before")
+    run(change[0] / "new.csv", out=out, settings=settings())
+    assert_whole(out)
+
+
+def test_all_that_is_published_is_synced_before_the_switch(change, tmp_path, monkeypatch):
+    synced, real = set(), os.fsync
+
+    def fsync(descriptor):
+        real(descriptor)
+        synced.add((os.fstat(descriptor).st_ino, (tmp_path / "current").exists()))
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    run(change[0] / "old.csv", out=tmp_path, settings=settings())
+    for path in [*(tmp_path / "snapshots").rglob("*"), *(tmp_path / "work").glob("[frv]*/**/*")]:
+        assert (path.stat().st_ino, False) in synced, path
+    assert (tmp_path.stat().st_ino, True) in synced

@@ -120,13 +120,14 @@ def test_an_animation_is_its_first_frame(kind):
     assert [difference(page, flag()) for page in decode_pages(file)] == [0]
 
 
-def test_tiff_pages_are_read_checked_and_stored():
+def test_a_tiffs_later_pages_are_checked_only_on_request_and_never_copied():
     file = saved(flag(), "TIFF", save_all=True, append_images=[flag().rotate(180), flag((400, 200))])
     first, second, third = decode_pages(file)
     assert (first.getpixel((0, 0)), second.getpixel((0, 0)), third.size) == (RED, BLUE, (400, 200))
-    assert status(file, PictureSettings(max_pixels=5000)) == "too_many_pixels"
-    stored = copy_of(file, 100)
-    assert [page.size for page in decode_pages(stored)] == [(64, 32), (64, 32), (100, 50)]
+    assert status(file, PictureSettings(max_pixels=5000)) == "ok"
+    with pytest.raises(BadImage, match="400 x 200 is over"):
+        examine(file, 5000, all_pages=True)
+    assert [page.size for page in decode_pages(copy_of(file, 1000, above=1000))] == [(64, 32)]
 
 
 def test_min_side_shrinks_but_never_below_it():

@@ -1,6 +1,8 @@
 """The registry, `classic` and the transformer, with no download."""
 
 import platform
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -177,3 +179,24 @@ def test_classic_tells_colour_and_direction_apart_at_any_size():
     distances = np.linalg.norm(vectors - vectors[0], axis=1)
     assert vectors.shape == (5, 100) and np.isfinite(vectors).all()
     assert distances[1] < 0.7 * distances[2:].min()
+
+
+FIRST_USE = """
+import sys, threading
+from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.model import encoders
+
+encoder = encoders.load(encoders.resolve(EncoderSettings("dinov2", 42, sys.argv[1])))
+start, picture = threading.Barrier(16), sys.stdin.buffer.read()
+sys.setswitchinterval(1e-6)
+for _ in range(start.parties):
+    threading.Thread(target=lambda: print((start.wait(), encoder.encode([picture])) and 1, end="")).start()
+"""
+
+
+def test_threads_that_all_encode_first_do_not_deadlock(tmp_path):
+    """Each try needs a new process. Without a warm-up, about one in six hangs."""
+    tiny_dinov2(tmp_path)
+    for _ in range(8):
+        command = [sys.executable, "-c", FIRST_USE, tmp_path]
+        assert subprocess.check_output(command, input=png(noise(0)), timeout=60) == b"1" * 16

@@ -90,7 +90,7 @@ def test_tables_have_their_columns_and_open_anywhere(job):
     counted = duckdb.execute("SELECT count(*) FROM read_parquet(?)", [f"{out}/annotations/*.parquet"]).fetchone()
     assert counted == (39,) == (len(pd.read_parquet(out / "annotations")),)
     manifest = json.loads((out / "manifest.json").read_text())
-    assert (manifest["format_version"], manifest["settings"]["top_k"]) == (1, 3)
+    assert (manifest["format_version"], manifest["settings"]["top_k"]) == (2, 3)
     assert manifest["counts"]["reference_images"] == 40  # the copies vote once
 
 

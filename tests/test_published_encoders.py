@@ -12,7 +12,7 @@ import pytest
 from encoder_inputs import encode, noise, png
 from shared_data import data
 
-from tagmine.features.encoders import dinov2, siglip_text
+from tagmine.features.encoders import dinov2, hub, siglip_text
 from tagmine.features.encoders.checkpoint import Checkpoint
 from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.features.pictures.decode import decode
@@ -60,7 +60,9 @@ def broken_hub():
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
             requests.append((self.path, self.headers["User-Agent"]))
-            self.send_error(503)
+            self.send_response(503)
+            self.send_header("Retry-After", "0")
+            self.end_headers()
 
         do_GET = do_POST = do_HEAD
 
@@ -88,13 +90,38 @@ def test_a_downloaded_model_needs_no_network_and_loads_no_telemetry(broken_hub, 
     assert (done.stdout.strip(), done.stderr, requests) == (b"[] []", b"", [])
 
 
-def test_a_failing_hub_is_asked_once_and_only_for_the_model(broken_hub, tmp_path):
+def test_a_failing_hub_is_asked_a_few_times_and_only_for_the_model(broken_hub, tmp_path):
     environment, requests = broken_hub
     empty = dict.fromkeys(("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE"), str(tmp_path))
     done = run_encoder(**environment, **empty, AI_AGENT="anything", HF_HUB_OFFLINE="0")
     assert done.stderr.startswith(b"cannot download facebook/dinov2-small") and done.stderr.count(b"\n") == 1
-    ((path, agent),) = requests
+    assert len(requests) == 1 + len(hub.BUSY_WAITS)
+    ((path, agent),) = set(requests)
     assert path.endswith("/model.safetensors") and "agent/" not in agent
+
+
+def test_a_busy_hub_is_asked_again(tmp_path):
+    answers = [(429, {"RateLimit": '"resolvers";r=0;t=1'}), (500, {"Retry-After": "0"})]
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            status, headers = answers.pop(0) if answers else (200, {"ETag": '"abc"', "X-Repo-Commit": "0" * 40})
+            self.send_response(status)
+            for name, value in {**headers, "Content-Length": 4}.items():
+                self.send_header(name, value)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(b"file")
+
+    code = "from tagmine.features.encoders.hub import download; print(download('a/b', '0' * 40, 'c').read_text())"
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "NO_PROXY": "127.0.0.1"}
+        environment = os.environ | address | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0"}
+        assert subprocess.check_output([sys.executable, "-c", code], env=environment, timeout=60) == b"file\n"
+        server.shutdown()
 
 
 @needs_siglip

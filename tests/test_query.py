@@ -16,8 +16,9 @@ from tagmine.index import intersection
 from tagmine.index.keywords import UnknownWord, open_index, spellings
 from tagmine.store.errors import InputError
 from tagmine.store.schemas import KEYWORD_INDEX
-from tagmine.store.snapshot import claim, publish
 from tagmine.store.spelling import IRREGULAR, fold
+from tagmine.store.upkeep.ownership import claim
+from tagmine.store.upkeep.publishing import publish
 
 CUT = 0.5
 ENDINGS = ("", "s", "e", "es", "y", "ie", "ies")

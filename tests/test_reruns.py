@@ -16,7 +16,9 @@ from jobs import (
     keywords,
     pictures,
     read,
+    served,
     settings,
+    stored_anywhere,
     write_csv,
     write_parquet,
 )
@@ -27,20 +29,11 @@ from tagmine.pipelines.crawl import crawl
 from tagmine.pipelines.job import run
 from tagmine.pipelines.why import why
 from tagmine.store.errors import RunError
-from tagmine.store.lease import lease
+from tagmine.store.upkeep.garbage import collect_garbage
+from tagmine.store.upkeep.lease import lease
 from tagmine.store.work import Work
 
 WEB = settings(allow_private_hosts=True, keep_snapshots=1)
-
-
-def served(site, folder, rows):
-    for row in rows:
-        site.pages["/" + row["path"]] = (200, {"Content-Type": "image/png"}, (folder / row["path"]).read_bytes())
-    return [{**row, "path": site.url("/" + row["path"])} for row in rows]
-
-
-def stored_anywhere(out, data):
-    return any(data in path.read_bytes() for path in out.rglob("*") if path.is_file())
 
 
 def test_a_changed_input(tmp_path):
@@ -63,6 +56,8 @@ def test_a_changed_input(tmp_path):
         assert "navy" in read(out, "word_correlations")["word"].to_pylist() + keywords(out)["018"]
         for table in ("images", "annotations", "keyword_index"):
             assert not {"000", "016"} & set(read(out, table)["image_id"].to_pylist())
+        assert stored_anywhere(out, removed)
+        collect_garbage(out)
         assert not stored_anywhere(out, removed)
         assert not stored_anywhere(out, hashlib.sha256(removed).hexdigest().encode())
         assert [path.name for path in (out / "snapshots").iterdir()] == [assert_whole(out)]
@@ -94,7 +89,7 @@ def test_each_encoder_keeps_its_own_vectors(tmp_path):
     write_csv(tmp_path / "b.csv", rows[2:])
     assert run(tmp_path / "b.csv", out=out, settings=settings(encoder="regions")).manifest["counts"]["encoded"] == 6
     shutil.copytree(out, tmp_path / "moved")  # links become folders
-    assert run(tmp_path / "a.csv", out=tmp_path / "moved", settings=settings()).manifest["counts"]["encoded"] == 2
+    assert run(tmp_path / "a.csv", out=tmp_path / "moved", settings=settings()).manifest["counts"]["encoded"] == 0
     assert_whole(tmp_path / "moved")
     assert len(list((tmp_path / "moved/snapshots").iterdir())) == 2
 
@@ -137,8 +132,10 @@ def test_a_large_file_is_decoded_once_and_its_copy_goes_with_it(tmp_path):
     shutil.rmtree(out / "work/pictures")
     run(write_csv(tmp_path / "a.csv", rows), out=out, settings=settings(encoder="regions"))
     run(write_csv(tmp_path / "a.csv", rows[1:]), out=out, settings=settings())
+    collect_garbage(out)
     assert copies() == [(768, 576)]
 
     run(tmp_path / "a.csv", out=out, settings=settings(crops=True, min_score=0))
+    collect_garbage(out)
     assert copies() == []
     assert max(box["right"] for own in read(out, "keyword_index")["boxes"].to_pylist() for box in own) > 768

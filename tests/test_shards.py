@@ -14,7 +14,7 @@ def test_shards_hold_every_row_once_and_are_balanced(tmp_path, seed):
     rng, work = np.random.default_rng(seed), Work(str(tmp_path))
     keys = [(rng.random(rng.integers(2000)) ** 8 * 2**62).astype(np.int64) for _ in range(4)]
     keys += [np.array([0, LAST_KEY]), np.array([], np.int64)]
-    pieces = [work.put_keyed("test", pa.table({"key": part})) for part in keys]
+    pieces = [work.put_keyed("rows", pa.table({"key": part})) for part in keys]
     everything, count = np.sort(np.concatenate(keys)), int(rng.integers(1, 7))
     for shards in (even_shards(count), balanced := balanced_shards(pieces, count)):
         assert np.array_equal(np.concatenate([read_shard(pieces, shard)["key"] for shard in shards]), everything)

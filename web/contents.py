@@ -14,6 +14,7 @@ from ..index.keywords import KeywordIndex, spellings
 from ..index.lookups import Row, among, annotations_of, reference_rows, scan, target_rows
 from ..pipelines.why import Sources, find_sources
 from ..store.errors import InputError
+from ..store.logins import without_logins
 from ..store.schemas import IMAGES
 from ..store.snapshot import Snapshot
 from ..store.work import Work
@@ -186,8 +187,9 @@ def _rows(snapshot: Snapshot, columns: list[str], wanted: pc.Expression) -> Iter
 
 
 def _clip(text: str | None, most: int = _LONGEST_TEXT) -> str | None:
+    text = text and without_logins(text)  # a snapshot of format 1 may hold them
     return text[: most - 1] + "…" if text and len(text) > most else text or None
 
 
 def _link(url: str | None) -> str | None:
-    return url if url and len(url) <= _LONGEST_URL and WEB.match(url) else None
+    return without_logins(url) if url and len(url) <= _LONGEST_URL and WEB.match(url) else None

@@ -8,13 +8,18 @@ from pathlib import Path
 from string import Template
 
 from ..store import files
+from ..store.errors import InputError
 from ..store.snapshot import open_snapshot
+from ..store.upkeep.ownership import REPORT, is_report
 from .contents import Limits, gather_report
 
 
-def write_report(out: str | os.PathLike[str], limits: Limits | None = None) -> str:
-    """Gives the page's location."""
+def write_report(out: str | os.PathLike[str], limits: Limits | None = None, *, to: str | None = None) -> str:
+    """Gives the page's location. Only an earlier report is ever replaced."""
     snapshot = open_snapshot(out).last_run()
+    location = files.absolute(to) if to else f"{snapshot.out}/{REPORT}"
+    if (files.exists(location) or os.path.islink(location)) and not is_report(location):
+        raise InputError(f"{location} exists and was not written by tagmine: move it, or give --to FILE")
     page, style, script = (_asset(f"report.{kind}") for kind in ("html", "css", "js"))
     data = json.dumps(gather_report(snapshot, limits or Limits()), separators=(",", ":"))
     text = Template(page).substitute(
@@ -24,7 +29,6 @@ def write_report(out: str | os.PathLike[str], limits: Limits | None = None) -> s
         script_hash=_hash(script),
         data=data.replace("<", "\\u003c"),  # so that no text can end the element that holds it
     )
-    location = f"{snapshot.out}/report/index.html"
     files.write_bytes(location, text.encode())
     return location
 

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import io
 import itertools
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from ..features.pictures.decode import BadImage, decode, decode_pages
 from ..features.pictures.loading import is_file
 from ..index.lookups import among
 from ..store import files
+from ..store.errors import RunError
 from ..store.hashes import keys_of
 from ..store.process import cores
 from ..store.records import RECORDS
@@ -54,7 +56,7 @@ def make_thumbnails(work: Work, views: Sequence[View]) -> dict[View, Thumbnail]:
         try:
             data = _picture(work, *image, packs)
             return _thumbnails(data, by_image[image]) if data else {}
-        except (OSError, BadImage):
+        except (OSError, BadImage, RunError):
             return {}
 
     with ThreadPoolExecutor(min(cores(), 8)) as pool:
@@ -74,7 +76,8 @@ def _picture(work: Work, uri: str, sha256: str, packs: Mapping[tuple[str, str], 
         [key] = keys_of([uri]).tolist()
         stored = read_shard([Piece(work.at(pack), 0)], Shard(key, key))["data"]
         return stored[0].as_py() if len(stored) else None
-    data = files.read_bytes(uri) if is_file(uri) else b""
+    may_read = os.path.isfile(uri) if files.is_local(uri) else True  # a row with an embedding may name anything
+    data = files.read_bytes(uri) if is_file(uri) and may_read else b""
     return data if hashlib.sha256(data).hexdigest() == sha256 else None
 
 

@@ -2,11 +2,9 @@
 
 import functools
 import hashlib
-import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -14,11 +12,11 @@ from safetensors import SafetensorError, safe_open
 from ...store.errors import InputError
 from ...store.files import stamp
 from . import runtime
+from .hub import download
 from .settings import EncoderSettings
 from .transformer import Graph, Node
 
 WEIGHTS = "model.safetensors"
-PATIENCE = 10  # seconds for the hub to answer
 
 
 def file_hash(path: Path) -> str:
@@ -100,32 +98,8 @@ class Checkpoint:
 
     def file(self, settings: EncoderSettings, name: str = WEIGHTS) -> Path:
         if not settings.weights:
-            return self._download(name)
+            return download(self.repository, self.revision, name)
         for folder in (Path(settings.weights, self.name), Path(settings.weights)):
             if (folder / name).is_file():
                 return folder / name
         raise InputError(f"no {name} for {self.name} in {settings.weights}")
-
-    def _download(self, name: str) -> Path:
-        hub = _quiet_hub()
-        if isinstance(cached := hub.try_to_load_from_cache(self.repository, name, revision=self.revision), str):
-            return Path(cached)
-        try:
-            # A download retries for minutes before it gives up, so first ask once whether the hub answers.
-            hub.get_hf_file_metadata(hub.hf_hub_url(self.repository, name, revision=self.revision), timeout=PATIENCE)
-            return Path(hub.hf_hub_download(self.repository, name, revision=self.revision))
-        except Exception as error:  # the hub's client raises its HTTP library's errors, which differ by version
-            reason = str(error).strip().partition("\n")[0] or type(error).__name__
-            raise InputError(f"cannot download {self.repository} (or give --weights FOLDER): {reason}") from error
-
-
-def _quiet_hub() -> Any:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    import huggingface_hub
-    from huggingface_hub import constants, logging
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    constants.HF_HUB_DISABLE_TELEMETRY = True  # in case the library was imported before
-    logging.set_verbosity_error()
-    disable_progress_bars()
-    return huggingface_hub

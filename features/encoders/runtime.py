@@ -3,6 +3,7 @@
 import functools
 import queue
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 
 from ...store.process import cores
 from . import cache
+
+_first_use = threading.RLock()
 
 
 @functools.cache
@@ -37,13 +40,19 @@ def cause(error: Exception) -> str:
 
 
 class Network:
-    """A model whose inputs have a fixed batch size. Threads share it, and each call keeps one core busy."""
+    """A model whose inputs have a fixed batch size. Threads share it, and each call keeps one core busy.
+
+    Make it while holding `_first_use`.
+    """
 
     def __init__(self, compiled: Any) -> None:
         self._compiled = compiled
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.batch: int = compiled.inputs[0].shape[0]
         self.dimensions = int(np.prod(list(compiled.outputs[0].shape))) // self.batch
+        # The bindings set up C++ statics on first use, and let go of the GIL as they do. A second thread then takes
+        # the GIL and waits for the static, for ever. So one thread goes through every call before any other may.
+        self.run([0], lambda blank: [blank] * len(compiled.inputs))
 
     def run(self, items: Sequence[Any], prepare: Callable[[Any], Sequence[Any]]) -> np.ndarray:
         """(items, dimensions). `prepare` gives an item's row of each input, and is called a batch at a time."""
@@ -80,15 +89,17 @@ def _options(precision: str) -> dict[str, Any]:
 
 
 def compile_model(model: Any, precision: str) -> Network:
-    return Network(core().compile_model(model, "CPU", _options(precision)))
+    with _first_use:
+        return Network(core().compile_model(model, "CPU", _options(precision)))
 
 
 def compile_once(identity: str, build: Callable[[], Any], precision: str) -> Network:
     """As `compile_model(build(), ...)`, through the cache on disk."""
-    machine = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    key = repr((identity, openvino().__version__, machine))
-    if blob := cache.read("networks", key):
-        return Network(core().import_model(blob, "CPU", _options(precision)))
-    compiled = core().compile_model(build(), "CPU", _options(precision))
-    cache.write("networks", key, compiled.export_model().getvalue())
-    return Network(compiled)
+    with _first_use:
+        machine = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+        key = repr((identity, openvino().__version__, machine))
+        if blob := cache.read("networks", key):
+            return Network(core().import_model(blob, "CPU", _options(precision)))
+        compiled = core().compile_model(build(), "CPU", _options(precision))
+        cache.write("networks", key, compiled.export_model().getvalue())
+        return Network(compiled)

@@ -24,7 +24,9 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _MAX_PAGES = 2000
+_FREE_PAGES, _PIXELS_A_BYTE = 4, 500  # a file may hold this many of the largest pages, and more for each of its bytes
 
+Image.init()  # now, or the first threads to decode would race to load Pillow's formats
 # Pillow warns of odd metadata and of large sizes. The first is harmless, and `examine` rules on the second.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 with suppress(OSError, AttributeError):  # libtiff prints its errors as well as returning them.
@@ -53,8 +55,9 @@ def decode(data: bytes, min_side: int | None = None) -> Image.Image:
 def decode_pages(data: bytes, max_pixels: int | None = None) -> Iterator[Image.Image]:
     """Each page of a TIFF, or the one picture of any other file."""
     with opened(data) as image:
+        if max_pixels:
+            _check_pages(image, max_pixels, len(data))
         for page in _pages(image):
-            check_size(page, max_pixels)
             picture = shown(page)
             yield picture.copy() if picture is page and page.format == "TIFF" else picture  # The next page reuses it.
 
@@ -73,9 +76,16 @@ def opened(data: bytes) -> Iterator[Image.Image]:
     except UnidentifiedImageError as error:
         if data.startswith(_SIGNATURES):
             raise BadImage("corrupt", "the header is damaged or cut short") from error
-        raise BadImage("not_an_image", f"no known image format starts with {data[:16]!r}") from error
+        raise BadImage("not_an_image", _what_else(data)) from error
     except Exception as error:  # Decoders raise nearly every built-in type on damaged files.
-        raise BadImage("truncated" if "truncated" in str(error).lower() else "corrupt", str(error)) from error
+        if "truncated" in str(error).lower():  # Their messages may quote the file, so none is passed on.
+            raise BadImage("truncated", "the file is cut short") from error
+        raise BadImage("corrupt", "the picture's data is damaged") from error
+
+
+def _what_else(data: bytes) -> str:
+    is_markup = data[:100].lstrip().startswith(b"<")
+    return "it is a web page or other markup, not a picture" if is_markup else "it is in no known image format"
 
 
 @cache
@@ -98,6 +108,17 @@ def _pages(image: Image.Image) -> Iterator[Image.Image]:
         if not image.getexif().get(ExifTags.Base.NewSubfileType, 0) & 0b101:  # A thumbnail or a mask is no page.
             yield image
     raise BadImage("too_many_pixels", f"the file has over {_MAX_PAGES:,} pages")
+
+
+def _check_pages(image: Image.Image, max_pixels: int, size: int) -> None:
+    """From the headers alone. Blank pages take almost no bytes, but as long to decode as any others."""
+    left = _FREE_PAGES * max_pixels + _PIXELS_A_BYTE * size
+    for page in _pages(image):
+        check_size(page, max_pixels)
+        if (left := left - page.width * page.height) < 0:
+            raise BadImage("too_many_pixels", "the pages hold too many pixels for so small a file")
+    if image.format == "TIFF":
+        image.seek(0)
 
 
 def check_size(image: Image.Image, max_pixels: int | None) -> None:

@@ -2,13 +2,12 @@
 
 import io
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import simplejpeg
 from PIL import Image
 
-from .decode import BadImage, check_size, decode_pages, opened, orientation, shown
+from .decode import BadImage, check_size, decode, decode_pages, opened, orientation, shown
 
 _MAX_JPEG_SCANS = 500  # Encoders write about ten. Each costs a pass over the picture, however few bytes it has.
 _JPEG_DAMAGE = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
@@ -26,22 +25,27 @@ class Examined(NamedTuple):
     copy: bytes | None
 
 
-def examine(data: bytes, max_pixels: int, copying: Copying | None = None) -> Examined:
-    """Raises BadImage unless the file decodes."""
+def examine(data: bytes, max_pixels: int, copying: Copying | None = None, *, all_pages: bool = False) -> Examined:
+    """Raises BadImage unless the file's first picture decodes, or with `all_pages` each of its pages.
+
+    A copy holds the first picture alone. A TIFF of several pages always gets one, since the others were not checked.
+    """
     with opened(data) as image:
         check_size(image, max_pixels)
-        side = copying.side if copying and max(*image.size, len(data) ** 0.5) > copying.above else None
+        has_pages = image.format == "TIFF" and getattr(image, "is_animated", False)
+        is_large = copying and (has_pages or max(*image.size, len(data) ** 0.5) > copying.above)
+        side = copying.side if copying and is_large and not all_pages else None
         if image.format in ("JPEG", "MPO"):
             width, height = image.size[::-1] if orientation(image) in (5, 6, 7, 8) else image.size
             picture = _read_jpeg(image, data, side)
-            return Examined(width, height, _file_of([_shrunk(shown(picture), side)]) if side else None)
+            return Examined(width, height, _small_copy(shown(picture), side) if side else None)
         if image.format == "PNG":
             image.verify()  # Decoding skips the checksums.
-    sizes, pages = [], []
-    for page in decode_pages(data, max_pixels):
-        sizes.append(page.size)
-        pages += [_shrunk(page, side)] if side else []
-    return Examined(sizes[0][0], sizes[0][1], _file_of(pages) if side else None)
+    if all_pages:
+        width, height = [page.size for page in decode_pages(data, max_pixels)][0]  # noqa: RUF015
+        return Examined(width, height, None)
+    picture = decode(data)
+    return Examined(picture.width, picture.height, _small_copy(picture, side) if side else None)
 
 
 def _read_jpeg(image: Image.Image, data: bytes, side: int | None) -> Image.Image:
@@ -71,15 +75,8 @@ def _read_jpeg(image: Image.Image, data: bytes, side: int | None) -> Image.Image
     return picture
 
 
-def _shrunk(picture: Image.Image, side: int) -> Image.Image:
+def _small_copy(picture: Image.Image, side: int) -> bytes:
     picture.thumbnail((side, side), reducing_gap=1.2)
-    return Image.frombytes("RGB", picture.size, picture.tobytes())  # Its metadata no longer applies.
-
-
-def _file_of(pages: Sequence[Image.Image]) -> bytes:
     file = io.BytesIO()
-    if len(pages) == 1:
-        pages[0].save(file, "JPEG", quality=90)
-    else:
-        pages[0].save(file, "TIFF", save_all=True, append_images=pages[1:], compression="jpeg", quality=90)
+    Image.frombytes("RGB", picture.size, picture.tobytes()).save(file, "JPEG", quality=90)  # without its metadata
     return file.getvalue()

@@ -8,7 +8,7 @@ from ...store import files
 from ...store.records import Loaded
 from .decode import BadImage
 from .examine import Copying, examine
-from .settings import PictureSettings
+from .settings import WHOLE, PictureSettings
 
 LARGEST_FILE = 1 << 30
 
@@ -20,14 +20,15 @@ def is_file(uri: str) -> bool:
 def load_bytes(uri: str, data: bytes, settings: PictureSettings) -> Loaded:
     """For bytes that cannot be read again: the record holds them, or their small copy."""
     side = settings.stored_side
-    loaded = _loaded(uri, data, settings.max_pixels, Copying(side, side))
+    loaded = _loaded(uri, data, settings, Copying(side, side))
     return replace(loaded, data=data) if loaded.status == "ok" and loaded.data is None else loaded
 
 
 def file_stamp(uri: str, settings: PictureSettings, *, copies: bool) -> str | None:
     """Changes whenever `load_file` would give another record. None for a file that cannot be found."""
+    side = settings.stored_side if copies or settings.stored_side == WHOLE else 0
     try:
-        return f"{files.stamp(uri)}-{settings.max_pixels}-{settings.stored_side if copies else 0}"
+        return f"{files.stamp(uri)}-{settings.max_pixels}-{side}"
     except (OSError, ValueError):
         return None
 
@@ -44,7 +45,7 @@ def load_file(uri: str, settings: PictureSettings, *, copies: bool) -> Loaded:
         with files.open_input(uri) as stream:
             if stream.size() > LARGEST_FILE:
                 return Loaded(uri, "too_large", f"the file is over {LARGEST_FILE:,} bytes", stamp=stamp)
-            loaded = _loaded(uri, stream.read(), settings.max_pixels, Copying(side, 2 * side) if copies else None)
+            loaded = _loaded(uri, stream.read(), settings, Copying(side, 2 * side) if copies else None)
             return replace(loaded, stamp=stamp)
     except (FileNotFoundError, NotADirectoryError):
         return Loaded(uri, "not_found", "no such file")
@@ -52,9 +53,10 @@ def load_file(uri: str, settings: PictureSettings, *, copies: bool) -> Loaded:
         return Loaded(uri, "unreadable", str(error))
 
 
-def _loaded(uri: str, data: bytes, max_pixels: int, copying: Copying | None) -> Loaded:
+def _loaded(uri: str, data: bytes, settings: PictureSettings, copying: Copying | None) -> Loaded:
     try:
-        width, height, copy = examine(data, max_pixels, copying)
+        width, height, copy = examine(data, settings.max_pixels, copying, all_pages=settings.stored_side == WHOLE)
     except BadImage as bad:
         return Loaded(uri, bad.status, str(bad))
-    return Loaded(uri, "ok", None, hashlib.sha256(data).hexdigest(), width, height, data=copy)
+    side = settings.stored_side if copy else None
+    return Loaded(uri, "ok", None, hashlib.sha256(data).hexdigest(), width, height, side=side, data=copy)

@@ -16,6 +16,8 @@ from ..voices import scatter
 from .phrases import caption_terms
 
 MOST_WORDS = 50_000
+MOST_TERMS = 2000  # of one image
+WORDS_AN_IMAGE = 20  # beyond MOST_TERMS: a reference cannot teach more words than that for each of its images
 LONGEST_TERM = 100  # characters
 FEW_IMAGES = 200  # in a smaller reference, a word that only one image carries is kept
 
@@ -44,9 +46,12 @@ class Vocabulary:
 def image_terms(tags: pa.ListArray, captions: pa.Array) -> pa.ListArray:
     """Each image's tags, then the words and phrases of its caption."""
     if not pc.any(pc.not_equal(captions, "")).as_py():
-        return tags
+        return pc.list_slice(tags, 0, MOST_TERMS) if len(tags.values) > MOST_TERMS else tags
     rows = zip(tags.to_pylist(), captions.to_pylist(), strict=True)
-    return pa.array([[*own, *caption_terms(caption or "")] for own, caption in rows], pa.list_(pa.string()))
+    return pa.array(
+        [list(dict.fromkeys([*own, *caption_terms(caption or "")]))[:MOST_TERMS] for own, caption in rows],
+        pa.list_(pa.string()),
+    )
 
 
 def count_terms(terms: pa.ListArray, voices: np.ndarray) -> pa.Table:
@@ -89,7 +94,8 @@ def choose_vocabulary(counts: pa.Table, listed: list[str] | None, reference_size
     totals = {key: sums[rows].sum(axis=0) for key, rows in groups.items()}
     one_voice = {key: images * squared == voice**2 for key, (images, voice, squared) in totals.items()}
     others = [key for key, total in totals.items() if total[0] > 1 or reference_size < FEW_IMAGES]
-    others = sorted(others, key=lambda key: (one_voice[key], -totals[key][0], key))[: MOST_WORDS - len(names)]
+    others = sorted(others, key=lambda key: (one_voice[key], -totals[key][0], key))
+    others = others[: min(MOST_WORDS - len(names), MOST_TERMS + WORDS_AN_IMAGE * reference_size)]
     return Vocabulary(
         names=names + [terms[groups[key][0]] for key in others],
         listed=[True] * len(names) + [False] * len(others),

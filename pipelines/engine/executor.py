@@ -19,18 +19,20 @@ from ...store.hashes import digest
 from ...store.shards import Piece, Shard, even_shards, shard_count
 from ...store.work import Work
 from .runners import Runner
-from .stage import Output, Reduction, Stage
+from .stage import Output, Reduction, Stage, stop_tasks
 
 # Called with a stage's title, the items done, and the total if it is known.
 Progress = Callable[[str, int, int | None], None]
 
 
 class Executor:
-    def __init__(self, work: Work, runner: Runner, progress: Progress | None) -> None:
-        self.work, self.runner, self._progress = work, runner, progress
+    def __init__(self, work: Work, runner: Runner, progress: Progress | None, found: Sequence[files.File] = ()) -> None:
+        """`found` is the work files that earlier runs left."""
+        self.work, self.runner, self._progress, self.found = work, runner, progress, found
         self.seconds: dict[str, float] = defaultdict(float)  # by title
         self.needed: set[str] = set()  # the files that the next run could reuse
-        self._sizes = {file.location: file.size for file in files.list_files(f"{work.out}/work")}
+        self.superseded: set[str] = set()  # lasting files whose every row this run has written again
+        self._sizes = {file.location: file.size for file in found if "/work/scratch/" not in file.location}
 
     def shards(self, amount: float, most: float) -> list[Shard]:
         """For hashed keys. Very little work is not worth the runner's shuffle."""
@@ -46,7 +48,7 @@ class Executor:
     def run_anew(self, stage: Stage, tasks: Sequence[Any], items: int | None = None) -> list[Output]:
         """For stages that look at the world outside. Nothing is reused, and the caller says what to `keep`."""
         needed = set(self.needed)
-        folder = self.work.at(f"done/{digest(self.work.run, stage)}")
+        folder = self.work.at(self.work.scratch(f"done/{digest(stage)}"))
         outputs = self._run(stage, folder, {digest(task): [task] for task in tasks}, items)
         self.needed = needed
         return outputs
@@ -71,7 +73,11 @@ class Executor:
             if items is not None:
                 items = items * len(tasks) // sum(map(len, groups.values()))
             with self._watching(stage, items):
-                self.runner.run(tasks, stage | "Record" >> beam.Map(_record, folder))
+                try:
+                    self.runner.run(tasks, stage | "Record" >> beam.Map(_record, folder))
+                except BaseException as error:
+                    stop_tasks(self.work, wait=isinstance(error, Exception))
+                    raise
             self.seconds[stage.title] += time.monotonic() - started
         try:
             outputs = [recalled[name] or _read(marker) for name, marker in markers.items()]
@@ -82,9 +88,12 @@ class Executor:
         return outputs
 
     def _recall(self, marker: str) -> Output | None:
-        if not self._sizes.get(marker):
+        if marker not in self._sizes:
             return None
-        output = _read(marker)
+        try:
+            output = _read(marker)
+        except ValueError:  # it is damaged
+            return None
         whole = all(self._sizes.get(piece.location) == piece.size for kind in output.pieces.values() for piece in kind)
         return output if whole else None
 

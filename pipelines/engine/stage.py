@@ -1,5 +1,6 @@
 """What all stages have in common. A stage maps small task descriptors to `Output`s; the data moves through files."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -8,13 +9,27 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import apache_beam as beam
+import pyarrow.acero  # noqa: F401  (now, or the first tasks to group or filter rows would race to import it)
 from threadpoolctl import ThreadpoolController
 
 from ...store import files
+from ...store.errors import RunError
 from ...store.hashes import digest
 from ...store.process import cores, open_once
 from ...store.shards import Piece
 from ...store.work import Work
+
+_STOPPING_SECONDS = 60
+_changed = threading.Condition()
+_running: Counter[str] = Counter()  # this process's tasks, by run
+_stopped: set[str] = set()
+
+
+def stop_tasks(work: Work, *, wait: bool) -> None:
+    """When one task fails, Beam leaves the others running. Each of those ends at its next step of progress."""
+    with _changed:
+        _stopped.add(work.run)
+        _changed.wait_for(lambda: not _running[work.run], _STOPPING_SECONDS if wait else 0)
 
 
 @dataclass(frozen=True)
@@ -40,12 +55,14 @@ def summed(outputs: Iterable[Output], fact: str) -> Counter[str]:
 class Tally:
     """A task's progress, written where the driver can see it on any runner."""
 
-    def __init__(self, location: str) -> None:
-        self._location, self._count = location, 0
+    def __init__(self, location: str, run: str) -> None:
+        self._location, self._run, self._count = location, run, 0
         self._seconds = 0.5 if files.is_local(location) else 5.0
         self._due = time.monotonic() + self._seconds
 
     def add(self, count: int) -> None:
+        if self._run in _stopped:
+            raise RunError("the run has been stopped")
         self._count += count
         if time.monotonic() >= self._due:
             self.write()
@@ -76,10 +93,18 @@ class Stage(beam.PTransform):
 
     @contextmanager
     def _running(self, task: Any) -> Iterator[Tally]:
-        self._limit_threads(self.threads or cores())
-        tally = Tally(f"{self.progress_folder}/{digest(task)}.json")
-        yield tally
-        tally.write()
+        tally = Tally(f"{self.progress_folder}/{digest(task)}.json", self.work.run)
+        with _changed:
+            tally.add(0)
+            _running[self.work.run] += 1
+        try:
+            self._limit_threads(self.threads or cores())
+            yield tally
+            tally.write()
+        finally:
+            with _changed:
+                _running[self.work.run] -= 1
+                _changed.notify_all()
 
     def _limit_threads(self, count: int) -> None:
         """Never restored, since other tasks may still be running.
@@ -91,7 +116,7 @@ class Stage(beam.PTransform):
 
     @property
     def progress_folder(self) -> str:
-        return self.work.at(f"progress/{self.work.run}/{type(self).__name__}")
+        return self.work.at(self.work.scratch(type(self).__name__))
 
 
 class Reduction(Stage):

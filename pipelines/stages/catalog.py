@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from ...crawl.urls import host_of
 from ...features.pictures.loading import is_file
@@ -14,12 +13,12 @@ from ...store.errors import InputError, RunError
 from ...store.hashes import content_keys
 from ...store.records import OUTCOME, look_up, newest
 from ...store.schemas import IMAGES, common_type
-from ...store.shards import Piece, Shard, read_shard, total_rows
+from ...store.shards import Piece, Shard, read_shard, schema_of, total_rows
 from ..engine.executor import Executor
 from ..engine.stage import Output, Stage, Tally, pieces_of, summed
 from .read import USER, Rows
 
-_MEMBER = ("sha256", "collection", "image_id", "uri", "tags", "caption", "owner", "pack")
+_MEMBER = ("sha256", "collection", "image_id", "uri", "tags", "caption", "owner", "pack", "side")
 
 
 @dataclass(eq=False)
@@ -29,7 +28,6 @@ class CatalogImages(Stage):
     rows: list[Piece]
     schema: pa.Schema
     records: list[Piece]
-    keeps_unused: bool  # the records of URIs that are not among these rows
     title = "Listing outcomes"
 
     def perform(self, task: Shard, tally: Tally) -> Output:
@@ -38,8 +36,6 @@ class CatalogImages(Stage):
         known = look_up(records, pc.if_else(rows["status"].is_null(), rows["uri"], None))
         for name in OUTCOME:
             rows = rows.set_column(rows.schema.get_field_index(name), name, pc.coalesce(rows[name], known[name]))
-        if not self.keeps_unused:
-            records = records.filter(pc.is_in(records["uri"], known["uri"].drop_null().combine_chunks()))
 
         own = [name for name in rows.column_names if name.startswith(USER)]
         images = rows.select([*IMAGES.names, *own]).sort_by([("collection", "ascending"), ("image_id", "ascending")])
@@ -58,7 +54,9 @@ class CatalogImages(Stage):
             {
                 "statuses": rows.group_by(["collection", "status"]).aggregate([([], "count_all")]).to_pylist(),
                 "hosts": dict(Counter(host_of(uri) for uri in failed if not is_file(uri)).most_common(1000)),
-                "packs": dict(Counter(records["pack"].drop_null().to_pylist())),
+                "pictures": len(
+                    rows.filter(good).select(["key", "pack"]).drop_null().group_by(["key", "pack"]).aggregate([])
+                ),
             },
         )
 
@@ -67,18 +65,16 @@ class CatalogImages(Stage):
 class Catalog:
     images: list[Piece]
     members: list[Piece]  # the rows whose status is ok
-    records: list[Piece]
-    packs: Counter[str]  # how many pictures of each pack are in use
+    pictures: int  # stored ones that these rows use
     statuses: dict[str, dict[str, int]]  # by collection; the commonest first
     failing_hosts: dict[str, int]  # the twenty with most failed rows
 
 
-def catalog_images(executor: Executor, rows: Rows, *, keeps_unused: bool) -> Catalog:
-    stage = CatalogImages(
-        executor.work, rows.pieces, _one_schema(rows.schemas), executor.work.pieces("records"), keeps_unused
-    )
+def catalog_images(executor: Executor, rows: Rows) -> Catalog:
+    stage = CatalogImages(executor.work, rows.pieces, _one_schema(rows.schemas), executor.work.pieces("records"))
     count, size = total_rows(rows.pieces), sum(piece.size for piece in rows.pieces)
     outputs = executor.run(stage, executor.shards(max(count / 131_072, size / 2**25), 1), count)
+    executor.superseded.update(piece.location for piece in stage.records)
     statuses: dict[str, Counter[str]] = defaultdict(Counter)
     for row in sorted((row for output in outputs for row in output.facts["statuses"]), key=repr):
         statuses[row["collection"]][row["status"]] += row["count_all"]
@@ -92,8 +88,7 @@ def catalog_images(executor: Executor, rows: Rows, *, keeps_unused: bool) -> Cat
     return Catalog(
         images=pieces_of(outputs, "images"),
         members=pieces_of(outputs, "members"),
-        records=pieces_of(outputs, "records"),
-        packs=summed(outputs, "packs"),
+        pictures=sum(output.facts["pictures"] for output in outputs),
         statuses={collection: dict(counts.most_common()) for collection, counts in statuses.items()},
         failing_hosts=dict(summed(outputs, "hosts").most_common(20)),
     )
@@ -110,9 +105,8 @@ def _one_schema(pieces: list[Piece]) -> pa.Schema:
     """Every input's columns. One that holds numbers here and text there becomes text."""
     types: dict[str, list[pa.DataType]] = defaultdict(list)
     for piece in pieces:
-        with files.open_input(piece.location) as stream:
-            for field in pq.read_schema(stream):
-                types[field.name].append(field.type)
+        for field in schema_of(piece):
+            types[field.name].append(field.type)
     return pa.schema([(name, _one_type(name, found)) for name, found in types.items()])
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from more_itertools import constrained_batches
 
 from ...features.encoders.settings import EncoderSettings
@@ -17,12 +18,43 @@ from ...store import files
 from ...store.columns import pack, region_columns
 from ...store.errors import RunError
 from ...store.hashes import digest, keys_of
-from ...store.shards import Piece, Shard, balanced_shards, read_shard, shard_count, total_rows
+from ...store.records import ORIGINAL
+from ...store.shards import (
+    EVERYTHING,
+    Piece,
+    Shard,
+    balanced_shards,
+    count_shard,
+    read_shard,
+    schema_of,
+    shard_count,
+    total_rows,
+)
 from ..engine.executor import Executor
 from ..engine.stage import Output, Stage, Tally, pieces_of
 
+_UNKNOWN = ORIGINAL - 1
 _BATCH_FILES, _BATCH_BYTES = 32, 32 << 20
 _PIECE_BYTES, _PIECE_SECONDS = 32 << 20, 30  # the most that a crash can lose
+
+
+@dataclass(frozen=True)
+class StoredVectors:
+    """Pieces of one encoder's vectors. Each vector's `side` is that of the stored picture which it was made from."""
+
+    pieces: list[Piece]
+    # Format 1 has no such column. Its vectors are of the present pictures, unless --stored-side was raised since.
+    raised_from: int | None
+
+    def read(self, shard: Shard, columns: list[str] | None = None) -> pa.Table:
+        """Sorted by key, and of one image's vectors the best first."""
+        schema = schema_of(self.pieces[0])
+        schema = schema if "side" in schema.names else schema.append(pa.field("side", pa.int32()))
+        table = read_shard(self.pieces, shard, columns, schema)
+        sides = table["side"].fill_null(self.raised_from or _UNKNOWN)
+        table = table.set_column(table.schema.get_field_index("side"), "side", sides)
+        keys = table["key"].to_numpy()
+        return table if np.all(keys[:-1] < keys[1:]) else table.take(np.lexsort((-sides.to_numpy(), keys)))
 
 
 @dataclass(eq=False)
@@ -30,19 +62,25 @@ class FindUnencoded(Stage):
     """Tasks are `Shard`s of the contents' keys. The result is keyed so that each pack's pictures lie together."""
 
     sources: list[Piece]
-    vectors: list[Piece]
+    vectors: StoredVectors
     title = "Finding new images"
 
     def perform(self, task: Shard, tally: Tally) -> Output:
-        sources = read_shard(self.sources, task)
+        sources, touched = read_shard(self.sources, task), []
         tally.add(len(sources))
-        if self.vectors:
-            sources = sources.filter(~np.isin(sources["key"], read_shard(self.vectors, task, ["key"])["key"]))
+        if self.vectors.pieces:
+            stored = self.vectors.read(task, ["key", "side", "__filename"])
+            stored = stored.filter(np.isin(stored["key"], sources["key"]))
+            touched = [name.rpartition("/")[2] for name in stored["__filename"].unique().to_pylist()]
+            sides = stored["side"].take(pc.index_in(sources["key"], stored["key"].combine_chunks()))
+            sources = sources.filter(sides.fill_null(0).to_numpy() < np.minimum(sources["side"], _UNKNOWN))
         contents = sources["key"].to_numpy()
         pack_keys = keys_of(sources["pack"].fill_null("").to_pylist())
         keys = np.where(sources["pack"].is_valid(), pack_keys >> 20 << 20 | contents >> 43, contents)
         unencoded = sources.rename_columns({"key": "content"}).append_column("key", pa.array(keys))
-        return Output({"unencoded": [self.work.put_keyed("unencoded", unencoded)]})
+        return Output(
+            {"unencoded": [self.work.put_keyed(self.work.scratch("unencoded"), unencoded)]}, {"touched": touched}
+        )
 
 
 @dataclass(eq=False)
@@ -64,11 +102,16 @@ class EncodeImages(Stage):
         due = time.monotonic() + _PIECE_SECONDS
         found = self._pictures(read_shard(self.unencoded, task))
         for batch in constrained_batches(found, _BATCH_BYTES, _BATCH_FILES, lambda item: len(item[1]), strict=False):
-            keys, pictures = [key for key, _ in batch], [data for _, data in batch]
+            keys, pictures = [row["content"] for row, _ in batch], [data for _, data in batch]
+            sides = pa.array([row["side"] for row, _ in batch], pa.int32())
             encoded = encode_in_boxes(encoder, pictures, [boxes.get(key) for key in keys])
             if not np.isfinite(encoded.vectors).all():
                 raise RunError(f"the encoder {self.encoding.encoder} gave a vector with NaN or an infinite value")
-            held.append(pa.table({"key": keys, "vector": pack(encoded.vectors), **region_columns(encoded.regions)}))
+            held.append(
+                pa.table(
+                    {"key": keys, "vector": pack(encoded.vectors), **region_columns(encoded.regions), "side": sides}
+                )
+            )
             tally.add(len(keys))
             if sum(table.nbytes for table in held) >= _PIECE_BYTES or time.monotonic() >= due:
                 self.work.put_keyed(vector_kind(self.identity), pa.concat_tables(held))
@@ -77,14 +120,14 @@ class EncodeImages(Stage):
             self.work.put_keyed(vector_kind(self.identity), pa.concat_tables(held))
         return Output()
 
-    def _pictures(self, rows: pa.Table) -> Iterator[tuple[int, bytes]]:
+    def _pictures(self, rows: pa.Table) -> Iterator[tuple[dict, bytes]]:
         for name, group in itertools.groupby(rows.to_pylist(), lambda row: row["pack"]):
             if name is None:
-                yield from ((row["content"], _unchanged(row["uri"], row["sha256"])) for row in group)
+                yield from ((row, _unchanged(row["uri"], row["sha256"])) for row in group)
                 continue
             stored = read_shard([Piece(self.work.at(name), 0)])
             places = {sha256: place for place, sha256 in enumerate(stored["sha256"].to_pylist())}
-            yield from ((row["content"], stored["data"][places[row["sha256"]]].as_py()) for row in group)
+            yield from ((row, stored["data"][places[row["sha256"]]].as_py()) for row in group)
 
 
 def _unchanged(uri: str, sha256: str) -> bytes:
@@ -96,21 +139,36 @@ def _unchanged(uri: str, sha256: str) -> bytes:
 
 @dataclass(eq=False)
 class GatherVectors(Stage):
-    """Tasks are `Shard`s of the contents' keys. Leaves out repeats, and images that are no longer in the input."""
+    """Tasks are `Shard`s of the contents' keys. Leaves out repeats, and sets aside the images that are not in use."""
 
     sources: list[Piece]
-    vectors: list[Piece]
+    vectors: StoredVectors
     kind: str
+    keeps_spare: bool  # vectors from an `embedding` column need no keeping: the input has them
     title = "Gathering vectors"
 
     def perform(self, task: Shard, tally: Tally) -> Output:
-        wanted = read_shard(self.sources, task, ["key"])["key"].to_numpy()
+        sources, stored = read_shard(self.sources, task, ["key", "side"]), self.vectors.read(task)
+        wanted = sources["key"].to_numpy()
+        used = _with_keys(stored, wanted)
+        sides = pc.if_else(pc.equal(used["side"], _UNKNOWN), sources["side"], used["side"])
+        used = used.set_column(used.schema.get_field_index("side"), "side", sides)
+        keys, firsts = np.unique(stored["key"].to_numpy(), return_index=True)
+        spare = stored.take(firsts[~np.isin(keys, wanted) & self.keeps_spare])
         tally.add(len(wanted))
-        return Output({"vectors": [self.work.put_keyed(self.kind, vectors_of(self.vectors, task, wanted))]})
+        return Output(
+            {
+                "vectors": [self.work.put_keyed(self.kind, used)],
+                "spare": [self.work.put_keyed(self.kind, spare)] if len(spare) else [],
+            }
+        )
 
 
 def vectors_of(vectors: list[Piece], shard: Shard, keys: np.ndarray) -> pa.Table:
-    table = read_shard(vectors, shard)
+    return _with_keys(read_shard(vectors, shard), keys)
+
+
+def _with_keys(table: pa.Table, keys: np.ndarray) -> pa.Table:
     found = table["key"].to_numpy()
     if np.array_equal(found, keys):
         return table
@@ -124,6 +182,13 @@ def vector_kind(identity: str) -> str:
     return f"vectors/{digest(identity)}"
 
 
+@dataclass(frozen=True)
+class Vectors:
+    pieces: list[Piece]  # every source's vector, in key order
+    encoded: int  # by this run
+    spare: int  # of this encoder's, kept for images that are not among the sources
+
+
 def encode_images(
     executor: Executor,
     sources: list[Piece],
@@ -131,22 +196,34 @@ def encode_images(
     identity: str,
     given: list[Piece],
     boxes: Piece | None,
-) -> tuple[list[Piece], int]:
-    """Every source's vector, in key order, and how many were encoded now. `given` vectors are used as they are."""
+    raised_from: int | None,
+) -> Vectors:
+    """`given` vectors are used as they are. `StoredVectors` explains `raised_from`."""
     work, kind, count = executor.work, vector_kind(identity), total_rows(sources)
     encoded = 0
 
-    def compute() -> Output:
+    def encode_new() -> list[Piece]:
+        """Gives the pieces that hold a vector in use. The others stay as they are."""
         nonlocal encoded
-        if not given:
-            finding = FindUnencoded(work, sources, work.pieces(kind))
-            unencoded = pieces_of(executor.run_anew(finding, executor.shards(count, 131_072), count), "unencoded")
-            if encoded := total_rows(unencoded):
-                shards = balanced_shards(unencoded, shard_count(encoded, 16_384, executor.runner.workers))
-                executor.run_anew(EncodeImages(work, unencoded, encoding, identity, boxes), shards, encoded)
-        vectors = given or work.pieces(kind)
-        shards = executor.shards(sum(piece.size for piece in vectors), 48 << 20)
-        outputs = executor.run_anew(GatherVectors(work, sources, vectors, kind), shards, count)
+        earlier = work.pieces(kind)
+        finding = FindUnencoded(work, sources, StoredVectors(earlier, raised_from))
+        found = executor.run_anew(finding, executor.shards(count, 131_072), count)
+        if encoded := total_rows(unencoded := pieces_of(found, "unencoded")):
+            shards = balanced_shards(unencoded, shard_count(encoded, 16_384, executor.runner.workers))
+            executor.run_anew(EncodeImages(work, unencoded, encoding, identity, boxes), shards, encoded)
+        touched = {work.at(f"{kind}/{name}") for output in found for name in output.facts["touched"]}
+        idle = {piece.location for piece in earlier} - touched
+        return [piece for piece in work.pieces(kind) if piece.location not in idle]
+
+    def compute() -> Output:
+        vectors = given or encode_new()
+        gathering = GatherVectors(work, sources, StoredVectors(vectors, raised_from), kind, not given)
+        outputs = executor.run_anew(gathering, executor.shards(sum(piece.size for piece in vectors), 48 << 20), count)
+        executor.superseded.update(piece.location for piece in (work.pieces(kind) if given else vectors))
+        executor.superseded -= {piece.location for piece in pieces_of(outputs, "spare")}  # it may have its old name
         return Output({"vectors": pieces_of(outputs, "vectors")})
 
-    return executor.remember((sources, identity), compute).pieces["vectors"], encoded
+    pieces = executor.remember((sources, identity), compute).pieces["vectors"]
+    accounted = executor.needed | executor.superseded
+    spare = [piece for piece in work.pieces(kind) if piece.location not in accounted]
+    return Vectors(pieces, encoded, count_shard(spare, EVERYTHING) if spare else 0)

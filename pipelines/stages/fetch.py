@@ -1,24 +1,33 @@
 """Stage: fetch the pending URLs into packs."""
 
-from collections.abc import Iterable, Iterator
+import hashlib
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ...crawl.download import DEPENDS_ON_SETTINGS, Download, Request, is_temporary
 from ...crawl.fetch import fetch
 from ...crawl.settings import FetchSettings
+from ...crawl.urls import host_of
 from ...features.pictures.loading import load_bytes
 from ...features.pictures.settings import PictureSettings
 from ...store.hashes import digest, keys_of
-from ...store.records import Loaded, store_as_they_come
+from ...store.records import RECORDS, Loaded, store_as_they_come
 from ...store.shards import Piece, Shard, even_shards, read_shard, shard_count, total_rows
 from ..engine.executor import Executor
 from ..engine.stage import Output, Stage, Tally, pieces_of
 from ..settings import Settings
-from .plan import SCALED, PlanLoads, pending_table
+from .outages import ReconsiderFailures
+from .plan import PlanLoads, pending_table
 from .read import Rows
+
+Record = dict[str, Any]
+_KEPT = [field.name for field in fields(Loaded) if field.name in RECORDS.names]
 
 
 def settings_stamp(fetching: FetchSettings, pictures: PictureSettings) -> str:
@@ -32,65 +41,116 @@ class FetchImages(Stage):
     pending: list[Piece]
     fetching: FetchSettings
     pictures: PictureSettings
+    now: int  # when the run started
     title = "Fetching"
 
     def perform(self, task: Shard, tally: Tally) -> Output:
         def owns(host: str) -> bool:
             return task.first <= int(keys_of([host])[0]) <= task.last
 
-        handed: list[Download] = []
+        known: dict[str, Record] = {}  # by URI, the earlier records of the requests that are under way
+        handed: list[tuple[Record, str, int]] = []
+        recovered: list[str] = []
 
-        def settled(results: Iterable[Loaded | Download]) -> Iterator[Loaded]:
+        def settle(download: Download) -> Loaded | None:
+            before = known.pop(download.uri, {})
+            if download.status == "handed_over":
+                return handed.append(({**before, "uri": download.uri}, download.url, download.redirects))
+            loaded = self._record(download, before)
+            if loaded and loaded.status == "ok" and before.get("status", "ok") != "ok":
+                recovered.append(loaded.uri)
+            return loaded
+
+        def counted(results: Iterable[Loaded | None]) -> Iterator[Loaded]:
             for result in results:
                 tally.add(1)
-                if isinstance(result, Download):
-                    handed.append(result)
-                else:
-                    yield result
+                yield from [result] if result else []
 
-        with closing(fetch(self._requests(task), self.fetching, self._load, owns=owns)) as results:
-            store_as_they_come(self.work, settled(results))
-        if not handed:
-            return Output()
-        table = pending_table([d.uri for d in handed], [d.url for d in handed], [d.redirects for d in handed])
-        return Output({"pending": [self.work.put_keyed("pending", table)]})
+        with closing(fetch(self._requests(task, known), self.fetching, settle, owns=owns)) as results:
+            store_as_they_come(self.work, counted(results))
+        tables = {}
+        if handed:
+            records, urls, redirects = map(list, zip(*handed, strict=True))
+            tables["pending"] = pending_table(pa.Table.from_pylist(records, RECORDS), urls, redirects)
+        if recovered:
+            tables["recovered"] = pa.table({"key": keys_of(map(host_of, recovered)), "uri": recovered})
+        return Output({kind: [self.work.put_keyed(self.work.scratch(kind), table)] for kind, table in tables.items()})
 
-    def _requests(self, shard: Shard) -> Iterator[Request]:
+    def _requests(self, shard: Shard, known: dict[str, Record]) -> Iterator[Request]:
         for piece in self.pending:
             table = read_shard([piece], shard)
             mixed = table.take(np.random.default_rng(0).permutation(len(table)))  # so that no host comes in one run
-            yield from map(Request, *mixed.select(["uri", "url", "redirects"]).to_pydict().values())
+            for batch in mixed.to_batches(4096):
+                known |= {row["uri"]: row for row in batch.filter(batch["status"].is_valid()).select(_KEPT).to_pylist()}
+                for uri, url, redirects in zip(
+                    *batch.select(["uri", "url", "redirects"]).to_pydict().values(), strict=True
+                ):
+                    before = known.get(uri, {})
+                    yield Request(uri, url, redirects, before["validators"] if self._has_picture(before) else None)
 
-    def _load(self, download: Download) -> Loaded | Download:
-        if download.status == "handed_over":
-            return download
+    def _has_picture(self, record: Record) -> bool:
+        """Whether one is stored, and large enough."""
+        return record.get("status") == "ok" and (record["side"] or np.inf) >= self.pictures.stored_side
+
+    def _record(self, download: Download, before: Record) -> Loaded | None:
+        """None if the earlier record stands: the picture is unchanged, or cannot be had just now."""
+        if download.status == "unchanged" or (is_temporary(download.status) and before.get("status") == "ok"):
+            return None
         if download.body is None:
             loaded = Loaded(download.uri, download.status, download.error)
+        elif self._has_picture(before) and hashlib.sha256(download.body).hexdigest() == before["sha256"]:
+            loaded = Loaded(**before)
         else:
             loaded = load_bytes(download.uri, download.body, self.pictures)
+        stamp = None
         if is_temporary(loaded.status):
-            return replace(loaded, stamp="temporary")
-        if loaded.status in (*DEPENDS_ON_SETTINGS, "too_many_pixels"):
-            return replace(loaded, stamp=settings_stamp(self.fetching, self.pictures))
-        if max(loaded.width or 0, loaded.height or 0) > self.pictures.stored_side:
-            return replace(loaded, stamp=f"{SCALED}{self.pictures.stored_side}")
-        return loaded
+            stamp = "temporary"
+        elif loaded.status in (*DEPENDS_ON_SETTINGS, "too_many_pixels"):
+            stamp = settings_stamp(self.fetching, self.pictures)
+        since = before["since"] if loaded.status == before.get("status") != "ok" else None
+        return replace(loaded, stamp=stamp, validators=download.validators, since=since or self.now)
 
 
-def load_images(executor: Executor, rows: Rows, settings: Settings) -> int:
+def load_images(executor: Executor, rows: Rows, settings: Settings, before_fetching: Callable[[], object]) -> int:
     """Bring the records of every URI up to date. Gives the number of URLs that were requested."""
-    work, count = executor.work, total_rows(rows.pieces)
-    packs = frozenset(work.name_of(piece.location) for piece in work.pieces("pictures"))
-    stamp = settings_stamp(settings.fetching, settings.pictures)
-    copies = not settings.encoding.needs_originals(settings.pictures.stored_side)
-    plan = PlanLoads(work, rows.pieces, rows.ids, work.pieces("records"), packs, stamp, settings.pictures, copies)
+    work, count, now, requested = executor.work, total_rows(rows.pieces), time.time_ns(), 0
+    plan = PlanLoads(
+        work,
+        rows.pieces,
+        rows.ids,
+        rows.logins,
+        work.pieces("records"),
+        packs=frozenset(work.name_of(piece.location) for piece in work.pieces("pictures")),
+        fetch_stamp=settings_stamp(settings.fetching, settings.pictures),
+        refetch=settings.fetching.refetch,
+        now=now,
+        pictures=settings.pictures,
+        copies=not settings.encoding.needs_originals(settings.pictures.stored_side),
+    )
     # Even a few rows get every worker, since each may be a large file.
-    shards = even_shards(min(count, shard_count(count, 65_536, executor.runner.workers)))
-    pending = pieces_of(executor.run_anew(plan, shards, count), "pending")
-    requested = total_rows(pending)
-    # A fetch task uses every core of its machine, so one process needs only one.
-    shards = even_shards(1 if executor.runner.one_process else executor.runner.workers)
-    while pending:
-        stage = FetchImages(work, pending, settings.fetching, settings.pictures)
-        pending = pieces_of(executor.run_anew(stage, shards, total_rows(pending)), "pending")
+    planned = executor.run_anew(
+        plan, even_shards(min(count, shard_count(count, 65_536, executor.runner.workers))), count
+    )
+    failed, asked = pieces_of(planned, "failed"), pieces_of(planned, "asked")
+
+    def reconsidered(recovered: list[Piece]) -> list[Piece]:
+        stage = ReconsiderFailures(work, failed, asked, recovered)
+        return pieces_of(executor.run_anew(stage, executor.shards(total_rows(failed), 131_072)), "pending")
+
+    def ask(pending: list[Piece]) -> list[Piece]:
+        nonlocal requested
+        requested, recovered = requested + total_rows(pending), []
+        # A fetch task uses every core of its machine, so one process needs only one.
+        shards = even_shards(1 if executor.runner.one_process else executor.runner.workers)
+        while pending:
+            before_fetching()
+            stage = FetchImages(work, pending, settings.fetching, settings.pictures, now)
+            outputs = executor.run_anew(stage, shards, total_rows(pending))
+            pending, recovered = pieces_of(outputs, "pending"), recovered + pieces_of(outputs, "recovered")
+        return recovered
+
+    probes = reconsidered([]) if failed else []
+    recovered = ask(pieces_of(planned, "pending") + probes)
+    if probes and recovered:
+        ask(reconsidered(recovered))
     return requested

@@ -1,32 +1,41 @@
-"""Stage: check the ids, load the files that are new or changed, and list the URLs that still need fetching."""
+"""Stage: check the ids, load the files that are new or changed, and list the URLs that need asking."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...crawl.urls import host_of
+from ...crawl.download import may_be_outage
+from ...crawl.urls import host_of, login_name
 from ...features.pictures.loading import file_stamp, is_file, load_file
 from ...features.pictures.settings import PictureSettings
 from ...store.errors import InputError
 from ...store.hashes import keys_of
-from ...store.records import Loaded, look_up, newest, store_as_they_come
+from ...store.records import DAY, Loaded, look_up, newest, store_as_they_come
 from ...store.shards import Piece, Shard, read_shard
 from ..engine.stage import Output, Stage, Tally
 
-SCALED = "scaled to "  # and the longest side: the stamp of a fetched picture whose copy is smaller than it
+FAILURES_EXPIRE = 30 * DAY
 
 
 @dataclass(eq=False)
 class PlanLoads(Stage):
-    """Tasks are `Shard`s of the URIs' keys."""
+    """Tasks are `Shard`s of the URIs' keys. Writes three tables, all keyed by host.
+
+    `pending` is the URLs to ask now, and `failed` those whose failure may have been an outage of their host. `asked`
+    counts each host's URLs by the run that first got their status.
+    """
 
     rows: list[Piece]
     ids: list[Piece]
+    logins: list[Piece]
     records: list[Piece]
     packs: frozenset[str]  # the packs that exist: a picture whose pack was deleted is fetched again
     fetch_stamp: str
+    refetch: str | None
+    now: int
     pictures: PictureSettings
     copies: bool  # store a small copy of each large file
     title = "Checking images"
@@ -36,39 +45,64 @@ class PlanLoads(Stage):
             check_ids(read_shard(self.ids, task))
         rows = read_shard(self.rows, task, ["key", "uri", "status"])
         uris = rows.filter(rows["status"].is_null())["uri"].unique()
-        tally.add(len(rows) - len(uris))
-        known = look_up(newest(self.records, task), uris).select(["status", "stamp", "pack"]).to_pydict()
-        pending: list[str] = []
+        records = newest(self.records, task)
+        is_lost = pc.field("pack").is_valid() & ~pc.field("pack").isin(pa.array(self.packs, pa.string()))
+        known = look_up(records.filter(~is_lost), uris).drop_columns(["key", "uri"]).append_column("uri", uris)
+        local = np.array([is_file(uri) for uri in uris.to_pylist()], bool)
+        tally.add(len(rows) - int(local.sum()))
+        store_as_they_come(self.work, self._load_files(known.filter(local), tally))
+        return Output() if local.all() else self._sort_urls(known.filter(~local), task)
 
-        def load() -> Iterator[Loaded]:
-            for uri, status, stamp, pack in zip(uris.to_pylist(), *known.values(), strict=True):
-                is_lost = status is None or (pack and pack not in self.packs)
-                if not is_file(uri):
-                    if is_lost or not self._still_holds(stamp):
-                        pending.append(uri)
-                elif is_lost or not stamp or stamp != file_stamp(uri, self.pictures, copies=self.copies):
-                    yield load_file(uri, self.pictures, copies=self.copies)
-                tally.add(1)
+    def _load_files(self, known: pa.Table, tally: Tally) -> Iterator[Loaded]:
+        for uri, stamp in zip(known["uri"].to_pylist(), known["stamp"].to_pylist(), strict=True):
+            if not stamp or stamp != file_stamp(uri, self.pictures, copies=self.copies):
+                yield load_file(uri, self.pictures, copies=self.copies)
+            tally.add(1)
 
-        store_as_they_come(self.work, load())
-        if not pending:
-            return Output()
-        return Output(
-            {"pending": [self.work.put_keyed("pending", pending_table(pending, pending, [0] * len(pending)))]}
-        )
+    def _sort_urls(self, known: pa.Table, task: Shard) -> Output:
+        urls = pending_table(known, _with_logins(known["uri"], self.logins, task))
+        status, is_due = pc.field("status"), self._is_due()
+        doubtful = [name for name in urls["status"].unique().drop_null().to_pylist() if may_be_outage(name)]
+        tables = {
+            "pending": urls.filter(is_due),
+            "failed": urls.filter(~is_due & status.isin(pa.array(doubtful, pa.string()))),
+            "asked": urls.filter(status.is_valid()).group_by(["key", "since"]).aggregate([([], "count_all")]),
+        }
+        put = self.work.put_keyed
+        return Output({kind: [put(self.work.scratch(kind), table)] for kind, table in tables.items() if len(table)})
 
-    def _still_holds(self, stamp: str | None) -> bool:
-        """Of a URL's record."""
-        if stamp and stamp.startswith(SCALED):
-            return int(stamp.removeprefix(SCALED)) >= self.pictures.stored_side
-        return stamp in (None, self.fetch_stamp)
+    def _is_due(self) -> pc.Expression:
+        status, stamp, side = map(pc.field, ("status", "stamp", "side"))
+        is_old = pc.field("time") < self.now - FAILURES_EXPIRE
+        has_login = pc.field("url") != pc.field("uri")  # which may have been put right
+        reasons = [
+            status.is_null() | pc.scalar(self.refetch == "all"),
+            stamp.is_valid() & (stamp != self.fetch_stamp),
+            side.is_valid() & (side < self.pictures.stored_side),
+            (status != "ok") & (is_old | pc.scalar(self.refetch == "failed")),
+            status.isin(["http_401", "http_403"]) & has_login,
+        ]
+        return reasons[0] | reasons[1] | reasons[2] | reasons[3] | reasons[4]
 
 
-def pending_table(uris: list[str], urls: list[str], redirects: list[int]) -> pa.Table:
-    """Keyed by host, so that one task has all of a host's URLs and alone decides how hard it is pressed."""
+def _with_logins(uris: pa.ChunkedArray, logins: list[Piece], shard: Shard) -> list[str]:
+    """Each URL as it was typed."""
+    typed: dict[str, str] = {}
+    for row in read_shard(logins, shard).to_pylist() if logins else []:
+        if login_name(typed.setdefault(row["uri"], row["url"])) != login_name(row["url"]):
+            raise InputError(f"{row['uri']} is listed with two user names, and could be two pictures: keep one")
+    return [typed.get(uri) or uri for uri in uris.to_pylist()]
+
+
+def pending_table(known: pa.Table, urls: list[str], redirects: list[int] | None = None) -> pa.Table:
+    """Records, each with the `url` to ask next.
+
+    Keyed by host, so that one task has all of a host's URLs and alone decides how hard it is pressed.
+    """
     hosts = pa.array([host_of(url) for url in urls]).dictionary_encode()
     keys = keys_of(hosts.dictionary.to_pylist())[hosts.indices.to_numpy()]
-    return pa.table({"key": keys, "uri": uris, "url": urls, "redirects": redirects})
+    columns = {"key": keys, "url": urls, "redirects": np.array(redirects or np.zeros(len(urls)), np.int64)}
+    return pa.table({**columns, **{name: known[name] for name in known.column_names if name not in columns}})
 
 
 def check_ids(ids: pa.Table) -> None:

@@ -10,6 +10,7 @@ from ...mining.vocabulary.terms import count_terms, image_terms
 from ...store.hashes import keys_of
 from ...store.lists import whole
 from ...store.pooling import names_of, pool_rows
+from ...store.records import ORIGINAL
 from ...store.shards import Piece, Shard, read_shard, total_rows
 from ..engine.executor import Executor
 from ..engine.stage import Output, Stage, Tally, pieces_of
@@ -35,7 +36,9 @@ class PoolImages(Stage):
         # An image without a word says nothing about any word; as a neighbour it would only crowd out one that does.
         tagged = reference.filter(pc.greater(pc.list_value_length(reference["terms"]), 0))
         terms = count_terms(whole(tagged["terms"]), tagged["voice"].to_numpy())
-        sources = rows.select(["key", "sha256", "uri", "pack"])
+        # Of several stored copies of an image, the largest comes first.
+        sources = rows.select(["key", "sha256", "uri", "pack"]).append_column("side", rows["side"].fill_null(ORIGINAL))
+        sources = sources.sort_by([("key", "ascending"), ("side", "descending")])
         tables = {
             "tagged": tagged,
             "targets": targets,

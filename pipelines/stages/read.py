@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,9 @@ from more_itertools import constrained_batches
 from ...crawl.settings import FetchSettings
 from ...features.pictures.loading import load_bytes
 from ...features.pictures.settings import PictureSettings
+from ...sources.confinement import confine
 from ...sources.inputs import read_part
+from ...sources.logins import hide_logins
 from ...sources.parts import Part
 from ...sources.row_names import name_rows
 from ...sources.settings import ReadSettings
@@ -28,6 +30,7 @@ from ..settings import Settings
 
 Inputs = dict[str, tuple[str, list[Part]]]  # by collection: the input as it was typed, and its parts
 USER = "user:"  # in front of the user's own columns, which may be named like any of ours
+_URIS = {"web": r"^(?i:https?://)", "file": r"^(/|s3://|gs://)"}
 _PIECE_BYTES, _ROW_BYTES = 32 << 20, 256  # the least that a row takes once it is keyed
 
 
@@ -36,6 +39,7 @@ class ReadTask:
     collection: str
     part: Part
     run: str = ""  # set for a live source, which is read anew by every run
+    confined: bool = False  # the input has web URLs, so it may name only files in its own folder
 
 
 @dataclass(eq=False)
@@ -48,11 +52,17 @@ class ReadRows(Stage):
     title = "Reading rows"
 
     def perform(self, task: ReadTask, tally: Tally) -> Output:
-        pieces: dict[str, list[Piece]] = {"rows": [], "ids": [], "vectors": [], "pictures": []}
-        tagged, lengths = 0, set()
+        pieces: dict[str, list[Piece]] = {"rows": [], "ids": [], "logins": [], "vectors": [], "pictures": []}
+        tagged, lengths, kinds = 0, set(), set()
         batches = read_part(task.part, self.reading, self.fetching)
         for held in constrained_batches(batches, _PIECE_BYTES, get_len=_weight, strict=False):
-            rows = pa.Table.from_batches(held)
+            rows = pa.Table.from_batches([hide_logins(batch) for batch in held])
+            pieces["logins"] += self._logins(rows["uri"], pa.chunked_array(batch["uri"] for batch in held))
+            if "embedding" not in rows.column_names:
+                kinds |= {
+                    kind for kind, form in _URIS.items() if pc.any(pc.match_substring_regex(rows["uri"], form)).as_py()
+                }
+                rows = confine(rows, task.part.root) if task.confined else rows
             outcome = {name: pa.nulls(len(rows), RECORDS.field(name).type) for name in OUTCOME}
             outcome |= {"status": rows["status"], "error": rows["error"]}
             if "embedding" in rows.column_names:
@@ -66,7 +76,15 @@ class ReadRows(Stage):
             has_words = pc.or_(pc.greater(pc.list_value_length(rows["tags"]), 0), rows["caption"].is_valid())
             tagged += pc.sum(has_words).as_py()
             tally.add(len(rows))
-        return Output(pieces, {"tagged": tagged, "lengths": sorted(lengths)})
+        return Output(pieces, {"tagged": tagged, "lengths": sorted(lengths), "kinds": sorted(kinds)})
+
+    def _logins(self, uris: pa.ChunkedArray, typed: pa.ChunkedArray) -> list[Piece]:
+        """The URLs that have a login, for this run's fetcher alone. So a part that has any is read by every run."""
+        table = pa.table({"uri": uris, "url": typed}).filter(pc.field("uri") != pc.field("url"))
+        if not len(table):
+            return []
+        table = table.append_column("key", pa.array(keys_of(table["uri"].to_pylist())))
+        return [self.work.put_keyed(self.work.scratch("logins"), table)]
 
     def _embeddings(self, rows: pa.Table, source: str, lengths: set[int], pieces: dict[str, list[Piece]]) -> dict:
         sizes = pc.list_value_length(rows["embedding"]).fill_null(0).to_numpy()
@@ -81,11 +99,14 @@ class ReadRows(Stage):
                 row = int(np.argmin(finite))
                 name = given["id"][row].as_py() or given["uri"][row].as_py() or "a row"
                 raise InputError(f"{source}: the embedding of {name} holds NaN or an infinite value")
+            usable[usable] = has_direction = vectors.any(axis=1)  # zeros are what a failed encoder leaves
+            vectors = vectors if has_direction.all() else vectors[has_direction]
             sha256[usable] = [hashlib.sha256(vector).hexdigest() for vector in vectors]
-            table = pa.table({"key": content_keys(pa.array(sha256[usable])), "vector": pack(vectors)})
-            pieces["vectors"].append(self.work.put_keyed("embeddings", table))
+            table = pa.table({"key": content_keys(pa.array(sha256[usable], pa.string())), "vector": pack(vectors)})
+            pieces["vectors"] += [self.work.put_keyed("embeddings", table)] if len(table) else []
         status = pc.coalesce(rows["status"], pa.array(np.where(usable, "ok", "no_embedding")))
-        return {"status": status, "sha256": pa.array(sha256, pa.string())}
+        why = pa.array(np.where(sizes > 0, "the embedding is all zeros", "the embedding is blank"), mask=usable)
+        return {"status": status, "error": pc.coalesce(rows["error"], why), "sha256": pa.array(sha256, pa.string())}
 
     def _pictures(self, rows: pa.Table, outcome: dict, pieces: dict[str, list[Piece]]) -> dict:
         present = pc.and_(rows["data"].is_valid(), rows["status"].is_null()).to_numpy()
@@ -137,10 +158,24 @@ def _ids(table: pa.Table, rows: pa.Table) -> pa.Table:
 class Rows:
     pieces: list[Piece]
     ids: list[Piece]
+    logins: list[Piece]
     schemas: list[Piece]  # one piece of each part: parts may differ in the user's columns
     vectors: list[Piece]  # from an `embedding` column
     length: int | None  # of those vectors
     tagged: int  # rows of the reference with a tag or a caption
+
+
+def _mixed(tasks: list[ReadTask], outputs: list[Output]) -> list[int]:
+    """The tasks that name files, in an input that names web URLs anywhere. Pages are confined as they are read."""
+    kinds = [output.facts["kinds"] for output in outputs]
+    from_web = {task.collection for task, own in zip(tasks, kinds, strict=True) if "web" in own}
+    return [
+        number
+        for number, task in enumerate(tasks)
+        if task.collection in from_web
+        and "file" in kinds[number]
+        and task.part.format not in ("page", "pages", "images")
+    ]
 
 
 def read_rows(executor: Executor, inputs: Inputs, settings: Settings) -> Rows:
@@ -150,7 +185,12 @@ def read_rows(executor: Executor, inputs: Inputs, settings: Settings) -> Rows:
         for collection, (_, parts) in inputs.items()
         for part in parts
     ]
-    outputs = executor.run(ReadRows(work, settings.reading, settings.fetching, settings.pictures), tasks)
+    stage = ReadRows(work, settings.reading, replace(settings.fetching, refetch=None), settings.pictures)
+    outputs = executor.run(stage, tasks)
+    if not settings.reading.allow_local_paths and (mixed := _mixed(tasks, outputs)):
+        again = executor.run(stage, [replace(tasks[number], confined=True) for number in mixed])
+        for number, output in zip(mixed, again, strict=True):
+            outputs[number] = output
     by_collection = {
         collection: [output for task, output in zip(tasks, outputs, strict=True) if task.collection == collection]
         for collection in inputs
@@ -168,6 +208,7 @@ def read_rows(executor: Executor, inputs: Inputs, settings: Settings) -> Rows:
     return Rows(
         pieces=pieces_of(outputs, "rows"),
         ids=pieces_of(outputs, "ids"),
+        logins=pieces_of(outputs, "logins"),
         schemas=[output.pieces["rows"][0] for output in outputs if output.pieces["rows"]],
         vectors=pieces_of(outputs, "vectors"),
         length=lengths[0] if lengths else None,

@@ -14,7 +14,7 @@ from ...store.errors import InputError
 from .. import cells
 from ..cells import NO_TEXT
 from ..columns import known_names, plain
-from ..parts import ERROR, STATUS, Part
+from ..parts import ERROR, STATUS, Part, check_cells
 from ..settings import ReadSettings
 from ..text_files import blocks, first_lines
 from .image_folders import IMAGE_EXTENSIONS
@@ -70,8 +70,10 @@ def read_table(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
         header = Header(number, delimiter, split_line(line, delimiter))
     names = [name or f"column_{number}" for number, name in enumerate(header.names, 1)]
     text = blocks(part.location, settings.encoding, skip=header.line + 1)
+    check_cells(len(names), 0, part.location)
     yield _parse("\n", names, header.delimiter, '"')[:0]  # a file of no rows still has columns
     for block in mend_quotes(text, header.delimiter):
+        check_cells(len(names), block.count("\n"), part.location)
         # In a single column, a comma is part of a URL.
         table = _lines(block, names[0]) if len(names) == 1 else _parse(block, names, header.delimiter, '"')
         repeated = pa.repeat(True, len(table))  # as when shards are joined with `cat`

@@ -54,7 +54,7 @@ def read_images(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
         sidecars = {name: files.read_bytes(name) for name in _sidecar_names(image) if name in present}
         described = sidecar_row(sidecars, settings)
         rows.append({name: value for name, value in described.items() if plain(name) != "path"} | {"path": image})
-    yield to_table(rows)
+    yield to_table(rows, part.location)
 
 
 def sidecar_row(sidecars: dict[str, bytes], settings: ReadSettings) -> dict[str, Any]:

@@ -80,4 +80,4 @@ def _describe_archive(archive: str, settings: ReadSettings) -> pa.Table:
             sidecars.setdefault(_key(name), {})[f"{archive}/{name}"] = data
     if not keys:
         raise InputError(f"{archive} holds no images")
-    return to_table([sidecar_row(sidecars.get(key, {}), settings) | {"key": key} for key in keys])
+    return to_table([sidecar_row(sidecars.get(key, {}), settings) | {"key": key} for key in keys], archive)

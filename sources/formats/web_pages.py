@@ -18,10 +18,12 @@ from ...crawl.headers import OPT_OUTS
 from ...crawl.settings import FetchSettings
 from ...crawl.urls import WEB
 from ...store import files
+from ..confinement import OUTSIDE, WHY_OUTSIDE, folder_test
 from ..parts import ERROR, STATUS, Part
 from ..settings import ReadSettings
 from ..text_files import open_bytes
 from .page_blocks import described_images
+from .page_nesting import is_too_deep
 
 LARGEST_PAGE = 8 << 20
 _SCHEMA = pa.schema([(name, pa.string()) for name in ("url", "caption", "licence", "page_url", STATUS, ERROR)])
@@ -30,13 +32,20 @@ Row = dict[str, Any]
 
 
 def read_saved_page(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
-    yield pa.Table.from_pylist(_saved_rows(part.location), _SCHEMA)
+    yield pa.Table.from_pylist(_saved_rows(part.location, None if settings.allow_local_paths else part.root), _SCHEMA)
 
 
-def read_pages(locations: Iterable[str], fetching: FetchSettings) -> Iterator[pa.Table]:
-    """Each page gives its images, or one row that says why it gave none."""
+def read_pages(
+    locations: Iterable[str], fetching: FetchSettings, root: str | None, *, has_urls: bool
+) -> Iterator[pa.Table]:
+    """Each page gives its images, or one row that says why it gave none. A list that `has_urls` is kept to `root`."""
+    may_open = folder_test(root) if root and has_urls else lambda _: True
     for group in map(dict.fromkeys, chunked(locations, 10_000)):
-        saved = (_saved_rows(location) for location in group if not WEB.match(location))
+        saved = (
+            _saved_rows(location, root) if may_open(location) else _failure(location, OUTSIDE, WHY_OUTSIDE)
+            for location in group
+            if not WEB.match(location)
+        )
         fetched = fetch([Request(location) for location in group if WEB.match(location)], fetching, _fetched_rows)
         rows = itertools.chain.from_iterable(itertools.chain(saved, fetched))
         for batch in chunked(rows, 5000):
@@ -47,11 +56,17 @@ def _failure(page: str, status: str, error: str | None) -> list[Row]:
     return [{"page_url": page, STATUS: status, ERROR: f"{page}: {error}"}]
 
 
-def _saved_rows(location: str) -> list[Row]:
+def _saved_rows(location: str, root: str | None) -> list[Row]:
+    """With a `root`, the page may show only files that lie there or beside itself."""
     if not files.exists(location):
         return _failure(location, "not_found", "no such page")
     with open_bytes(location) as stream:
-        return _rows(stream.read(LARGEST_PAGE + 1), location, None)
+        rows = _rows(stream.read(LARGEST_PAGE + 1), location, None)
+    may_open = folder_test(root, posixpath.dirname(location)) if root else lambda _: True
+    for row in rows:
+        if "url" in row and not WEB.match(row["url"]) and not may_open(row["url"]):
+            row |= {STATUS: OUTSIDE, ERROR: WHY_OUTSIDE}
+    return rows
 
 
 def _fetched_rows(download: Download) -> list[Row]:
@@ -71,6 +86,8 @@ def _rows(content: bytes, location: str, charset: str | None) -> list[Row]:
     if charset:
         with contextlib.suppress(LookupError, UnicodeError):
             html = content.decode(charset, "replace")
+    if is_too_deep(html):
+        return _failure(location, "too_large", "the page's elements are nested too deeply")
     page = LexborHTMLParser(html, encoding=isinstance(html, bytes))
     robots = " ".join(meta.attrs.sget("content") for meta in page.css("meta[name=robots i], meta[name=tagmine i]"))
     if WEB.match(location) and (refused := OPT_OUTS & set(re.findall(r"[\w-]+(?::\s*[\w-]+)?", robots.lower()))):

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from . import files
-from .errors import RunError
-from .work import Work
+from .. import files
+from ..errors import RunError
+from ..work import Work
 
 HEARTBEAT_SECONDS = 4
 EXPIRY_SECONDS = 20
@@ -23,7 +23,7 @@ def lease(work: Work) -> Iterator[Callable[[], bool]]:
 
 @contextmanager
 def _lock(work: Work) -> Iterator[Callable[[], bool]]:
-    with open(work.at("lock"), "w") as handle:
+    with open(work.at("lock"), "a") as handle:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

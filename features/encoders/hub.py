@@ -1,0 +1,57 @@
+"""Files from the Hugging Face hub, through its cache."""
+
+import os
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+from ...store.errors import InputError
+
+PATIENCE = 10  # seconds for the hub to answer
+BUSY_WAITS = (1, 2, 4, 8, 16)  # after an answer of 429 or 5xx that names no wait itself
+SILENT_WAITS = (1, 2)  # after no answer: a machine without a network should hear so soon
+LONGEST_WAIT = 300  # the hub counts requests in windows of this length
+
+
+def download(repository: str, revision: str, name: str) -> Path:
+    hub = _quiet_hub()
+    if isinstance(cached := hub.try_to_load_from_cache(repository, name, revision=revision), str):
+        return Path(cached)
+    failures = 0
+    while True:
+        try:
+            # A download retries for minutes before it gives up, so first ask once whether the hub answers.
+            hub.get_hf_file_metadata(hub.hf_hub_url(repository, name, revision=revision), timeout=PATIENCE)
+            return Path(hub.hf_hub_download(repository, name, revision=revision))
+        except Exception as error:  # the hub's client raises its HTTP library's errors, which differ by version
+            if hub.constants.HF_HUB_OFFLINE or (wait := _wait_after(error, failures)) is None:
+                reason = str(error).strip().partition("\n")[0] or type(error).__name__
+                raise InputError(f"cannot download {repository} (or give --weights FOLDER): {reason}") from error
+        time.sleep(wait)
+        failures += 1
+
+
+def _wait_after(error: BaseException, failures: int) -> float | None:
+    """Seconds until another try, or None if there is no point in one."""
+    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+    if response is None:
+        return SILENT_WAITS[failures] if failures < len(SILENT_WAITS) else None
+    if failures >= len(BUSY_WAITS) or not (response.status_code in (408, 429) or response.status_code >= 500):
+        return None
+    asked = re.fullmatch(r"(\d+)", response.headers.get("Retry-After", ""))
+    if response.status_code == 429:  # the hub's own header gives the seconds until its window ends
+        asked = asked or re.search(r"\bt=(\d+)", response.headers.get("RateLimit", ""))
+    return min(int(asked[1]), LONGEST_WAIT) if asked else BUSY_WAITS[failures]
+
+
+def _quiet_hub() -> Any:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    import huggingface_hub
+    from huggingface_hub import constants, logging
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # in case the library was imported before
+    logging.set_verbosity_error()
+    disable_progress_bars()
+    return huggingface_hub

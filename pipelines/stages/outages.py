@@ -1,0 +1,47 @@
+"""Stage: tell a host's bad night from dead URLs, by asking a few of them again."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...mining.ranking import places
+from ...store.records import DAY
+from ...store.shards import Piece, Shard, read_shard
+from ..engine.stage import Output, Stage, Tally
+
+PROBES = 3  # for each host, in each run
+LONGEST_OUTAGE = 7 * DAY  # a failure that has been seen to last longer is believed, until it expires
+
+
+@dataclass(eq=False)
+class ReconsiderFailures(Stage):
+    """Tasks are `Shard`s of the hosts' keys. Lists the probes; or, given those that `recovered`, the rest."""
+
+    failed: list[Piece]
+    asked: list[Piece]
+    recovered: list[Piece]
+    title = "Reconsidering failures"
+
+    def perform(self, task: Shard, tally: Tally) -> Output:
+        urls = failed_together(read_shard(self.failed, task), read_shard(self.asked, task))
+        if self.recovered:
+            good = pa.concat_tables(read_shard([piece]) for piece in self.recovered)
+            urls = urls.filter(pc.field("key").isin(good["key"]) & ~pc.field("uri").isin(good["uri"]))
+            # Those that fail again are judged among this run's answers, and so are not probed any more.
+            urls = urls.set_column(urls.schema.get_field_index("since"), "since", pa.nulls(len(urls), pa.int64()))
+        else:  # the longest unasked first, so that a few URLs that really are dead cannot hide a recovery
+            urls = urls.sort_by([("key", "ascending"), ("time", "ascending"), ("uri", "ascending")])
+            urls = urls.filter(places(urls["key"].to_numpy()) < PROBES)
+        return Output({"pending": [self.work.put_keyed(self.work.scratch("pending"), urls)]} if len(urls) else {})
+
+
+def failed_together(failed: pa.Table, asked: pa.Table) -> pa.Table:
+    """The failures whose status is that of most of the URLs that one run asked of their host."""
+    alike = ["key", "since", "status"]
+    groups = failed.group_by(alike).aggregate([([], "count_all"), ("time", "max")])
+    groups = groups.join(asked.group_by(alike[:2]).aggregate([("count_all", "sum")]), alike[:2])
+    is_most = 2 * groups["count_all"].to_numpy() > groups["count_all_sum"].to_numpy()
+    is_young = np.subtract(groups["time_max"], groups["since"]) < LONGEST_OUTAGE
+    return failed.join(groups.filter(is_most & is_young).select(alike), alike, join_type="left semi")

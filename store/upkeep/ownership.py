@@ -1,0 +1,79 @@
+"""Which entries of an output folder are tagmine's. Nothing else is ever replaced or deleted."""
+
+import os
+import re
+from pathlib import Path
+
+from .. import files
+from ..errors import InputError
+from ..schemas import FORMAT_VERSION
+from ..snapshot import NAME, TABLES, find_snapshot
+
+MARK = "work/tagmine.json"  # every output folder has it
+REPORT = "report/index.html"
+ENTRIES = (*TABLES, "manifest.json", "current", "snapshots", "work", "report")
+_PUBLISHED = re.compile(rf"\d{{6}}-{NAME}\.parquet")
+_LINKED = re.compile(rf"current/[\w.]+|snapshots/{NAME}")
+_LITTER = re.compile(r"\..*|Thumbs\.db|desktop\.ini")  # what file managers leave in any folder that they show
+_REPORT_HEAD = re.compile(rb"<!doctype html>.*script-src 'sha256-.*<title>tagmine report</title>", re.DOTALL)
+
+
+def claim(out: str) -> None:
+    """Mark a folder as an output folder, unless somebody else's files stand where tagmine's go."""
+    if files.is_local(out) and os.path.isfile(out):
+        raise InputError(f"the output folder {out} is a file")
+    if re.search(rf"/snapshots/{NAME}$", os.path.realpath(out)):
+        raise InputError(f"{out} is a snapshot, which never changes: give its output folder")
+    check_entries(out)
+    if find_snapshot(out) is None:
+        for place in (f"{out}/snapshots", f"{out}/work"):
+            inside = files.list_files(place) if files.is_folder(place) else None
+            taken = files.exists(place) and (inside is None or any(not f.location.endswith(".partial") for f in inside))
+            if taken and not files.exists(f"{out}/{MARK}"):  # looked at last: another run may be claiming it too
+                raise _foreign(place)
+    if not files.exists(f"{out}/{MARK}"):
+        files.write_json(f"{out}/{MARK}", {"format_version": FORMAT_VERSION})
+
+
+def check_entries(out: str) -> None:
+    """Refuse if publishing would replace anything that tagmine did not write. Files may arrive at any time."""
+    find_snapshot(out)
+    for name in (*TABLES, "current", "manifest.json") if files.is_local(out) else ():
+        entry = Path(out, name)
+        if entry.is_symlink():
+            is_ours = _LINKED.fullmatch(os.readlink(entry))
+        elif entry.is_dir():  # a copy has followed our link, or the disk has no links
+            own = set(published_in(entry))
+            is_ours = all(path in own or _LITTER.fullmatch(path.name) for path in _files_under(entry))
+        else:  # a copy may have turned our link into its text
+            is_ours = name == "manifest.json" or not entry.exists() or _LINKED.fullmatch(_head(entry).decode("latin1"))
+        if not is_ours:
+            raise _foreign(str(entry))
+
+
+def published_in(folder: Path) -> list[Path]:
+    """The files in a real folder at the top of OUT that are copies of a snapshot's."""
+    manifest = Path(folder.parent, "current/manifest.json")
+    has_manifest = folder.name == "current" and manifest.is_file() and b'"snapshot": "' in _head(manifest)
+    return [path for path in _files_under(folder) if _PUBLISHED.fullmatch(path.name)] + [manifest] * has_manifest
+
+
+def is_report(location: str) -> bool:
+    """Whether this is a page that `tagmine report` wrote."""
+    if not files.exists(location) or files.is_folder(location):
+        return False
+    with files.open_input(location) as stream:
+        return bool(_REPORT_HEAD.match(stream.read(1024)))
+
+
+def _files_under(folder: Path) -> list[Path]:
+    return [path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir()]
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(100)
+
+
+def _foreign(place: str) -> InputError:
+    return InputError(f"{place} exists and was not written by tagmine: move it, or choose another output folder")

@@ -1,0 +1,125 @@
+"""Writing a snapshot, switching to it in one step, and pruning old ones.
+
+On a local disk the switch is the link OUT/current, through which OUT/manifest.json and OUT/<table> lead. On an object
+store, and on a disk without links, it is OUT/manifest.json itself.
+"""
+
+import uuid
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from .. import files
+from ..schemas import FORMAT_VERSION
+from ..snapshot import Snapshot, snapshot_files
+from .ownership import check_entries, published_in
+
+
+def publish(out: str, tables: Mapping[str, Sequence[str]], facts: Mapping[str, Any]) -> Snapshot:
+    """Copy the tables' files, in order, into a new snapshot, and then switch to it."""
+    check_entries(out)
+    now = datetime.now(UTC)
+    name = f"{now:%Y%m%dT%H%M%S.%f}-{uuid.uuid4().hex[:6]}"
+    folder = f"snapshots/{name}"
+    # The snapshot's name is in each file's, so that a reader who listed an older snapshot cannot get a mixture.
+    names = {
+        table: [f"{folder}/{table}/{number:06d}-{name}.parquet" for number in range(len(sources))]
+        for table, sources in tables.items()
+    }
+    manifest = {"format_version": FORMAT_VERSION, "snapshot": name, "published": now.isoformat(), **facts}
+    snapshot = Snapshot(out, {**manifest, "files": names})
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            for table, sources in tables.items():
+                list(pool.map(files.copy, sources, snapshot.locations(table)))
+        if files.is_local(out):
+            _switch_on_disk(snapshot)
+        else:
+            files.write_json(f"{out}/{folder}/manifest.json", snapshot.manifest)
+            files.write_json(f"{out}/manifest.json", snapshot.manifest)
+    except OSError:
+        if not files.exists(f"{out}/{folder}/manifest.json"):
+            remove_snapshots(out, [name])
+        raise
+    return snapshot
+
+
+def _switch_on_disk(snapshot: Snapshot) -> None:
+    """All that needs room on the disk is done before anything that readers see is changed."""
+    out, tables = Path(snapshot.out), snapshot.manifest["files"]
+    folder = out / "snapshots" / snapshot.name
+    staged = folder / "top.partial"
+    staged.mkdir()
+    has_links = _can_link(staged) and all(map(_holds_only_ours, (out / name for name in (*tables, "current"))))
+    if has_links:
+        for entry in (*tables, "manifest.json"):
+            (staged / entry).symlink_to(f"current/{entry}")
+        (staged / "current").symlink_to(f"snapshots/{snapshot.name}")
+    else:
+        for table in tables:
+            for location in snapshot.locations(table):
+                files.copy(location, str(staged / table / Path(location).name))
+    files.write_json(str(folder / "manifest.json"), snapshot.manifest)
+    if has_links:
+        for entry in (*tables, "manifest.json", "current"):
+            _replace(out / entry, staged / entry)
+    else:
+        files.write_json(str(out / "manifest.json"), snapshot.manifest)
+        for table in tables:
+            _replace(out / table, staged / table)
+        _clear(out / "current")
+    files.sync(out)
+    files.remove_if_empty(str(staged))
+
+
+def _can_link(folder: Path) -> bool:
+    try:
+        (folder / "link").symlink_to("target")
+    except OSError:
+        return False
+    (folder / "link").unlink()
+    return True
+
+
+def _holds_only_ours(entry: Path) -> bool:
+    """A real folder in which a file manager has left a file of its own cannot give way to a link."""
+    if entry.is_symlink() or not entry.is_dir():
+        return True
+    return len(published_in(entry)) == sum(not path.is_dir() for path in entry.rglob("*"))
+
+
+def _replace(entry: Path, staged: Path) -> None:
+    if not (staged.is_symlink() and entry.is_symlink()):  # one link replaces another in one step
+        _clear(entry)
+    if entry.is_symlink() or not entry.is_dir():
+        staged.replace(entry)
+    else:
+        for path in staged.iterdir():
+            path.replace(entry / path.name)
+
+
+def _clear(entry: Path) -> None:
+    if entry.is_symlink() or not entry.is_dir():
+        entry.unlink(missing_ok=True)
+    else:
+        files.remove_all(map(str, published_in(entry)))
+        files.remove_if_empty(str(entry))
+
+
+def prune_snapshots(out: str, keep: Collection[str]) -> None:
+    """Remove every snapshot but those named, unfinished ones included."""
+    remove_snapshots(out, [name for name in snapshot_files(out) if name not in keep])
+
+
+def remove_snapshots(out: str, names: Collection[str]) -> None:
+    found = snapshot_files(out) if names else {}
+    for name in names:
+        folder = f"{out}/snapshots/{name}"
+        files.remove(f"{folder}/manifest.json")  # first, so that half a snapshot is never taken for a whole one
+        files.remove_all(file.location for file in found.get(name, []))
+        for link in Path(folder).glob("top.partial/*") if files.is_local(out) else ():
+            if link.is_symlink():
+                link.unlink()
+        files.remove_if_empty(folder)
