@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +64,18 @@ def counts(texts: list[str], keywords: list[str]) -> np.ndarray:
     return np.array([[words.count(keyword) for keyword in keywords] for words in map(words_in, texts)]).T
 
 
+def score_table(index: list[dict], keywords: list[str], names: list[str]) -> np.ndarray:
+    scores = np.zeros((len(keywords), len(names)))
+    for row in index:
+        scores[keywords.index(row["keyword"]), names.index(Path(row["uri"]).name)] = row["score"]
+    return scores
+
+
+def at_the_cut(scores: np.ndarray, truth: np.ndarray) -> str:
+    kept = scores >= WRITING_CUT
+    return f"precision {truth[kept].mean():.2f}, recall {kept[truth].mean():.2f}"
+
+
 def printed(options: argparse.Namespace) -> None:
     for damage in options.damage:
         folder = options.work / f"{damage}-{options.pages}"
@@ -72,13 +85,17 @@ def printed(options: argparse.Namespace) -> None:
         (listed := folder.with_suffix(".txt")).write_text("\n".join(keywords))
         shutil.rmtree(out := folder.with_suffix(".out"), ignore_errors=True)
         index, seconds = tagmine(out, folder, "--encoder", "words", "--vocabulary", listed)
-        scores = np.zeros(truth.shape)
-        for row in index:
-            scores[keywords.index(row["keyword"]), names.index(Path(row["uri"]).name)] = row["score"]
+        scores = score_table(index, keywords, names)
         print(f"{damage} damage, {len(names)} pages, {len(keywords)} keywords")
         print(f"  tagmine: mAP {mean_precision(scores, truth):.3f}, {seconds / len(names):.2f} CPU s a page")
-        kept = scores >= WRITING_CUT
-        print(f"  at the default cut: precision {truth[kept].mean():.2f}, recall {kept[truth].mean():.2f}")
+        print(f"  at the default cut: {at_the_cut(scores, truth)}")
+        for low, high in pairwise([0.1, 0.3, 0.5, 0.7, 0.9, 1]):
+            print(f"  scores from {low} to {high}: {truth[(scores > low) & (scores <= high)].mean():.2f} are true")
+        short = keywords[::20]  # These have few rivals.
+        (listed := folder.with_suffix(".short.txt")).write_text("\n".join(short))
+        shutil.rmtree(apart := folder.with_suffix(".short"), ignore_errors=True)
+        index, _ = tagmine(apart, folder, "--encoder", "words", "--vocabulary", listed)
+        print(f"  a list of {len(short)}: {at_the_cut(score_table(index, short, names), truth[::20])}")
         if some := min(options.tesseract, len(names)):
             print(f"  first {some} pages, tagmine: mAP {mean_precision(scores[:, :some], truth[:, :some]):.3f}")
             for blur in 0, 1:  # A little blur helps it more on noisy pages than its other thresholding methods do.
@@ -99,12 +116,15 @@ def speed(options: argparse.Namespace) -> None:
         truth = counts([texts[Path(uris[0]).name] for uris in table["uri"].to_pylist()], words.names) > 0
         regions, times = pages.regions, [time.process_time()]
         centres = reverse.train_centres(pages, len(pages))
-        cluster, closeness = reverse.assign(regions.vectors, centres)
+        cluster, cosines = reverse.nearest_centres(regions.vectors, centres, reverse.NEAR_CENTRES)
+        mass = np.bincount(cluster, (1 + cosines[:, 0]) / 2, len(centres))
+        bars = reverse.bars(regions, cosines, mass)
         times.append(time.process_time())
-        clusters = reverse.link_keywords(words, centres, np.bincount(cluster, closeness, len(centres)))
-        ours = reverse.summed(reverse.verify(regions.vectors, cluster, words, clusters), regions, words)
+        clusters = reverse.link_keywords(words, centres, mass)
+        matches = reverse.verify(regions.vectors, cluster, words, clusters)
+        ours = reverse.summed(reverse.against_rivals(matches, bars), regions, words)
         times.append(time.process_time())
-        exhaustive = compare_all(words.exemplars, regions)
+        exhaustive = compare_all(words.exemplars, regions, bars)
         times.append(time.process_time())
         clustering, annotating, comparing = np.diff(times)
         print(f"{damage} damage, {len(regions.vectors):,} word images, {len(words.exemplars.vectors):,} exemplars")
@@ -114,13 +134,17 @@ def speed(options: argparse.Namespace) -> None:
         print(f"  unverified: mAP {mean_precision(reverse.unverified_scores(pages, clusters).toarray().T, truth):.3f}")
 
 
-def compare_all(exemplars: Regions, regions: Regions) -> sparse.csr_array:
+def compare_all(exemplars: Regions, regions: Regions, bars: np.ndarray) -> sparse.csr_array:
     """One large matrix product a page, scored as reverse annotation scores."""
     pages = np.split(regions.vectors, regions.offsets[1:-1])
     shape = len(exemplars.offsets) - 1, exemplars.offsets[1], -1  # Every keyword has as many.
-    cosines = ((exemplars.vectors @ page.T).reshape(shape).max(1) for page in pages)
-    odds = np.array([reverse.WRITING.odds(page).sum(1) for page in cosines])
-    return sparse.csr_array(odds / (1 + odds))
+    chances = []
+    for page, bar in zip(pages, np.split(bars, regions.offsets[1:-1]), strict=True):
+        odds = reverse.WRITING.odds((exemplars.vectors @ page.T).reshape(shape).max(1))
+        second, best = np.partition(odds, -2, axis=0)[-2:]
+        rival = np.where(odds == best, second, best)
+        chances.append((odds / (odds + reverse.WRITING.odds(bar) + rival)).max(1))
+    return sparse.csr_array(np.array(chances))
 
 
 def handwriting(options: argparse.Namespace) -> None:

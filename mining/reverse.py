@@ -2,9 +2,10 @@
 
 p1 picks each keyword's best clusters. The paper then scores a member by p1 * p2, which cannot tell the members of a
 mixed cluster apart, so by default those members are verified against the keyword's exemplars instead.
+On scanned pages a match must also beat what else the word might be: another keyword, or a word that is not listed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import faiss
 import numpy as np
@@ -19,6 +20,8 @@ MOST_CLUSTERS = 1280
 LINKS_PER_WORD = 64
 EXEMPLARS_PER_LINK = 12  # those nearest the cluster's centre: its members share their case and style
 PHOTO_LINKS_PER_CLUSTER = 256
+NEAR_CENTRES = 3  # with one, a rare word would seem common for having a cluster to itself
+HIGHEST_BAR = 0.8  # however clean a word is, its font is not an exemplar's
 _BLOCK = 4096
 
 
@@ -34,7 +37,7 @@ class Scale:
         return np.exp((cosines - self.even) / self.temperature)
 
 
-PHOTOS, WRITING = Scale(0, 0.5, 0.1), Scale(0.3, 0.66, 0.03)
+PHOTOS, WRITING = Scale(0, 0.5, 0.1), Scale(0.3, 0.72, 0.035)
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,22 @@ def train_centres(sample: Images, total: int) -> np.ndarray:
 
 def assign(vectors: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each region's cluster, and its closeness to the centre: p2's numerator."""
-    cluster, cosines = np.zeros(len(vectors), np.int64), np.zeros(len(vectors), np.float32)
+    cluster, cosines = nearest_centres(vectors, centres, 1)
+    return cluster, (1 + cosines[:, 0].clip(-0.999, 1)) / 2
+
+
+def nearest_centres(vectors: np.ndarray, centres: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each region's cluster, and (regions, most) cosines to its nearest centres, best first."""
+    shape = len(vectors), min(most, len(centres))
+    nearest, cosines = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
     for start in range(0, len(vectors), _BLOCK):
-        block = vectors[start : start + _BLOCK] @ centres.T
-        cluster[start : start + _BLOCK] = best = block.argmax(1)
-        cosines[start : start + _BLOCK] = block[np.arange(len(block)), best]
-    return cluster, (1 + cosines.clip(-0.999, 1)) / 2
+        rows = slice(start, start + _BLOCK)
+        block = vectors[rows] @ centres.T
+        for place in range(shape[1]):  # For so few, this is quicker than a partition.
+            nearest[rows, place] = best = block.argmax(1)
+            cosines[rows, place] = block[np.arange(len(block)), best]
+            block[np.arange(len(block)), best] = -np.inf
+    return nearest[:, 0], cosines
 
 
 def cluster_mass(targets: Images, centres: np.ndarray) -> np.ndarray:
@@ -125,13 +138,54 @@ def verify(vectors: np.ndarray, cluster: np.ndarray, words: Words, clusters: Clu
 
 
 def find_matches(regions: Regions, words: Words, clusters: Clusters) -> Matches:
-    return verify(regions.vectors, assign(regions.vectors, clusters.centres)[0], words, clusters)
+    cluster, cosines = nearest_centres(regions.vectors, clusters.centres, NEAR_CENTRES if words.written else 1)
+    matches = verify(regions.vectors, cluster, words, clusters)
+    return against_rivals(matches, bars(regions, cosines, clusters.mass)) if words.written else matches
+
+
+def bars(regions: Regions, cosines: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """(regions,) the cosine at which a keyword is as likely as a word that is not listed.
+
+    Damage lowers all of a page's cosines, so the bar follows how near the page's words lie to their centres. A word
+    near several centres is common or has many look-alikes, so its own bar is higher. Neither depends on the keywords.
+    The weights are rounded from a logistic regression on generated pages.
+    """
+    items = regions.items
+    page = np.bincount(items, cosines[:, 0])[items] / np.diff(regions.offsets)[items]
+    bar = np.minimum((0.8 + page + cosines.mean(1)) / 3, HIGHEST_BAR)
+    # In a tiny collection each word is its own centre, and being near it says nothing.
+    trust = 1 - len(mass) / max(mass.sum(), len(mass))
+    return (trust * bar + (1 - trust) * WRITING.even).astype(np.float32)
+
+
+def against_rivals(matches: Matches, bars: np.ndarray) -> Matches:
+    """A box shows one word, so a keyword's odds are against an unlisted word and the best other keyword together.
+
+    Only the best rival counts, so that any number of keywords with the same exemplars each keep a chance near a half.
+    """
+    regions, odds = matches.regions, matches.odds
+    best, second = np.zeros((2, len(bars)), odds.dtype)
+    np.maximum.at(best, regions, odds)
+    leads = odds == best[regions]
+    np.maximum.at(second, regions, odds * ~leads)
+    second = np.where(np.bincount(regions[leads], minlength=len(bars)) > 1, best, second)
+    rival = np.where(leads, second[regions], best[regions])
+    return replace(matches, odds=odds / (WRITING.odds(bars)[regions] + rival))
 
 
 def summed(matches: Matches, regions: Regions, words: Words) -> sparse.csr_array:
-    """(targets, words): each target's odds are the sum of its regions'. The result is the chance, from 0 to 1."""
+    """(targets, words): each target's odds are the sum of its regions'. The result is the chance, from 0 to 1.
+
+    Of a page only the best region counts: a look-alike that is printed ten times is no likelier to be the keyword.
+    """
     shape = len(regions.offsets) - 1, len(words.names)
-    scores = sparse.csr_array((matches.odds, (regions.items[matches.regions], matches.words)), shape)
+    target, word, odds = regions.items[matches.regions], matches.words, matches.odds
+    if words.written:
+        pair = target * shape[1] + word
+        order = np.argsort(pair)
+        starts = np.flatnonzero(np.diff(pair[order], prepend=-1))
+        target, word, odds = target[order[starts]], word[order[starts]], np.maximum.reduceat(odds[order], starts)
+    scores = sparse.csr_array((odds, (target, word)), shape)
     scores.data /= 1 + scores.data
     return scores
 

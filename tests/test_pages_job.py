@@ -46,6 +46,15 @@ def test_the_command_finds_each_keyword_and_its_box(pages, tmp_path):
     assert str(found["Meadow", "book.tif"][0]["left"]) in tagmine("query", tmp_path, "meadow").stdout
 
 
+@pytest.mark.parametrize("also", [[], ["morning", "distant", "seven", "light"]])
+def test_look_alikes_stay_out_whether_or_not_the_true_word_is_listed(pages, tmp_path, also):
+    (listed := tmp_path / "keywords.txt").write_text(
+        "\n".join(["harbour", "warning", "instant", "sever", "night", *also])
+    )
+    run(pages[0], out=tmp_path / "out", settings=settings(encoder="words", vocabulary=str(listed)))
+    assert {keyword for keyword, _ in hits(tmp_path / "out")} == {"harbour", *also}
+
+
 def test_tagged_word_images_serve_as_exemplars(pages, tmp_path):
     word_image("harbour").save(tmp_path / "word.png")
     reference = write_csv(tmp_path / "words.csv", [{"path": "word.png", "tags": "港"}])

@@ -7,7 +7,7 @@ from scipy import sparse
 from tagmine.mining import reverse
 from tagmine.mining.hits import locate
 from tagmine.mining.method import Context, Words
-from tagmine.mining.papers.reverse import Reverse
+from tagmine.mining.papers.reverse import WRITING_CUT, Reverse
 from tagmine.mining.settings import MiningSettings
 from tagmine.store.images import Images, Regions, unit
 
@@ -56,9 +56,14 @@ def test_every_form_agrees_with_its_equations(count, written, monkeypatch):
     p2 = member * (1 + to_centres) / np.maximum((member * (1 + to_centres)).sum(0), 1e-9)
     owner = regions.items == np.arange(count)[:, None]
     paper = owner @ p2 @ p1.T
-    odds = (
-        owner @ (scale.odds(cosine(regions.vectors)) * (cosine(regions.vectors) > scale.least) * (p1 @ member.T > 0)).T
-    )
+    each = scale.odds(cosine(regions.vectors)) * (cosine(regions.vectors) > scale.least) * (p1 @ member.T > 0)
+    odds = owner @ each.T
+    if written:
+        page = (owner @ to_centres.max(1) / np.maximum(owner.sum(1), 1)) @ owner
+        bar = np.minimum((0.8 + page + np.sort(to_centres)[:, -3:].mean(1)) / 3, reverse.HIGHEST_BAR)
+        bar += (scale.even - bar) * min(1 / clusters.mass.mean(), 1)
+        rival = np.array([np.delete(each, word, 0).max(0) for word in range(len(each))])
+        odds = (owner[:, None] * each / (scale.odds(bar) + rival)).max(2)
 
     verified = score(images, words, clusters)
     assert verified.any() and not verified[:, 0].any()
@@ -84,6 +89,13 @@ def test_a_link_keeps_the_exemplars_nearest_its_centre(monkeypatch):
     for cluster, word, [row] in zip(links.row, links.col, clusters.checked, strict=True):
         own = np.arange(*words.exemplars.offsets[word : word + 2])
         assert row == own[np.argmax(words.exemplars.vectors[own] @ clusters.centres[cluster])]
+
+
+def test_a_box_goes_to_its_best_keyword_or_to_all_that_tie():
+    odds = reverse.WRITING.odds(np.array([0.9, 0.8, 0.8, 0.9, 0.9, 0.9]))
+    matches = reverse.Matches(np.array([0, 0, 1, 2, 2, 2]), np.array([0, 1, 1, 0, 1, 2]), odds)
+    odds = reverse.against_rivals(matches, np.full(3, 0.75)).odds
+    assert (odds / (1 + odds) >= WRITING_CUT).tolist() == [True, False, True, True, True, True]
 
 
 def test_only_keywords_are_scored():

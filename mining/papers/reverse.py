@@ -6,7 +6,8 @@ from ...store.images import Images
 from ..method import Context, Fitted, Scores
 from ..reverse import reverse_scores, unverified_scores
 
-PHOTO_CUT, WRITING_CUT = 0.1, 0.3
+PHOTO_CUT = 0.1
+WRITING_CUT = 0.4  # under a half, which keywords that tie for a box cannot reach
 
 
 class Reverse:
