@@ -1,129 +1,167 @@
-"""The accuracy of the default method on Corel5k and NUS-WIDE, through the real commands, and what each step adds.
+"""What a user gets with no options, on labelled sets, through the real commands.
 
-python benchmarks/accuracy.py OUT [--encoders dinov2 dinov2+siglip] [--sets nuswide] [--resamples 100]
+python benchmarks/accuracy.py OUT SET... [--checks default protocol] [--encoder NAME]
 
-The runs are kept under OUT, so images are encoded only once. Prints Markdown tables.
+A SET is a folder with reference.csv, targets.csv, truth.csv, vocabulary.txt and, unless its tags are its truth,
+reference-truth.csv. The runs are kept under OUT, so each image is encoded once. Prints a line for each check.
 """
 
 import argparse
 import csv
 import json
+import random
 import subprocess
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
+import pyarrow.parquet as pq
 from measure import TAGMINE
-from photos import DATA
-from scipy import sparse
 
-from tagmine.mining.auto.method import Auto
-from tagmine.mining.method import Context, Method
-from tagmine.mining.metrics import evaluate
-from tagmine.mining.ranking import top_entries
-from tagmine.mining.registry import make_method
-from tagmine.pipelines.model import open_searchable
-from tagmine.store.columns import images_of
-from tagmine.store.images import Images
-from tagmine.store.shards import read_shard
-from tagmine.store.snapshot import open_snapshot
+from tagmine.mining.vocabulary import everyday
+from tagmine.store.spelling import word_key
 
-# Each set's folder, targets and truth.
-SETS = {
-    "corel5k": ("corel5k", "targets.csv", "truth.csv"),
-    "nuswide": ("nuswide", "targets.csv", "truth.csv"),
-    "nuswide-retagged": ("nuswide", None, "reference-truth.csv"),
-}
-MEASURES = {"f1": "F1", "micro_f1": "Micro F1", "map": "mAP"}
-STEPS = {
-    "tuning": "Kernel chosen on held-out images",
-    "whole": "Ridge over the whole reference",
-    "text": "Text",
-    "centroids": "Word centroids",
-    "vote": "Vote and nearest distance",
-    "refinement": "Refinement",
-    "reverse": "Reverse annotation",
-    "hints": "Hints from the image's other tags",
-    "contrast": "Order of the guesses below the cut",
-}
+HELD_OUT = ("horse", "cat", "elephant", "train", "airplane", "bird")
 
 
 def tagmine(*arguments: object) -> str:
-    command = [str(TAGMINE), *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run([str(TAGMINE), *map(str, arguments)], check=True, capture_output=True, text=True).stdout
 
 
-def run(name: str, encoder: str, out: Path) -> dict[str, float]:
-    folder, targets, truth = SETS[name]
-    inputs = [DATA / folder / "reference.csv", *(["--targets", DATA / folder / targets] if targets else [])]
-    protocol = ["--vocabulary", DATA / folder / "vocabulary.txt", "--min-score", 0]
-    tagmine("run", *inputs, "--out", out, "--encoder", encoder, *protocol)
-    return json.loads(tagmine("evaluate", out, "--truth", DATA / folder / truth, "--json"))
+def meaning(word: str) -> str:
+    return entry.name if (entry := everyday.find(word)) else word_key(word)
 
 
-def open_run(out: Path, truth: Path) -> tuple[Context, Images, sparse.csr_array]:
-    """What the run mined from, those of its targets that the truth file labels, and their labels."""
-    work, searchable = open_searchable(open_snapshot(out))
-    context, _ = searchable.model.open(work)
-    with truth.open(newline="") as file:
-        labels = {row["id"]: row["tags"].split(";") for row in csv.DictReader(file)}
-    targets = read_shard(searchable.targets)
-    ids = [own[0] for own in targets["image_id"].to_pylist()]
-    true = [[name in labels[image] for name in context.words.names] for image in ids if image in labels]
-    labelled = images_of(targets.filter(pa.array([image in labels for image in ids])), len(context.words.names))
-    return context, labelled, sparse.csr_array(np.array(true))
+@dataclass
+class Trial:
+    folder: Path
+    out: Path
+    options: list[str]
+
+    def rows(self, name: str) -> list[dict[str, str]]:
+        with (self.folder / name).open(newline="") as file:
+            return list(csv.DictReader(file))
+
+    def labels(self, name: str) -> dict[str, set[str]]:
+        return {row["id"]: set(map(meaning, filter(None, row["tags"].split(";")))) for row in self.rows(name)}
+
+    def run(self, *options: object, reference: list[dict[str, str]] | None = None, targets: bool = True) -> dict:
+        listed = self.folder / "reference.csv"
+        if reference is not None:
+            listed = self.out.with_suffix(".csv")
+            with listed.open("w", newline="") as file:
+                writer = csv.DictWriter(file, list(reference[0]))
+                writer.writeheader()
+                writer.writerows(row | {"path": self.folder / row["path"]} for row in reference)
+        inputs = [listed, *["--targets", self.folder / "targets.csv"] * targets]
+        tagmine("run", *inputs, "--out", self.out, "--allow-shrink", *self.options, *options)
+        return json.loads((self.out / "manifest.json").read_text())["counts"]
+
+    def scores(self, *names: str) -> str:
+        found = json.loads(tagmine("evaluate", self.out, "--truth", self.folder / "truth.csv", "--json"))
+        return ", ".join(f"{name} {found[name]:.2f}" for name in names)
+
+    def table(self, name: str, *columns: str) -> list[tuple]:
+        return list(zip(*pq.read_table(self.out / name, columns=list(columns)).to_pydict().values(), strict=True))
 
 
-def methods(context: Context, targets: Images) -> Iterator[tuple[str, Method]]:
-    yield "Plain vote of 10", make_method(replace(context.settings, method="vote"))
-    steps: tuple[str, ...] = ()
-    yield "Calibrated ridge over neighbours" + ", and own tags" * bool(targets.tags.nnz), Auto(steps)
-    for step in Auto().steps:
-        if (step != "text" or context.words.text is not None) and (step != "hints" or targets.tags.nnz):
-            steps += (step,)
-            yield f"+ {STEPS[step]}", Auto(steps)
+def coverage(counts: dict) -> str:
+    return f"{counts['annotated'] / counts['target_images']:.1%} of targets got a keyword, of {counts['keywords']}"
 
 
-def print_steps(context: Context, targets: Images, truth: sparse.csr_array, resamples: int) -> None:
-    """Each figure, and its change from the row above with a 95% interval from a paired bootstrap of the targets."""
-    everyone = np.arange(len(targets))
-    draws = [everyone, *np.random.default_rng(0).choice(everyone, (resamples, len(targets)))]
-    print("| Step |", " | ".join(MEASURES.values()), "|\n|---|---|---|---|")
-    before, text = None, context.words.text
-    for title, method in methods(context, targets):
-        reads = "text" in getattr(method, "steps", ())
-        seen = replace(context, words=replace(context.words, text=text if reads else None))
-        scores = sparse.csr_array(method.score(targets, seen, method.fit(seen)).scores * context.words.indexed)
-        scores.eliminate_zeros()
-        given = top_entries(scores, context.settings.top_k)
-        qualities = [evaluate(truth[rows], given[rows], scores[rows]) for rows in draws]
-        figures = 100 * np.array([[getattr(quality, name) for quality in qualities] for name in MEASURES])
-        cells = [f"{row[0]:.1f}" for row in figures]
-        if before is not None:
-            changes = zip(cells, figures - before, strict=True)
-            cells = [f"{cell} ({row[0]:+.1f} ± {1.96 * row[1:].std():.1f})" for cell, row in changes]
-        print(f"| {title} |", " | ".join(cells), "|", flush=True)
-        before = figures
-    if before is not None:
-        print("| All |", " | ".join(f"{row[0]:.1f} ± {1.96 * row[1:].std():.1f}" for row in before), "|")
+def default(trial: Trial) -> str:
+    return f"{coverage(trial.run())}; {trial.scores('published_f1', 'bias')}"
+
+
+def protocol(trial: Trial) -> str:
+    trial.run("--vocabulary", trial.folder / "vocabulary.txt", "--min-score", 0)
+    return trial.scores("precision", "recall", "f1", "n_plus", "map")
+
+
+def few(trial: Trial) -> str:
+    """With 500 references."""
+    counts = trial.run(reference=random.Random(0).sample(trial.rows("reference.csv"), 500))
+    return f"{coverage(counts)}; {trial.scores('published_f1', 'bias')}"
+
+
+def untagged(trial: Trial) -> str:
+    """The targets alone."""
+    return f"{coverage(trial.run(reference=trial.rows('targets.csv'), targets=False))}; " + trial.scores(
+        "published_f1", "bias"
+    )
+
+
+def stability(trial: Trial) -> str:
+    rows, pairs = trial.rows("reference.csv"), []
+    for reference in (random.Random(0).sample(rows, round(len(rows) / 1.02)), rows):
+        trial.run(reference=reference)
+        pairs.append(set(trial.table("keyword_index", "keyword", "image_id")))
+    went, came = (len(own - other) / len(own) for own, other in (pairs, pairs[::-1]))
+    return f"{went:.1%} of pairs went, and {came:.1%} came"
+
+
+def planted(trial: Trial) -> str:
+    """One labelled reference image in twenty is given a listed word that is not true of it."""
+    has_labels = (trial.folder / "reference-truth.csv").exists()
+    true, rows = trial.labels("reference-truth.csv" if has_labels else "reference.csv"), trial.rows("reference.csv")
+    listed, chance, wrong = (trial.folder / "vocabulary.txt").read_text().splitlines(), random.Random(0), set()
+    for row in chance.sample([row for row in rows if row["id"] in true], len(true) // 20):
+        word = chance.choice([word for word in listed if meaning(word) not in true[row["id"]]])
+        wrong.add((row["id"], meaning(word)))
+        row |= {"tags": f"{row['tags']};{word}"} if "tags" in row else {"caption": f"{row['caption']} , {word}"}
+    trial.run(reference=rows)
+    verdicts = trial.table("tag_audit", "image_id", "tag", "verdict")
+    given = {(image, meaning(tag)): verdict == "wrong" for image, tag, verdict in verdicts if verdict != "missing"}
+    accused = [is_wrong for (image, word), is_wrong in given.items() if word in true.get(image, ())]
+    caught = sum(given.get(pair, False) for pair in wrong) / len(wrong)
+    return f"{caught:.1%} of {len(wrong)} planted tags called wrong, and {sum(accused) / len(accused):.1%} of true ones"
+
+
+def look_alikes(trial: Trial) -> str:
+    """Some animals and vehicles leave the reference. Which others are their targets then given?"""
+    true, rows = trial.labels("truth.csv"), trial.rows("reference.csv")
+    gone = {everyday.find(word).number for word in HELD_OUT}
+
+    def lineage(word: str) -> list[int]:
+        return everyday.lineage(entry) if (entry := everyday.find(word)) else []
+
+    def is_gone(words: Iterable[str]) -> bool:
+        return any(gone.intersection(lineage(word)) for word in words)
+
+    trial.run(
+        reference=[row for row in rows if not is_gone(row.get("tags", "").split(";") + row.get("caption", "").split())]
+    )
+    theirs = {image for image, words in true.items() if is_gone(words)}
+    families = {lineage(word)[0] for word in HELD_OUT}
+    others = Counter(
+        word
+        for word, image in trial.table("keyword_index", "keyword", "image_id")
+        if image in theirs
+        and len(line := lineage(word)) > 1
+        and line[0] in families
+        and meaning(word) not in true[image]
+    )
+    return f"{others.total()} on {len(theirs)} targets: {dict(others.most_common(12))}"
+
+
+CHECKS = {check.__name__: check for check in (protocol, few, untagged, stability, planted, look_alikes, default)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--encoders", nargs="+", default=["dinov2", "dinov2+siglip"])
-    parser.add_argument("--sets", nargs="+", default=list(SETS), choices=SETS)
-    parser.add_argument("--resamples", type=int, default=100, help="0 skips the tables of steps")
+    parser.add_argument("sets", nargs="+", type=Path)
+    parser.add_argument("--checks", nargs="+", default=list(CHECKS), choices=CHECKS)
+    parser.add_argument("--encoder")
     options = parser.parse_args()
-    for encoder in options.encoders:
-        for name in options.sets:
-            folder, _, truth = SETS[name]
-            out = options.out / f"{name}-{encoder}"
-            print(f"\n### {name}, {encoder}\n\n{json.dumps(run(name, encoder, out))}\n", flush=True)
-            if options.resamples:
-                print_steps(*open_run(out, DATA / folder / truth), options.resamples)
+    options.out.mkdir(parents=True, exist_ok=True)
+    for folder in options.sets:
+        trial = Trial(
+            folder.resolve(), options.out / folder.name, ["--encoder", options.encoder] * bool(options.encoder)
+        )
+        for name in options.checks:
+            print(f"{folder.name}, {name}: {CHECKS[name](trial)}", flush=True)
 
 
 if __name__ == "__main__":

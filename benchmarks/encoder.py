@@ -79,7 +79,7 @@ def compare(name: str, photos: list[Path], options: argparse.Namespace) -> float
 def job_rate(manifest: Path, count: int, *arguments: str) -> float:
     with tempfile.TemporaryDirectory() as out:
         start = time.perf_counter()
-        command = [TAGMINE, "run", manifest, "--out", out, *arguments]
+        command = [TAGMINE, "run", manifest, "--out", out, "--encoder", "dinov2", *arguments]
         subprocess.run(command, check=True, capture_output=True)
         return count / (time.perf_counter() - start)
 
@@ -102,7 +102,7 @@ def main() -> None:
         if "dinov2" not in peer:
             return
         files = [path.read_bytes() for path in photos]
-        one, every = (encoder_rate(EncoderSettings(), files, options.seconds, n) for n in (1, cores()))
+        one, every = (encoder_rate(EncoderSettings("dinov2"), files, options.seconds, n) for n in (1, cores()))
         print(f"dinov2, {cores()} calling threads against one: {every / one:.2f}x")
         for size in [None, *options.sizes] if options.count else []:
             arguments = ["--image-size", str(size)] if size else []

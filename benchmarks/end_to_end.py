@@ -44,7 +44,7 @@ def tag_matrix(rows: list[dict[str, str]], words: list[str]) -> sparse.csr_array
 
 def ours(out: Path, job: list[object], size: int | None, env: dict) -> float:
     protocol = ["--vocabulary", COREL / "vocabulary.txt", "--min-score", 0, *(["--image-size", size] if size else [])]
-    measured = measure(TAGMINE, "run", *job, *protocol, "--out", out, env=env)
+    measured = measure(TAGMINE, "run", *job, *protocol, "--encoder", "dinov2", "--out", out, env=env)
     quality = evaluate_run(out, COREL / "truth.csv").quality
     print(f"tagmine, {size or 'default'} px: {measured}; F1 {quality.f1:.1%}, micro F1 {quality.micro_f1:.1%}")
     print(f"  {stage_times(out)}", flush=True)
@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="*", type=int, default=[], metavar="PX", help="further image sizes to run")
     options = parser.parse_args()
     for size in [None, *options.sizes]:  # downloading and compiling the model happen once a machine
-        encoders.load(encoders.resolve(EncoderSettings(image_size=size)))
+        encoders.load(encoders.resolve(EncoderSettings("dinov2", size)))
     reference, targets = (rows_of(name)[:: options.every] for name in ("reference.csv", "targets.csv"))
     with tempfile.TemporaryDirectory() as scratch, serve(COREL) as server:
         folder, rows = Path(scratch), reference + targets

@@ -33,7 +33,7 @@ BUILD = ("Training the index", "Filling the index", "Measuring recall")
 
 
 def patch_vectors(photos: list[Path], each: int) -> np.ndarray:
-    settings = encoders.resolve(EncoderSettings())
+    settings = encoders.resolve(EncoderSettings("dinov2"))
     cut, name = dinov2.patches(settings), dinov2.identity(settings) + " tokens"
     network = dinov2.CHECKPOINT.network(
         settings, "dinov2", name, lambda graph, weights: graph.normalise(dinov2.late_tokens(cut, graph, weights)[0])
@@ -76,7 +76,7 @@ def main() -> None:
 
     shutil.rmtree(out := folder / "out", ignore_errors=True)
     inputs = [folder / "reference.parquet", "--targets", folder / "targets.parquet"]
-    measure(TAGMINE, "run", *inputs, "--method", "vote", "--out", out)
+    measure(TAGMINE, "run", *inputs, "--encoder", "dinov2", "--method", "vote", "--out", out)
     build = sum(manifest(out)["timings"].get(title, 0) for title in BUILD)
     searchable = open_searchable(open_snapshot(out))[1]
     reference = ShardedReference(stored := searchable.model.reference)

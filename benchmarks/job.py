@@ -40,8 +40,8 @@ def compare(name: str, command: list[object], call: Callable[[], object] | None)
 def features(photos: Path, scratch: Path, count: int, side: int, size: int | None) -> None:
     step, (out, other) = max(1, count // 100), (scratch / f"{name}-{count}-{side}" for name in ("command", "api"))
     listed, more, most = (make_collection(photos, count + step * extra, side) for extra in range(3))
-    settings = Settings(encoding=EncoderSettings(image_size=size))
-    options = ["--out", out, *(["--image-size", size] if size else [])]
+    settings = Settings(encoding=EncoderSettings("dinov2", size))
+    options = ["--out", out, "--encoder", "dinov2", *(["--image-size", size] if size else [])]
     print(f"{count:,} photos of {side} px")
 
     def clear() -> None:
@@ -79,7 +79,7 @@ def features(photos: Path, scratch: Path, count: int, side: int, size: int | Non
 
 def methods(out: Path, size: int | None) -> None:
     """Each method on the last run's input, whose vectors it reuses."""
-    settings, listed = Settings(encoding=EncoderSettings(image_size=size)), manifest(out)["inputs"]["reference"]
+    settings, listed = Settings(encoding=EncoderSettings("dinov2", size)), manifest(out)["inputs"]["reference"]
     for name in [*METHODS][::-1]:
         timings = run(
             listed, out=out, settings=replace(settings, mining=replace(settings.mining, method=name))
@@ -102,7 +102,7 @@ def main() -> None:
     run(
         make_collection(scratch / "500", 8),
         out=scratch / "warm-up",
-        settings=Settings(encoding=EncoderSettings(image_size=size)),
+        settings=Settings(encoding=EncoderSettings("dinov2", size)),
     )
     for side, counts in ((500, options.sizes), (CAMERA, options.camera)):
         for count in counts:

@@ -41,7 +41,7 @@ def measure(trial: Trial, method: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=list(METHODS))
-    parser.add_argument("--encoder", default=EncoderSettings.encoder)
+    parser.add_argument("--encoder", default="dinov2")
     parser.add_argument("--size", type=int, help="use only the first rows of each manifest")
     parser.add_argument("--vectors", type=Path, help="ready vectors, as ENCODER-DATASET-{reference,targets}.npy")
     options = parser.parse_args()

@@ -31,7 +31,7 @@ run() {
 run end_to_end "${img2dataset[@]}" "${autofaiss[@]}" "${torch[@]}" --sizes 112
 run job "$scratch/job"
 run query --keep "$scratch/query"
-run accuracy "$scratch/accuracy"
+run accuracy "$scratch/accuracy" "${TAGMINE_DATA:-../shared/data}"/{corel5k,nuswide}
 run methods
 run encoder "${torch[@]}" --photos "$scratch/photos" --sizes 112
 run index "$scratch" "${autofaiss[@]}"

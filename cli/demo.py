@@ -70,7 +70,6 @@ def _demo(arguments: argparse.Namespace) -> None:
     print(f"\n$ {shlex.join(['tagmine', 'evaluate', arguments.out, '--truth', f'{arguments.out}/scenes/truth.csv'])}")
     print(describe(evaluate(out, scenes / "truth.csv")))
     print("The scenes are synthetic, so these figures say nothing about photos.")
-    print("Scores are calibrated on the tags, which miss a quarter of the true words: hence the calibration error.")
     print(f"\nOpen the report: {write_report(out)}")
 
 

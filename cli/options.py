@@ -80,6 +80,8 @@ def _read_config(location: str) -> tuple[dict[str, Any], dict[str, Any]]:
             raise InputError(f"{location}: {key} must be of type {kind.__name__}, not {value!r}")
         if name in paths or str(value).endswith(".onnx"):
             items = [_beside(location, item) for item in items]
+        if name in ("keep", "drop"):
+            items = ["@" + _beside(location, item[1:]) if item.startswith("@") else item for item in items]
         values[name] = items if repeated else items[0]
     return values, beam
 

@@ -24,6 +24,7 @@ def add_commands(commands: Any) -> None:
     parser = commands.add_parser("keywords", help="list the keywords and how many images each has, commonest first")
     parser.add_argument("out", metavar="OUT")
     parser.add_argument("--json", action="store_true", help="print one JSON object a keyword")
+    parser.add_argument("--dropped", action="store_true", help="list the commonest tags that were left out, and why")
     parser.set_defaults(handle=_keywords)
 
     parser = commands.add_parser("why", help="show the reference images that gave an image a keyword")
@@ -66,7 +67,10 @@ def _query(arguments: argparse.Namespace) -> None:
 def _keywords(arguments: argparse.Namespace) -> None:
     from ..index.keywords import open_index
 
-    for row in open_index(arguments.out).keywords().to_pylist():
+    index = open_index(arguments.out)
+    for tag, reason in index.dropped().items() if arguments.dropped else ():
+        print(json.dumps({"tag": tag, "reason": reason}) if arguments.json else printable(f"{tag}: {reason}"))
+    for row in [] if arguments.dropped else index.keywords().to_pylist():
         print(json.dumps(row) if arguments.json else f"{row['images']:>9}  {printable(row['keyword'])}")
 
 

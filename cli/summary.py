@@ -31,14 +31,20 @@ def _keywords(manifest: dict[str, Any]) -> dict[str, str]:
     lines = {
         "Encoder": manifest["encoder"],
         "Keywords": f"{counts['keywords']:,} keywords, {counts['pairs']:,} index rows, "
-        f"{counts['annotated']:,} images annotated",
+        f"{counts['annotated']:,} images annotated, {counts['unannotated']:,} got no keyword",
         "Commonest": _counted(counts["commonest"], 6) or "none was likely enough",
     }
+    if vocabulary["built_in"]:
+        lines["Words"] = "the built-in everyday vocabulary, since the input has no tags or captions"
     if unseen := vocabulary["unseen"]:
-        lines["Left out"] = f"{len(unseen):,} listed words that no reference image has: {_first(unseen, 5)}"
-    elif dropped := vocabulary["dropped"]:
-        count = vocabulary["words"] - vocabulary["indexed"]
-        lines["Left out"] = f"{count:,} tags that the pictures do not predict: {_first(dropped, 5)}"
+        lines["Not found"] = f"{len(unseen):,} listed words that no reference image has: {_first(unseen, 5)}"
+    if vocabulary["reasons"] and not vocabulary["listed"]:
+        reasons = (f"{tag} ({reason})" for tag, reason in vocabulary["reasons"].items())
+        lines["Left out"] = f"{_first(reasons, 3)}; see `tagmine keywords --dropped`"
+    if judged := {
+        verdict: counts["tags"][verdict] for verdict in ("kept", "wrong", "missing") if verdict in counts["tags"]
+    }:
+        lines["Tags"] = ", ".join(f"{count:,} {verdict}" for verdict, count in judged.items()) + "; see tag_audit/"
     return lines
 
 

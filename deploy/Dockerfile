@@ -9,7 +9,7 @@ COPY . /src
 RUN pip install --no-cache-dir -c /src/constraints.txt '/src[dask]' && rm -rf /src
 
 ENV HF_HOME=/opt/models/hub XDG_CACHE_HOME=/opt/models/cache
-ARG ENCODER=dinov2
+ARG ENCODER=siglip
 COPY deploy/bake_model.py /opt/bake_model.py
 RUN python /opt/bake_model.py "$ENCODER" && chmod -R a+rwX /opt/models
 ENV HF_HUB_OFFLINE=1

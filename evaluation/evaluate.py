@@ -6,20 +6,39 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from more_itertools import unique_everseen
 from scipy import sparse
 
+from ..index.keywords import KeywordIndex
 from ..mining import metrics
 from ..sources.inputs import read_input
 from ..sources.settings import ReadSettings
 from ..store.errors import InputError
 from ..store.snapshot import Snapshot, open_snapshot
-from ..store.spelling import word_finder
+from ..store.spelling import fold, word_finder
+
+
+@dataclass(frozen=True)
+class WordFigures:
+    """For one true word, over its rows in the keyword index."""
+
+    word: str
+    keyword: str | None  # the one that it is, or is an alias of
+    true: int  # images
+    indexed: int
+    precision: float
+    recall: float
+    f1: float
+    average_precision: float
 
 
 @dataclass(frozen=True)
 class Evaluation:
     quality: metrics.Quality
     calibration_error: float  # of the keywords given
+    published_f1: float  # the mean over words of the F1 of all their rows in the keyword index
+    bias: float  # the mean score of those rows, less the share of them that is true
+    per_word: list[WordFigures]
     images: int  # of the truth file, that were targets of the run; one that could not be read counts as missed
     unmatched: int  # images of the truth file that were not
     words: int  # true of some image and, if the run had a word list, in it
@@ -41,17 +60,35 @@ def evaluate(
     tags = pc.list_flatten(rows["tags"])
     tagged = pa.table({"image_id": ids.take(pc.list_parent_indices(rows["tags"])), "keyword": tags}).drop_null()
     listed = snapshot.manifest.get("vocabulary", {}).get("listed")
-    words = listed or sorted(tagged["keyword"].unique().to_pylist())
-    true = _matrix(tagged.append_column("score", pa.array(np.ones(len(tagged)))), images, words)
+    words = listed or list(unique_everseen(sorted(tagged["keyword"].unique().to_pylist()), key=fold))
+    spelled = tagged["keyword"].unique().to_pylist()
+    meant = [
+        (tag, word) for tag, word in zip(spelled, map(word_finder(words), spelled), strict=True) if word is not None
+    ]
+    true = _matrix(tagged.append_column("score", pa.array(np.ones(len(tagged)))), images, meant, len(words))
     if not true.nnz:
         raise InputError(f"{truth} has no tags" + (" that are in the run's vocabulary" if listed else ""))
     wanted, columns = pc.field("image_id").isin(images), ["image_id", "keyword", "score"]
+    keywords = list(map(KeywordIndex(snapshot).find, words))
+    if listed:  # each listed word is a keyword of its own, whatever else it resembles
+        keywords = [word if word == keyword else None for word, keyword in zip(words, keywords, strict=True)]
+    answers = [(keyword or words[word], word) for word, keyword in enumerate(keywords)]  # padding is not in the index
     given, ranking = (
-        _matrix(snapshot.dataset(table).to_table(columns, wanted), images, words)
+        _matrix(snapshot.dataset(table).to_table(columns, wanted), images, answers, len(words))
         for table in ("annotations", "keyword_index")
     )
     marked = sparse.csr_array((np.ones(given.nnz, bool), given.indices, given.indptr), given.shape)
+    counts, indexed, precision, recall, f1 = metrics.word_figures(true, ranking)
+    figures = zip(
+        words,
+        keywords,
+        *(own.tolist() for own in (counts, indexed, precision, recall, f1, metrics.average_precisions(true, ranking))),
+        strict=True,
+    )
     return Evaluation(
+        published_f1=float(f1[counts > 0].mean()),
+        bias=metrics.bias(true, ranking),
+        per_word=[WordFigures(*row) for row in figures if row[2]],
         quality=metrics.evaluate(true, marked, ranking),
         calibration_error=metrics.calibration_error(true, given),
         images=len(images),
@@ -68,11 +105,17 @@ def _target_ids(snapshot: Snapshot, truth: pa.Table) -> pa.ChunkedArray:
     return targets["image_id"].take(pc.coalesce(by_id, by_uri))
 
 
-def _matrix(pairs: pa.Table, images: pa.Array, words: list[str]) -> sparse.csr_array:
-    """(images, words) with each pair's best score, zeros included. Keywords match as tags do: plurals fold."""
-    keywords = pairs["keyword"].combine_chunks().dictionary_encode()
-    columns = pa.array(map(word_finder(words), keywords.dictionary.to_pylist()), pa.int64())
-    cells = {"row": pc.index_in(pairs["image_id"], images), "column": columns.take(keywords.indices)}
-    best = pa.table({**cells, "score": pairs["score"]}).drop_null().group_by([*cells]).aggregate([("score", "max")])
-    row, column, score = (best[name].to_numpy() for name in (*cells, "score_max"))
-    return sparse.csr_array((score, (row, column)), shape=(len(images), len(words)))
+def _matrix(pairs: pa.Table, images: pa.Array, meant: list[tuple[str, int]], words: int) -> sparse.csr_array:
+    """(images, words) with each pair's best score, zeros included. `meant` has the words that a keyword stands for."""
+    columns = pa.table(
+        {
+            "keyword": pa.array([name for name, _ in meant], pa.string()),
+            "column": pa.array([n for _, n in meant], pa.int64()),
+        }
+    )
+    cells = pairs.append_column("row", pc.index_in(pairs["image_id"], images)).join(columns, "keyword")
+    best = (
+        cells.select(["row", "column", "score"]).drop_null().group_by(["row", "column"]).aggregate([("score", "max")])
+    )
+    row, column, score = (best[name].to_numpy() for name in ("row", "column", "score_max"))
+    return sparse.csr_array((score, (row, column)), shape=(len(images), words))

@@ -11,14 +11,17 @@ from scipy import sparse
 from ..features.encoders.encoder import Encoded, Encoder
 from ..features.pictures.decode import BadImage
 from ..mining.correlations import correlate
-from ..mining.exemplars import describe_words, survey
-from ..mining.method import Context, Method, TextVectors
+from ..mining.describing import describe_words
+from ..mining.exemplars import survey
+from ..mining.head import Head, Sums, head_words
+from ..mining.method import Context, Method, WordVectors
 from ..mining.metrics import Quality, evaluate
 from ..mining.neighbours import InMemory
 from ..mining.ranking import top_entries
 from ..mining.reverse import cluster_mass, link_keywords, train_centres
 from ..mining.settings import MiningSettings
-from ..mining.vocabulary.terms import Vocabulary, choose_vocabulary, count_terms
+from ..mining.vocabulary.terms import count_terms
+from ..mining.vocabulary.words import Vocabulary, Wishes, choose_vocabulary
 from ..sources.inputs import read_input, read_word_list, reading
 from ..sources.settings import ReadSettings
 from ..store import files
@@ -95,7 +98,7 @@ def _read(path: str) -> bytes:
 def prepare_trial(data: DataSet, reference: Encoded, targets: Encoded) -> Trial:
     terms, size = data.reference["tags"].combine_chunks(), len(data.reference)
     keys = np.random.default_rng(0).permutation(size + len(data.targets))  # the lowest keys must be a fair sample
-    vocabulary = choose_vocabulary(count_terms(terms, keys[:size]), data.listed, size)
+    vocabulary = choose_vocabulary(count_terms(terms, keys[:size]), Wishes(data.listed), size)
     mean = unit(reference.vectors).mean(axis=0)
 
     def images(encoded: Encoded, own: np.ndarray, tags: sparse.csr_array) -> Images:
@@ -110,9 +113,11 @@ def prepare_trial(data: DataSet, reference: Encoded, targets: Encoded) -> Trial:
     )
 
 
-def mining_context(images: Images, targets: Images, vocabulary: Vocabulary, text: TextVectors | None = None) -> Context:
+def mining_context(images: Images, targets: Images, vocabulary: Vocabulary, text: WordVectors | None = None) -> Context:
     reference, counts = InMemory(images), images.tags.sum(axis=0).astype(np.int64)
-    words = describe_words(vocabulary, counts, survey(images, reference, counts), reference, text)
+    known = head_words(counts, vocabulary.candidates)
+    head = Head.fit(Sums.of(images, known), known)
+    words, _ = describe_words(vocabulary, counts, survey(images, reference, counts), reference, head, text)
     cooccurrence, content, combined = correlate(np.arange(len(counts)), [images.tags], words)
     words = replace(words, cooccurrence=cooccurrence, content=content, combined=combined)
     centres = train_centres(targets, len(targets))

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from ..store.errors import InputError
+from ..store.schemas import KEYWORDS
 from ..store.snapshot import Snapshot, open_snapshot
-from ..store.spelling import IRREGULAR, fold, normalise
+from ..store.spelling import IRREGULAR, fold, normalise, word_key
 from .intersection import Intersector
-from .row_groups import Layout, RowGroup, Run, count_rows, to_arrow, to_numpy
+from .row_groups import Layout, RowGroup, Run, count_rows, open_table, to_arrow, to_numpy
 
 TOP = 20
 _CACHED_GROUPS = 256  # about 2 MB each, with ids of 16 letters
@@ -22,10 +24,10 @@ _LONGEST_PHRASE = 5  # words
 
 
 class UnknownWord(InputError):
-    def __init__(self, word: str, suggestions: list[str], *, is_dropped: bool = False) -> None:
+    def __init__(self, word: str, suggestions: list[str], *, dropped_as: str | None = None) -> None:
         hint = f"; did you mean {' or '.join(map(repr, suggestions))}?" if suggestions else ""
-        if is_dropped:
-            hint = ": the pictures did not predict this tag, so it was left out; --vocabulary FILE can list it"
+        if dropped_as:
+            hint = f": this tag was left out as {dropped_as}; `run --keep WORD` makes it a keyword"
         super().__init__(f"no image has the keyword {word!r}{hint}")
         self.word, self.suggestions = word, suggestions
 
@@ -36,6 +38,8 @@ class KeywordIndex:
     def __init__(self, snapshot: Snapshot, cached_groups: int = _CACHED_GROUPS) -> None:
         self.snapshot = snapshot
         self._layout = Layout(snapshot)
+        has_aliases = "keywords" in snapshot.manifest["files"]  # format 1 has none
+        self._keyword_files = open_table(snapshot, "keywords") if has_aliases else []
         self._cached_groups = cached_groups
         # With --min-score 0 nearly every image is listed under every word, so being listed cannot be what excludes it.
         self.likely: float = np.float32(snapshot.manifest.get("method", {}).get("min_score", 0)).item()
@@ -72,20 +76,27 @@ class KeywordIndex:
         return None
 
     def keywords(self) -> pa.Table:
-        """Every `keyword` and its number of `images`, the commonest first."""
+        """Every `keyword`, its number of `images` and its `aliases`, the commonest first."""
         names = self._commonest()
-        schema = pa.schema({"keyword": pa.string(), "images": pa.int64()})
-        return pa.table([names, [self._layout.counts[name] for name in names]], schema=schema)
+        columns = names, [self._layout.counts[name] for name in names], [self._aliases.get(name, []) for name in names]
+        return pa.table(list(columns), schema=pa.schema(map(KEYWORDS.field, ("keyword", "images", "aliases"))))
+
+    def dropped(self) -> dict[str, str]:
+        """The commonest tags that are no keywords, and why."""
+        vocabulary = self.snapshot.manifest.get("vocabulary", {})
+        return vocabulary.get("reasons") or dict.fromkeys(
+            vocabulary.get("dropped", []), "not predicted by the pictures"
+        )
 
     def keyword(self, word: str) -> str:
         """The index's spelling of a word or phrase. Raises `UnknownWord`."""
-        if found := self._find(word):
+        if found := self.find(word):
             return found
         text, names = normalise(word), {normalise(keyword): keyword for keyword in self._commonest()}
         within = [name for name in names if f" {text}" in f" {name}"]
         close = dict.fromkeys([*difflib.get_close_matches(text, names, cutoff=0.7), *within])
-        dropped = self.snapshot.manifest.get("vocabulary", {}).get("dropped", [])
-        raise UnknownWord(word, [names[name] for name in close][:3], is_dropped=fold(word) in map(fold, dropped))
+        reasons = {word_key(tag): reason for tag, reason in self.dropped().items()}
+        raise UnknownWord(word, [names[name] for name in close][:3], dropped_as=reasons.get(word_key(word)))
 
     def preload(self) -> None:
         """Read the commonest keywords' ids and scores now, so that no later query waits for a long list."""
@@ -98,22 +109,36 @@ class KeywordIndex:
     def _terms(self, words: str | Sequence[str]) -> list[list[str]]:
         """For each word or phrase, its keyword; for a phrase that is no keyword, those of its words."""
         words = [word for word in ([words] if isinstance(words, str) else words) if word.strip()]
-        if all(map(self._find, words)):
+        if all(map(self.find, words)):
             return [[self.keyword(word)] for word in words]
         terms = []
         while words:  # a phrase may have been typed without quotes
             lengths = range(min(len(words), _LONGEST_PHRASE), 1, -1)
-            length = next((length for length in lengths if self._find(" ".join(words[:length]))), 1)
+            length = next((length for length in lengths if self.find(" ".join(words[:length]))), 1)
             phrase, words = " ".join(words[:length]), words[length:]
-            if self._find(phrase) or len(phrase.split()) == 1:
+            if self.find(phrase) or len(phrase.split()) == 1:
                 terms.append([self.keyword(phrase)])
             else:
                 terms.append([keyword for term in self._terms(phrase.split()) for keyword in term])
         return terms
 
-    def _find(self, word: str) -> str | None:
+    def find(self, word: str) -> str | None:
+        """As `keyword`, but None for an unknown word."""
         candidates = [word, *(self._listed.get(form, form) for form in spellings(word))]
-        return next((keyword for keyword in candidates if self._layout.runs(keyword)), None)
+        found = next((keyword for keyword in candidates if self._layout.runs(keyword)), None)
+        return found or self._by_alias.get(word_key(word))
+
+    @functools.cached_property
+    def _aliases(self) -> dict[str, list[str]]:
+        found = {}
+        for file in self._keyword_files:
+            with file.opened() as stream:
+                found |= {row["keyword"]: row["aliases"] for row in pq.ParquetFile(stream).read().to_pylist()}
+        return found
+
+    @functools.cached_property
+    def _by_alias(self) -> dict[str, str]:
+        return {word_key(name): keyword for keyword, own in reversed(self._aliases.items()) for name in (*own, keyword)}
 
     @functools.cached_property
     def _listed(self) -> dict[str, str]:

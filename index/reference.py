@@ -68,7 +68,11 @@ class _Loaded:
             cosines, rows = faiss.IndexRefine(self.index, self.vectors).search(vectors, k, params=how)
         return cosines, np.where(rows < 0, -1, self.keys[rows])
 
-    def take(self, rows: np.ndarray) -> tuple[pa.Table, np.ndarray]:
+    def take(self, rows: np.ndarray, *, vectors: bool) -> tuple[pa.Table, np.ndarray]:
+        if not vectors:
+            return self.table.select(["key", "words", "voice", "caption"]).take(rows), np.empty(
+                (len(rows), 0), np.float32
+            )
         codes = faiss.rev_swig_ptr(self.vectors.codes.data(), self.vectors.codes.size()).reshape(len(self.keys), -1)
         return self.table.take(rows), self.vectors.sa_decode(codes[rows])  # twice as fast as `reconstruct_batch`
 
@@ -94,15 +98,19 @@ class ShardedReference:
         keys, cosines = np.take_along_axis(keys, others, 1), np.take_along_axis(cosines, others, 1)
         return keys, np.where(keys < 0, -np.inf, np.clip(cosines, -1, 1))
 
-    def gather(self, keys: np.ndarray) -> Images:
+    def holds(self, keys: np.ndarray) -> np.ndarray:
+        held = np.zeros(len(keys), bool)
+        for loaded in self._load():
+            held |= loaded.keys[np.minimum(np.searchsorted(loaded.keys, keys), len(loaded.keys) - 1)] == keys
+        return held
+
+    def gather(self, keys: np.ndarray, *, vectors: bool = True) -> Images:
         found = []
         for loaded in self._load():
             wanted = keys[np.searchsorted(keys, loaded.keys[0]) : np.searchsorted(keys, loaded.keys[-1], "right")]
-            found.append(loaded.take(np.searchsorted(loaded.keys, wanted)))
-        tables, vectors = zip(*found, strict=True)
-        return images_of(
-            pa.concat_tables(tables), self.stored.words, vectors[0] if len(found) == 1 else np.vstack(vectors)
-        )
+            found.append(loaded.take(np.searchsorted(loaded.keys, wanted), vectors=vectors))
+        tables, rows = zip(*found, strict=True)
+        return images_of(pa.concat_tables(tables), self.stored.words, rows[0] if len(found) == 1 else np.vstack(rows))
 
     def sample(self, most: int) -> Images:
         if self.stored.resident:

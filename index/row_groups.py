@@ -29,7 +29,7 @@ def to_arrow(values: np.ndarray) -> pa.Array:
 
 
 class _File:
-    """A file of the index. While it is held open, it can be read even after a later run has pruned its snapshot."""
+    """A published file. While it is held open, it can be read even after a later run has pruned its snapshot."""
 
     def __init__(self, snapshot: Snapshot, location: str, *, hold: bool) -> None:
         self._snapshot, self._location = snapshot, location
@@ -43,6 +43,12 @@ class _File:
             return files.open_input(self._location)
         except FileNotFoundError:
             raise self._snapshot.gone() from None
+
+
+def open_table(snapshot: Snapshot, table: str) -> list[_File]:
+    locations = snapshot.locations(table)
+    hold = files.is_local(snapshot.out) and len(locations) <= _MOST_HELD
+    return [_File(snapshot, location, hold=hold) for location in locations]
 
 
 @dataclass(eq=False)
@@ -88,9 +94,7 @@ class Layout:
     """Reads a file's footer only when it is needed."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        locations = snapshot.locations("keyword_index")
-        hold = files.is_local(snapshot.out) and len(locations) <= _MOST_HELD
-        self._files = [_File(snapshot, location, hold=hold) for location in locations]
+        self._files = open_table(snapshot, "keyword_index")
         self._groups = functools.cache(_groups_of)
 
     def runs(self, keyword: str) -> list[Run]:

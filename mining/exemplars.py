@@ -1,18 +1,17 @@
-"""A survey of the reference: each word's top search results, and whether pictures predict the word at all."""
+"""A survey of the reference: each word's top search results, and how far its images' neighbours agree on it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from ..store.images import Images, Regions, unit
-from .method import Reference, TextVectors, Words
+from ..store.images import Images, Regions
+from .method import Reference
+from .neighbours import Neighbourhood, neighbourhood
 from .ranking import entry_rows, places
-from .vocabulary.predictability import predictable, witnesses
-from .vocabulary.terms import Vocabulary
-from .voices import Voices, scatter
+from .voices import Voices, scatter, tagged_alike
 
 EXEMPLARS = 10
+NEIGHBOURS = 16
 CANDIDATES = 20  # kept for each word, since near-duplicates are dropped later
 CARRIERS = 12  # of each word, at least, are surveyed on average
 SURVEYED = 5000  # images, at least, are surveyed on average
@@ -48,6 +47,16 @@ def _survey_block(images: Images, reference: Reference, voices: Voices, size: in
     return Survey(candidates, np.bincount(words, minlength=size), np.bincount(words, candidates["agreement"], size))
 
 
+def witnesses(images: Images, reference: Reference, voices: Voices) -> tuple[Neighbourhood, np.ndarray]:
+    """Neighbours, and their weights, which fall with rank and sum to at most 1. Each other voice is heard once."""
+    near = neighbourhood(reference, images, NEIGHBOURS)
+    vectors = near.images.vectors[near.rows]
+    firsts = voices.firsts(voices.of(near.images)[near.rows], vectors @ vectors.transpose(0, 2, 1))
+    heard = near.found & ~voices.echoes(images, near) & (firsts == np.arange(NEIGHBOURS)) & ~tagged_alike(images, near)
+    ranks = np.arange(1, np.clip(reference.size, 2, NEIGHBOURS + 1))
+    return near, heard / np.maximum(heard.cumsum(axis=1), 1) / (1 / ranks).sum()
+
+
 def merge_surveys(surveys: list[Survey]) -> Survey:
     candidates = np.concatenate([part.candidates for part in surveys])
     candidates = candidates[np.lexsort((candidates["key"], -candidates["agreement"], candidates["word"]))]
@@ -58,21 +67,8 @@ def merge_surveys(surveys: list[Survey]) -> Survey:
     )
 
 
-def describe_words(
-    vocabulary: Vocabulary, counts: np.ndarray, survey: Survey, reference: Reference, text: TextVectors | None
-) -> Words:
-    """Everything but the correlations, which are computed from this."""
-    listed = np.array(vocabulary.listed, bool)
-    keys, exemplars = _exemplars(survey.candidates, len(counts), reference)
-    empty = sparse.csr_array((len(counts), len(counts)), dtype=np.float32)
-    words = Words(vocabulary.names, counts, listed, keys, exemplars, empty, empty, empty, text)
-    if listed.any():
-        return words
-    agreement = survey.agreement / np.maximum(survey.carriers, 1)
-    return replace(words, indexed=predictable(agreement, counts, unit(exemplars.means()), reference))
-
-
-def _exemplars(candidates: np.ndarray, words: int, reference: Reference) -> tuple[np.ndarray, Regions]:
+def choose_exemplars(candidates: np.ndarray, words: int, reference: Reference) -> tuple[np.ndarray, Regions]:
+    """Their keys and vectors, as `Words` holds them."""
     ranked = np.full((words, CANDIDATES), -1, np.int64)
     ranked[candidates["word"], places(candidates["word"])] = candidates["key"]
     duplicate = Voices.measure(reference).duplicate

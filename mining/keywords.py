@@ -5,12 +5,17 @@ from scipy import sparse
 
 from .method import Words
 from .ranking import entry_rows, places
+from .vocabulary.repeats import without_repeats
 
 
-def indexed_pairs(scores: sparse.csr_array, words: Words, cut: float) -> sparse.csr_array:
+def indexed_pairs(scores: sparse.csr_array, words: Words, cut: float | np.ndarray) -> sparse.csr_array:
     """(targets, words): the scores with any evidence that reach the cut, for the words that may be keywords."""
     values = np.clip(scores.data, 0, 1).astype(np.float32)
-    kept = (values > 0) & (values >= cut) & words.indexed[scores.indices]
+    kept = (
+        (values > 0)
+        & (values >= np.broadcast_to(cut, len(words.names))[scores.indices])
+        & words.indexed[scores.indices]
+    )
     return sparse.csr_array((values[kept], (entry_rows(scores)[kept], scores.indices[kept])), shape=scores.shape)
 
 
@@ -25,6 +30,8 @@ def best_keywords(pairs: sparse.csr_array, words: Words, most: int, *, pad: bool
         target, word = np.append(target, short[row]), np.append(word, commonest[column])
         score = np.append(score, np.zeros(len(row), np.float32))
     order = np.lexsort((word, -words.counts[word], np.negative(score), target))
+    if words.parts is not None and not pad:
+        order = order[without_repeats(target[order], word[order], words.parts, most)]
     rank = places(target[order]) + 1
     order = order[rank <= most]
     return target[order], rank[rank <= most], word[order], score[order]

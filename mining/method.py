@@ -6,7 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from ..store.images import Images, Regions
+from ..store.images import Images, Regions, unit
+from .head import Head
 from .settings import MiningSettings
 
 
@@ -23,8 +24,12 @@ class Reference(Protocol):
         """
         ...
 
-    def gather(self, keys: np.ndarray) -> Images:
-        """The images with these keys, which are distinct, ascending and never -1."""
+    def holds(self, keys: np.ndarray) -> np.ndarray:
+        """Whether each of these is the key of a reference image."""
+        ...
+
+    def gather(self, keys: np.ndarray, *, vectors: bool = True) -> Images:
+        """The images with these keys, which are distinct, ascending and never -1. Leaving out `vectors` is quicker."""
         ...
 
     def sample(self, most: int) -> Images:
@@ -33,21 +38,24 @@ class Reference(Protocol):
 
 
 @dataclass(frozen=True)
-class TextVectors:
-    """Words as the encoder's text tower reads them.
+class WordVectors:
+    """Words as the encoder's text tower reads them, in the space of the images' vectors."""
 
-    Before it was centred, an image's cosine to them was about `slope * vectors @ image + levels`.
-    """
+    words: np.ndarray  # (r,) ascending: those that were read
+    vectors: np.ndarray  # (r, dimensions) of unit length
+    everyday: np.ndarray  # (entries, dimensions): likewise, the whole everyday list
+    mean: np.ndarray  # (dimensions,) what the images' unit vectors were centred on
 
-    vectors: np.ndarray  # (words, dimensions) of unit length; zero for a word that was not read
-    slope: float
-    levels: np.ndarray  # (words,)
+    def directions(self, words: np.ndarray) -> np.ndarray:
+        """(dimensions, words): what sets each word apart from words in general; zero for one that was not read."""
+        rows = np.searchsorted(self.words[:-1], words)
+        return (self.vectors[rows] - self.everyday.mean(axis=0)).T * (self.words[rows] == words)
 
-    @classmethod
-    def centred(cls, vectors: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> "TextVectors":
-        """From the mean and the mean squares of the images' vectors, which may join several encoders'."""
-        length = np.sqrt(squares[vectors.any(axis=0)].sum())
-        return cls(vectors, float(np.sqrt(max(squares.sum() - mean @ mean, 0)) / length), vectors @ mean / length)
+    def uncentred(self, vectors: np.ndarray) -> np.ndarray:
+        """Unit vectors as the encoder gave them, from centred ones. Of joined encoders, the text tower's part."""
+        along = vectors @ self.mean
+        distance = np.sqrt(np.maximum(along**2 + 1 - self.mean @ self.mean, 0)) - along  # from the mean to length 1
+        return unit((self.mean + distance[:, None] * vectors) * self.everyday.any(axis=0))
 
 
 @dataclass(frozen=True)
@@ -62,9 +70,11 @@ class Words:
     cooccurrence: sparse.csr_array  # (words, words) Eq. 15, in 0..1, the top entries of each row
     content: sparse.csr_array  # Eq. 16, likewise
     combined: sparse.csr_array  # Eq. 17, likewise
-    text: TextVectors | None = None  # if the encoder has a text tower
+    text: WordVectors | None = None  # if the encoder has a text tower
     wordnet: sparse.csr_array | None = None  # (words, words) Jiang-Conrath similarity, if the settings ask for it
     written: bool = False  # the exemplars show the keywords as text, and the targets are scanned pages
+    head: Head | None = None
+    parts: np.ndarray | None = None  # (words, a few): words that share a number repeat each other. None if none may
 
 
 @dataclass(frozen=True)
@@ -90,12 +100,13 @@ class Context:
 class Fitted:
     """What a method learnt from the reference. Plain data, because it is stored and sent to workers."""
 
-    min_score: float = 0.0  # the default cut
+    min_score: float = 0.0  # the default cut or, if `arrays` has `cuts` for each word, the lowest
     choices: dict[str, Any] = field(default_factory=dict)  # JSON; recorded in manifest.json
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
-    def cut(self, settings: MiningSettings) -> float:
-        return self.min_score if settings.min_score is None else settings.min_score
+    def cut(self, settings: MiningSettings) -> float | np.ndarray:
+        """One for all words, or one for each."""
+        return self.arrays.get("cuts", self.min_score) if settings.min_score is None else settings.min_score
 
 
 @dataclass(frozen=True)

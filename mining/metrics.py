@@ -38,6 +38,25 @@ def evaluate(truth: sparse.csr_array, given: sparse.csr_array, ranking: sparse.c
     )
 
 
+def word_figures(truth: sparse.csr_array, indexed: sparse.csr_array) -> tuple[np.ndarray, ...]:
+    """Each (words,): the true images, the indexed ones, and their precision, recall and F1."""
+    true, chosen, right = (pairs.astype(bool).sum(axis=0) for pairs in (truth, indexed, truth * indexed))
+    return (
+        true,
+        chosen,
+        right / np.maximum(chosen, 1),
+        right / np.maximum(true, 1),
+        2 * right / np.maximum(true + chosen, 1),
+    )
+
+
+def bias(truth: sparse.csr_array, scores: sparse.csr_array) -> float:
+    """The mean score less the share that is true, over the stored scores of words that are true of some image."""
+    scores = sparse.csr_array(scores[:, np.flatnonzero(truth.sum(axis=0))])
+    right = truth[:, np.flatnonzero(truth.sum(axis=0))] * scores
+    return float((scores.sum() - right.count_nonzero()) / max(scores.count_nonzero(), 1))
+
+
 def average_precisions(truth: sparse.csr_array, ranking: sparse.csr_array) -> np.ndarray:
     """(words,). Pairs missing from the ranking come last, and in any tie the true pairs come last."""
     images = len(truth.indptr) - 1

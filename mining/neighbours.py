@@ -36,7 +36,10 @@ class InMemory:
         keys[np.isinf(cosines)] = -1
         return keys, cosines
 
-    def gather(self, keys: np.ndarray) -> Images:
+    def holds(self, keys: np.ndarray) -> np.ndarray:
+        return np.isin(keys, self.images.keys)
+
+    def gather(self, keys: np.ndarray, *, vectors: bool = True) -> Images:
         return self.images.take(np.searchsorted(self.images.keys, keys))
 
     def sample(self, most: int) -> Images:
@@ -65,9 +68,9 @@ class Neighbourhood:
         return self.matrix(weights) @ self.images.tags
 
 
-def neighbourhood(reference: Reference, queries: Images, k: int) -> Neighbourhood:
-    """Holds up to queries x k vectors, so callers bound that product."""
+def neighbourhood(reference: Reference, queries: Images, k: int, *, vectors: bool = True) -> Neighbourhood:
+    """With `vectors` it holds up to queries x k of them, so callers bound that product."""
     keys, cosines = reference.search(queries, k)
     distinct = np.unique(keys[keys >= 0])
-    images = reference.gather(distinct) if len(distinct) else reference.sample(1)
+    images = reference.gather(distinct, vectors=vectors) if len(distinct) else reference.sample(1)
     return Neighbourhood(images, np.searchsorted(distinct, keys), cosines)

@@ -173,7 +173,7 @@ def against_rivals(matches: Matches, bars: np.ndarray) -> Matches:
     return replace(matches, odds=odds / (WRITING.odds(bars)[regions] + rival))
 
 
-def summed(matches: Matches, regions: Regions, words: Words) -> sparse.csr_array:
+def target_scores(matches: Matches, regions: Regions, words: Words) -> sparse.csr_array:
     """(targets, words): each target's odds are the sum of its regions'. The result is the chance, from 0 to 1.
 
     Of a page only the best region counts: a look-alike that is printed ten times is no likelier to be the keyword.
@@ -192,7 +192,7 @@ def summed(matches: Matches, regions: Regions, words: Words) -> sparse.csr_array
 
 def reverse_scores(targets: Images, words: Words, clusters: Clusters) -> sparse.csr_array:
     regions = regions_of(targets)
-    return summed(find_matches(regions, words, clusters), regions, words)
+    return target_scores(find_matches(regions, words, clusters), regions, words)
 
 
 def unverified_scores(targets: Images, clusters: Clusters) -> sparse.csr_array:

@@ -9,11 +9,13 @@ from ..store.options import option
 class MiningSettings:
     method: str = option("auto", "how keywords are mined; docs/methods.md has the others", metavar="NAME")
     vocabulary: str | None = option(None, "give only the keywords in this file, one a line", metavar="FILE")
+    keep: tuple[str, ...] = option((), "make this word a keyword, or the words in @FILE", metavar="WORD")
+    drop: tuple[str, ...] = option((), "never make this word a keyword, or the words in @FILE", metavar="WORD")
     top_k: int = option(5, "the most keywords that an image gets", metavar="N", least=1)
     min_score: float | None = option(
         None,
         "drop less likely keywords; 0 gives exactly top-k and indexes every pair with any evidence "
-        "(default: chosen on held-out reference images)",
+        "(default: a cut for each word, chosen on held-out reference images)",
         metavar="P",
         least=0,
         most=1,

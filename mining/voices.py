@@ -10,6 +10,7 @@ from .neighbours import Neighbourhood
 
 PROBES = 256
 HOUSE = 0.8
+ALBUM_TAGS, ALBUM_OVERLAP = 6, 0.35
 NEAR = 0.15  # a near-duplicate lies within this share of the usual distance to the nearest image
 
 
@@ -39,6 +40,20 @@ class Voices:
     def firsts(self, voices: np.ndarray, cosines: np.ndarray) -> np.ndarray:
         """(..., n): the first image of each one's voice, from (..., n) results of `of` and (..., n, n) cosines."""
         return ((cosines >= self.duplicate) | (voices[..., :, None] == voices[..., None, :])).argmax(axis=-1)
+
+
+def tagged_alike(images: Images, near: Neighbourhood) -> np.ndarray:
+    """(images, k): neighbours with much the same long list of tags, which betrays an album where no owner is known.
+
+    Not where most of the neighbours are so: then the collection is tagged by a scheme.
+    """
+    if np.diff(images.tags.indptr).max(initial=0) < ALBUM_TAGS:
+        return np.zeros(near.rows.shape, bool)
+    own = images.tags[np.repeat(np.arange(len(images)), near.rows.shape[1])]
+    theirs = near.images.tags[near.rows.ravel()]
+    shared, lengths = (own * theirs).sum(axis=1), np.diff(own.indptr) * np.diff(theirs.indptr)
+    alike = ((shared >= ALBUM_TAGS) & (shared >= ALBUM_OVERLAP * np.sqrt(lengths))).reshape(near.rows.shape)
+    return alike & (alike.mean(axis=1, keepdims=True) <= 0.5)
 
 
 def scatter(keys: np.ndarray) -> np.ndarray:

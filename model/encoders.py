@@ -1,12 +1,14 @@
-"""Encoders by name. Each is a module with `identity(settings)` and `load(settings)`."""
+"""Encoders by name. Each is a module with `identity(settings)` and `load(settings)`, and perhaps `check(settings)`."""
 
 import functools
 import importlib
 import platform
+import re
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +27,8 @@ ENCODERS = {  # name: module
     "regions": "features.encoders.regions",
     "words": "scans.encoder",
 }
-# By the encoder's module: a module with `encode(settings, words)`.
-TEXT_TOWERS = {ENCODERS["siglip"]: "features.encoders.siglip_text"}
+TEXT_TOWERS = {"siglip": "features.encoders.siglip_text"}  # a module with `encode` and `tokenizer`
+_ONNX = "features.encoders.onnx_file"
 
 _loading = threading.Lock()
 
@@ -43,73 +45,133 @@ class Joined:
         return Encoded(np.hstack([unit(result.vectors) for result in results]), regions)
 
 
+@dataclass(frozen=True)
+class _Part:
+    """One of the encoders that the settings join."""
+
+    name: str
+    settings: EncoderSettings
+
+    @property
+    def module(self) -> ModuleType:
+        return _module(ENCODERS.get(self.name, _ONNX))
+
+    @property
+    def text_tower(self) -> ModuleType | None:
+        return _module(TEXT_TOWERS[self.name]) if self.name in TEXT_TOWERS else None
+
+    def load(self) -> Encoder:
+        with _loading:
+            return _load_once(self.module, self.settings, self.module.identity(self.settings))
+
+
+def inherit(settings: EncoderSettings, manifest: Mapping[str, Any]) -> EncoderSettings:
+    """With no encoder named, that of an earlier run, with each of its options that is not given now."""
+    if manifest.get("encoder", "embedding").startswith("embedding"):
+        return settings
+    stored = {field.name: manifest["settings"][field.name] for field in fields(settings)}
+    earlier = as_stored(EncoderSettings(**{**stored, "font": tuple(stored["font"])}), manifest["format_version"])
+    if settings.encoder is None:
+        given = {name: value for name, value in vars(settings).items() if value != getattr(EncoderSettings, name)}
+        return replace(earlier, **given)
+    is_same = [part.name for part in _parts(settings)] == [part.name for part in _parts(earlier)]
+    return (
+        replace(settings, encoder=earlier.encoder)
+        if is_same and re.fullmatch(r"[\w +]+", settings.encoder)
+        else settings
+    )
+
+
+def as_stored(settings: EncoderSettings, format_version: int) -> EncoderSettings:
+    """In format 1, SigLIP's own size was 224 px."""
+    if format_version > 1 or settings.image_size or _is_onnx(settings):
+        return settings
+    return replace(settings, encoder=re.sub("(?i)siglip", "siglip@224", settings.encoder or ""))
+
+
 def resolve(settings: EncoderSettings) -> EncoderSettings:
     """Check the settings, and fix all that depends on this machine, so that every worker computes the same."""
     settings = replace(
         settings,
-        encoder=absolute(settings.encoder) if _is_onnx(settings) else "+".join(_names(settings)),
+        encoder=absolute(settings.encoder or "") if _is_onnx(settings) else "+".join(_names(settings)),
         weights=settings.weights and absolute(settings.weights),
         precision=_precision(settings.precision),
     )
+    for part in _parts(settings):
+        if check := getattr(part.module, "check", None):
+            check(part.settings)
     identity(settings)  # each encoder checks its own files
     return settings
 
 
 def identity(settings: EncoderSettings) -> str:
     """Text that changes whenever the vectors would."""
-    parts = [_module(name).identity(settings) for name in _module_names(settings)]
+    parts = [part.module.identity(part.settings) for part in _parts(settings)]
     return " + ".join(parts) + (" with crops" if settings.crops else "")
 
 
 def load(settings: EncoderSettings) -> Encoder:
-    parts = [_part(name, settings) for name in _module_names(settings)]
+    parts = [part.load() for part in _parts(settings)]
     encoder = parts[0] if len(parts) == 1 else Joined(parts)
     return Cropping(encoder) if settings.crops else encoder
 
 
 def download(settings: EncoderSettings) -> None:
     """Get every file that the encoder will need from the model hub."""
-    for name in _module_names(settings):
-        if checkpoint := getattr(_module(name), "CHECKPOINT", None):
+    for part in _parts(settings):
+        if checkpoint := getattr(part.module, "CHECKPOINT", None):
             checkpoint.file(settings)
-        if name in TEXT_TOWERS:
-            _module(TEXT_TOWERS[name]).tokenizer(settings)
+        if part.text_tower:
+            part.text_tower.tokenizer(settings)
 
 
 def reads_words(settings: EncoderSettings) -> bool:
-    return not TEXT_TOWERS.keys().isdisjoint(_module_names(settings))
+    return any(part.name in TEXT_TOWERS for part in _parts(settings))
 
 
 def encode_text(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray | None:
     """(words, dimensions) unit vectors in the space of the image vectors, or None without a text tower."""
     if not reads_words(settings):
         return None
-    return np.hstack(
-        [
-            _module(TEXT_TOWERS[name]).encode(settings, words)
-            if name in TEXT_TOWERS
-            else np.zeros((len(words), _part(name, settings).encode([]).vectors.shape[1]), np.float32)
-            for name in _module_names(settings)
-        ]
-    )
+    [reader] = (part.text_tower for part in _parts(settings) if part.text_tower)
+    return _in_place(settings, reader.encode(settings, words))
+
+
+def _in_place(settings: EncoderSettings, rows: np.ndarray) -> np.ndarray:
+    """Vectors in the text tower's space, with zeros where the other joined encoders' values go."""
+    widths = (None if part.text_tower else part.load().encode([]).vectors.shape[1] for part in _parts(settings))
+    return np.hstack([rows if width is None else np.zeros((len(rows), width), np.float32) for width in widths])
 
 
 def _is_onnx(settings: EncoderSettings) -> bool:
-    return settings.encoder.lower().endswith(".onnx")
+    return (settings.encoder or "").lower().endswith(".onnx")
+
+
+def _default(settings: EncoderSettings) -> str:
+    """SigLIP, unless it cannot work at the size that was asked for."""
+    size = settings.image_size
+    return "siglip" if size is None or size in _module(ENCODERS["siglip"]).SIZES else "dinov2"
 
 
 def _names(settings: EncoderSettings) -> list[str]:
-    names = sorted({name.strip().lower() for name in settings.encoder.split("+")})
+    """A name may end in a size of its own, as `siglip@224` does."""
+    named = _default(settings) if settings.encoder is None else settings.encoder
+    names = sorted({name.strip().lower() for name in named.split("+")})
     for name in names:
-        if name not in ENCODERS:
+        if re.sub(r"(?<=dinov2|siglip)@[1-9]\d\d$", "", name) not in ENCODERS:
             raise InputError(f"unknown encoder {name!r}: use {', '.join(ENCODERS)}, NAME+NAME or FILE.onnx")
     if "words" in names and (len(names) > 1 or settings.crops):
         raise InputError("--encoder words cannot be joined with another encoder or with --crops")
     return names
 
 
-def _module_names(settings: EncoderSettings) -> list[str]:
-    return ["features.encoders.onnx_file"] if _is_onnx(settings) else [ENCODERS[name] for name in _names(settings)]
+def _parts(settings: EncoderSettings) -> list[_Part]:
+    if _is_onnx(settings):
+        return [_Part("onnx", settings)]
+    named = (name.partition("@") for name in _names(settings))
+    return [
+        _Part(name, replace(settings, image_size=settings.image_size or int(px or 0) or None)) for name, _, px in named
+    ]
 
 
 def _module(name: str) -> ModuleType:
@@ -120,12 +182,6 @@ def _precision(wanted: str) -> str:
     if wanted == "auto":  # OpenVINO's 8-bit matrix products are made for x86
         return "int8" if platform.machine().lower() in ("x86_64", "amd64") else "fp32"
     return "fp32" if wanted == "bf16" and not runtime.has_bf16() else wanted
-
-
-def _part(name: str, settings: EncoderSettings) -> Encoder:
-    with _loading:
-        module = _module(name)
-        return _load_once(module, settings, module.identity(settings))
 
 
 @functools.lru_cache(maxsize=4)

@@ -12,7 +12,7 @@ from ..mining.keywords import best_keywords, indexed_pairs
 from ..mining.method import Context, Fitted, Method
 from ..mining.ranking import entry_rows
 from ..mining.registry import make_method
-from ..mining.reverse import find_matches, regions_of, summed
+from ..mining.reverse import find_matches, regions_of, target_scores
 from ..store.columns import images_of
 from ..store.lists import lists, owners_of
 from ..store.schemas import ANNOTATIONS, BOX
@@ -46,12 +46,13 @@ class AnnotateTargets(Stage):
             tally.add(len(block))
         annotations, pairs = (pa.concat_tables(tables) for tables in zip(*blocks, strict=True))
         annotations = annotations.sort_by([("image_id", "ascending"), ("rank", "ascending")])
+        annotated = pc.count_distinct(annotations["image_id"]).as_py()
         return Output(
             {
                 "annotations": [self.work.put_published("annotations", annotations)],
                 "pairs": [self.work.put_keyed("pairs", pairs)],
             },
-            {"annotated": pc.count_distinct(annotations["image_id"]).as_py()},
+            {"annotated": annotated, "unannotated": len(pc.list_flatten(targets["image_id"])) - annotated},
         )
 
 
@@ -72,7 +73,7 @@ def annotate(targets: pa.Table, method: Method, context: Context, fitted: Fitted
     target, word = entry_rows(pairs), pairs.indices
     regions = regions_of(images)
     matches = find_matches(regions, words, context.clusters)
-    reverse = summed(matches, regions, words)[target, word] if len(word) else pairs.data
+    reverse = target_scores(matches, regions, words)[target, word] if len(word) else pairs.data
     columns = {
         "key": pair_keys(names, word, pairs.data, images.keys[target]),
         "keyword": names.take(word),
@@ -80,7 +81,7 @@ def annotate(targets: pa.Table, method: Method, context: Context, fitted: Fitted
         "reverse_score": reverse.astype(np.float32),
     }
     if regions.boxes is not None:
-        columns["boxes"] = _boxes_column(locate(pairs, matches, regions, settings.yes_above or cut))
+        columns["boxes"] = _boxes_column(locate(pairs, matches, regions, settings.yes_above or float(np.min(cut))))
     return annotations, _for_each_id(targets, target, pa.table(columns))
 
 

@@ -1,18 +1,24 @@
 """What the job has learnt, as files, and opened once for each process that needs it. Does not import Beam."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
 from scipy import sparse
 
 from ..features.encoders.settings import EncoderSettings
 from ..index.reference import Effort, ReferenceFiles, ShardedReference
-from ..mining.method import Clusters, Context, Fitted, TextVectors, Words
+from ..mining.head import Head, Sums, head_words
+from ..mining.method import Clusters, Context, Fitted, Words, WordVectors
+from ..mining.registry import make_method
 from ..mining.settings import MiningSettings
+from ..model.encoders import as_stored
 from ..model.wordnet import with_wordnet
+from ..store.columns import images_of
 from ..store.errors import InputError
 from ..store.objects import read_object
 from ..store.process import open_once
-from ..store.shards import Piece
+from ..store.shards import Piece, read_shard
 from ..store.snapshot import Snapshot
 from ..store.work import Work
 
@@ -25,7 +31,7 @@ def open_reference(stored: ReferenceFiles) -> ShardedReference:
 
 def open_described(work: Work, words: Piece) -> Words:
     """The words before they are correlated."""
-    return open_once("described", words, lambda: read_object(work, words, [Words, TextVectors]))
+    return open_once("described", words, lambda: read_object(work, words, [Words, WordVectors, Head]))
 
 
 def open_words(work: Work, words: Piece, correlations: list[Piece], settings: MiningSettings) -> Words:
@@ -45,10 +51,30 @@ class Model:
     fitted: Piece  # the clusters, and what the method fitted
     settings: MiningSettings
 
-    def open(self, work: Work) -> tuple[Context, Fitted]:
-        clusters, fitted = open_once("fitted", self.fitted, lambda: read_object(work, self.fitted, [Clusters, Fitted]))
+    def context(self, work: Work) -> Context:
         words = open_words(work, self.words, self.correlations, self.settings)
-        return Context(open_reference(self.reference), words, clusters, self.settings), fitted
+        return Context(open_reference(self.reference), words, self._fitted(work)[0], self.settings)
+
+    def open(
+        self, work: Work, read: Callable[[Context], WordVectors | None] = lambda _: None
+    ) -> tuple[Context, Fitted]:
+        """An `auto` of format 1 has no head, so it is fitted anew in memory, with the words that `read` gives."""
+        context = self.context(work)
+        if context.words.head is not None or self.settings.method != "auto":
+            return context, self._fitted(work)[1]
+        words, fitted = open_once("refitted", self.fitted, lambda: self._refitted(context, read(context)))
+        return replace(context, words=words), fitted
+
+    def _fitted(self, work: Work) -> tuple[Clusters, Fitted]:
+        return open_once("fitted", self.fitted, lambda: read_object(work, self.fitted, [Clusters, Fitted]))
+
+    def _refitted(self, context: Context, text: WordVectors | None) -> tuple[Words, Fitted]:
+        known = head_words(np.where(context.words.indexed, context.words.counts, 0), self.reference.words)
+        shards = (images_of(read_shard([piece]), self.reference.words) for piece in self.reference.images)
+        words = replace(
+            context.words, head=Head.fit(Sums.total(Sums.of(own, known) for own in shards), known), text=text
+        )
+        return words, make_method(self.settings).fit(replace(context, words=words))
 
 
 @dataclass(frozen=True)
@@ -66,6 +92,9 @@ def open_searchable(snapshot: Snapshot) -> tuple[Work, Searchable]:
     snapshot.locations("keyword_index")
     classes = [Searchable, Model, ReferenceFiles, Effort, MiningSettings, EncoderSettings]
     try:
-        return work, read_object(work, Piece(work.at(snapshot.manifest["searchable"]), 0), classes)
+        found: Searchable = read_object(work, Piece(work.at(snapshot.manifest["searchable"]), 0), classes)
     except FileNotFoundError:
         raise InputError(f"this needs {snapshot.out}/work, which is gone: run the job again") from None
+    return work, replace(
+        found, encoding=found.encoding and as_stored(found.encoding, snapshot.manifest["format_version"])
+    )

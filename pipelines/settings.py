@@ -46,9 +46,10 @@ def for_scans(settings: Settings) -> Settings:
         return settings
     if mining.method not in ("auto", "reverse"):
         raise InputError(f"--encoder words works with --method reverse only, not {mining.method}")
+    boxes = encoding.boxes and (files.absolute(encoding.boxes) if files.exists(encoding.boxes) else encoding.boxes)
     return replace(
         settings,
         mining=replace(mining, method="reverse"),
-        encoding=replace(encoding, font=tuple(map(files.absolute, encoding.font))),
+        encoding=replace(encoding, font=tuple(map(files.absolute, encoding.font)), boxes=boxes),
         pictures=replace(settings.pictures, stored_side=WHOLE),  # A scaled-down page is illegible.
     )

@@ -39,3 +39,13 @@ def _cause(before: Counter[str], now: Counter[str]) -> str:
     if before.total() - now.total() >= more:
         return f"it has {now.total():,} rows, down from {before.total():,}"
     return f"{more:,} more rows are {status}"
+
+
+def check_tags_remain(name: str, earlier: Snapshot) -> None:
+    """For an input without tags. If it had some, its column has probably been lost or renamed."""
+    manifest = earlier.manifest
+    if manifest["counts"].get("tagged_images") and manifest["locations"]["reference"] == full_name(name):
+        raise RunError(
+            f"{name} has no tags or captions, where the last snapshot had {manifest['counts']['tagged_images']:,} "
+            "images with some. Nothing was published; give --allow-shrink if that is meant"
+        )

@@ -15,16 +15,19 @@ from ..features.pictures.settings import PictureSettings
 from ..index.keywords import TOP, KeywordIndex, check_top
 from ..index.lookups import annotations_of
 from ..mining.keywords import best_keywords, indexed_pairs
+from ..mining.method import Context, WordVectors
 from ..mining.registry import make_method
 from ..model import encoders
+from ..model.centring import Centring
+from ..model.reading import read_words
 from ..store import files
 from ..store.columns import images_of, unpack
 from ..store.errors import InputError
 from ..store.hashes import content_keys
-from ..store.images import Images, unit
+from ..store.images import Images
 from ..store.shards import Piece, Shard, read_shard
 from ..store.snapshot import Snapshot, open_snapshot
-from ..store.work import Work, read_arrays
+from ..store.work import Work
 from .model import Searchable, open_searchable
 
 
@@ -74,21 +77,29 @@ def search_image(
 def _encoded(snapshot: Snapshot, searchable: Searchable, data: bytes, keys: np.ndarray) -> Images:
     if searchable.encoding is None:
         raise InputError(f"{snapshot.out} was made from an embedding column, so there is no encoder for an image")
-    if not snapshot.manifest["encoder"].startswith(identity := encoders.identity(searchable.encoding)):
+    identity = encoders.identity(searchable.encoding)
+    # At another size than its own, SigLIP in format 1 lacked its registers. Its vectors were near enough to these.
+    expected = identity.replace("px v2", "px v1") if snapshot.manifest["format_version"] == 1 else identity
+    if not snapshot.manifest["encoder"].startswith(expected):
         raise InputError(f"the encoder is now {identity}, not {snapshot.manifest['encoder']}: run the job again")
     encoded = encoders.load(searchable.encoding).encode([data])
+    centring = Centring.read(searchable.trained)
     return Images(
         keys=keys,
-        vectors=unit(encoded.vectors - read_arrays(searchable.trained)["mean"]),
+        vectors=centring.vectors(encoded.vectors),
         tags=sparse.csr_array((1, searchable.model.reference.words), dtype=np.float32),
         voices=keys,
         captions=np.array([""], object),
-        regions=encoded.regions,
+        regions=centring.regions(encoded.regions),
     )
 
 
 def _keywords(work: Work, searchable: Searchable, image: Images) -> pa.Table:
-    context, fitted = searchable.model.open(work)
+    def read(context: Context) -> WordVectors | None:
+        names, mean = context.words.names, Centring.read(searchable.trained).mean
+        return read_words(searchable.encoding, names, np.flatnonzero(context.words.indexed), mean)
+
+    context, fitted = searchable.model.open(work, read)
     words, settings = context.words, context.settings
     scores = make_method(settings).score(image, context, fitted).scores
     pairs = indexed_pairs(scores, words, fitted.cut(settings))

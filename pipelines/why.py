@@ -35,7 +35,7 @@ def why(out: str | os.PathLike[str], image: str, keyword: str, *, top: int = TOP
 def find_sources(snapshot: Snapshot, pairs: Iterable[tuple[str, str]], most: int) -> Sources:
     """Reference images by their keys. An id that is no target's is left out."""
     work, searchable = open_searchable(snapshot)
-    context, fitted = searchable.model.open(work)
+    context = searchable.model.context(work)
     numbers = {name: number for number, name in enumerate(context.words.names)}
     asked: dict[str, list[str]] = defaultdict(list)
     for image_id, keyword in pairs:
@@ -47,7 +47,7 @@ def find_sources(snapshot: Snapshot, pairs: Iterable[tuple[str, str]], most: int
     wanted = [[(name, keyword) for name in own for keyword in asked.get(name, [])] for own in names]
     words = [[numbers[keyword] for _, keyword in own] for own in wanted]
     with threadpool_limits(1, "blas"):  # threads only slow its many small solves
-        supports = explain(images_of(targets, len(numbers)), words, context, fitted)
+        supports = explain(images_of(targets, len(numbers)), words, context)
     return {
         pair: list(zip(keys[:most].tolist(), weights[:most].tolist(), strict=True))
         for pair, (keys, weights) in zip(chain(*wanted), chain(*supports), strict=True)

@@ -5,7 +5,7 @@ import dataclasses
 import glob
 import posixpath
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 
@@ -166,6 +166,13 @@ def read_word_list(location: str, encoding: str = ReadSettings.encoding) -> list
     if not words:
         raise InputError(f"{location} has no words")
     return list(words.values())
+
+
+def read_word_options(values: Sequence[str], encoding: str) -> list[str]:
+    """Each value is a word, or `@FILE` for a list of them."""
+    values = [values] if isinstance(values, str) else values
+    lists = (read_word_list(value[1:], encoding) if value.startswith("@") else [value.strip()] for value in values)
+    return [word for words in lists for word in words if word]
 
 
 @contextlib.contextmanager

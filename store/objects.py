@@ -40,7 +40,7 @@ def put_object(work: Work, kind: str, value: Any) -> Piece:
 
 
 def read_object(work: Work, piece: Piece, classes: Iterable[type] = ()) -> Any:
-    """`classes` are the dataclasses that the object may hold."""
+    """`classes` are the dataclasses that the object may hold. A part of any other class is read as None."""
     arrays = read_arrays(piece)
     named = {kind.__name__: kind for kind in (Regions, *classes)}
 
@@ -51,7 +51,7 @@ def read_object(work: Work, piece: Piece, classes: Iterable[type] = ()) -> Any:
             case {"piece": [name, *rest]}:
                 return Piece(work.at(name), *rest)
             case {"object": [name, fields]}:
-                return named[name](**restore({"dict": fields}))
+                return named[name](**restore({"dict": fields})) if name in named else None
             case {"array": name}:
                 return arrays[name]
             case {"sparse": parts}:

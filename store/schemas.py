@@ -70,6 +70,12 @@ WORD_CORRELATIONS = pa.schema(
     ]
 )
 
+KEYWORDS = pa.schema([("keyword", pa.string()), ("aliases", pa.list_(pa.string())), ("images", pa.int64())])
+
+TAG_AUDIT = pa.schema(
+    [("image_id", pa.string()), ("tag", pa.string()), ("verdict", pa.string()), ("picture_score", pa.float32())]
+)
+
 
 def common_type(types: Iterable[pa.DataType]) -> pa.DataType | None:
     """The type that holds values of all these, if there is one."""

@@ -14,7 +14,7 @@ from .schemas import FORMAT_VERSION
 if TYPE_CHECKING:
     import pyarrow.dataset as ds
 
-TABLES = ("keyword_index", "annotations", "word_correlations", "images")
+TABLES = ("keyword_index", "annotations", "word_correlations", "keywords", "tag_audit", "images")
 NAME = r"\d{8}T\d{6}\.\d{6}-[0-9a-f]{6}"  # of a snapshot: when it was published, and a random part
 _MANIFEST_START = b'{\n "format_version":'
 

@@ -28,6 +28,7 @@ IRREGULAR = {
 NOT_PLURAL = {"blues", "glasses", "goods", "jeans", "lens", "mars", "news", "paris", "shorts", "woods"}
 # "buses" and "horses", "cities" and "cookies": spelling cannot tell which singular ends in e, so both forms lose it.
 UNCERTAIN_E = re.compile(r"(?:(?<=.ch|.sh|.ss|.us)|(?<=..[xzo])|(?<=.i))e$")
+_JOINER = re.compile(r"(?<=[^\W\d])[-_](?=[^\W\d])")
 
 
 def normalise(text: str) -> str:
@@ -54,3 +55,8 @@ def word_finder(names: Sequence[str]) -> Callable[[str], int | None]:
     places = list(enumerate(names))[::-1]  # the first of two alike wins
     exact, folded = ({spell(name): place for place, name in places} for spell in (normalise, fold))
     return lambda word: exact.get(normalise(word), folded.get(fold(word)))
+
+
+def word_key(text: str) -> str:
+    """As `fold`, and also the same however its words are joined: "polar bears", "polar-bear" and "polarbear"."""
+    return fold(_JOINER.sub(" ", text)).replace(" ", "")

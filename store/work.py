@@ -18,9 +18,9 @@ from .shards import Piece, by_key
 
 # A file under OUT/work is tagmine's only if its folder is one of ours and its name is a digest that we gave it.
 _KINDS = (
-    "annotations|boxes|centres|correlations|counts|done|embeddings|fitted|ids|images|index|keyword_index|members|pairs|"
+    "annotations|boxes|centres|correlations|counts|done|embeddings|fitted|head|ids|images|index|keyword_index|members|pairs|"
     "pending|pictures|records|reference|rows|searchable|sources|tagged|targets|terms|trained|unencoded|used|vocabulary|"
-    "word_correlations|words"
+    "keywords|tag_audit|word_correlations|words"
 )
 _DIGEST = "[0-9a-f]{32}"
 _OURS = re.compile(

@@ -22,12 +22,12 @@ def noise(seed, height=42, width=42):
     return np.random.default_rng(seed).integers(0, 256, (height, width, 3), np.uint8)
 
 
-def encode(files, *arguments, **options):
-    return encoders.load(encoders.resolve(EncoderSettings(*arguments, **options))).encode(files).vectors
+def encode(files, encoder="dinov2", *arguments, **options):
+    return encoders.load(encoders.resolve(EncoderSettings(encoder, *arguments, **options))).encode(files).vectors
 
 
-def identity(*arguments, **options):
-    return encoders.identity(encoders.resolve(EncoderSettings(*arguments, **options)))
+def identity(encoder="dinov2", *arguments, **options):
+    return encoders.identity(encoders.resolve(EncoderSettings(encoder, *arguments, **options)))
 
 
 def tiny_dinov2(folder, seed=0):

@@ -4,8 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from tagmine.evaluation.in_memory import mining_context
-from tagmine.mining.method import TextVectors
-from tagmine.mining.vocabulary.terms import choose_vocabulary, count_terms
+from tagmine.mining.method import WordVectors
+from tagmine.mining.vocabulary import everyday
+from tagmine.mining.vocabulary.terms import count_terms
+from tagmine.mining.vocabulary.words import Wishes, choose_vocabulary
 from tagmine.store.images import Images, unit
 
 
@@ -22,10 +24,13 @@ def as_images(vectors, terms, vocabulary, first_key=0, voices=None):
 def prepare(vectors, terms, listed=None, voices=None, text=None):
     """The context and vocabulary of a reference. `text` maps the words' names to their vectors."""
     owners = np.arange(len(vectors)) if voices is None else voices
-    vocabulary = choose_vocabulary(count_terms(lists(terms), owners), listed, len(vectors))
+    vocabulary = choose_vocabulary(count_terms(lists(terms), owners), Wishes(listed), len(vectors))
     images = as_images(vectors, terms, vocabulary, voices=voices)
-    # SigLIP's cosines are near 0.1 for a match, and a little under 0 otherwise.
-    read = text and TextVectors(text(vocabulary.names), 0.13, np.full(len(vocabulary.names), -0.01, np.float32))
+    read = None
+    if text:  # SigLIP's cosines are near 0.15 for a match, and the everyday words match only by chance
+        others = unit(np.random.default_rng(0).normal(size=(len(everyday.entries()), vectors.shape[1])))
+        words, mean = np.arange(len(vocabulary.names)), np.zeros(vectors.shape[1], np.float32)
+        read = WordVectors(words, 0.15 * text(vocabulary.names), 0.15 * others, mean)
     return mining_context(images, images, vocabulary, read), vocabulary
 
 

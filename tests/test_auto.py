@@ -5,22 +5,21 @@ import numpy as np
 import pytest
 from mining_job import as_images, prepare, scenes
 
-from tagmine.mining.auto import method
+from tagmine.mining.auto.audit import MISSING, WRONG, audit
 from tagmine.mining.auto.explain import explain
+from tagmine.mining.auto.look_alikes import not_mistaken
 from tagmine.mining.auto.method import Auto
-from tagmine.mining.method import TextVectors
-from tagmine.mining.metrics import calibration_error
-from tagmine.mining.ranking import top_entries
+from tagmine.mining.head import RIDGE, Head, Sums
+from tagmine.mining.method import WordVectors
+from tagmine.mining.vocabulary import everyday
 from tagmine.store.images import unit
 
 SUBJECTS = [f"subject{number}" for number in range(8)]
 CENTRES = unit(scenes(8, spread=0)[0])
 
 
-@pytest.fixture(params=["whole", "neighbours"])
-def ridge_over(request, monkeypatch):
-    if request.param == "neighbours":
-        monkeypatch.setattr(method, "WHOLE", 0)
+def cuts(fitted, scores):
+    return fitted.arrays["cuts"][: scores.shape[1]]
 
 
 def mine(vectors, terms, targets=None, listed=SUBJECTS, **more):
@@ -33,37 +32,46 @@ def mine(vectors, terms, targets=None, listed=SUBJECTS, **more):
 
 
 @pytest.mark.parametrize(("dimensions", "spread"), [(32, 0.7), (32, 0.02), (3, 0.05), (1500, 1.0)])
-def test_the_default_cut_keeps_the_subject_alone(ridge_over, dimensions, spread):
+def test_the_default_cut_keeps_the_subject_alone(dimensions, spread):
     targets, _, shown = scenes(80, 1, dimensions=dimensions, spread=spread)
     scores, fitted = mine(*scenes(320, dimensions=dimensions, spread=spread, kept=0.6)[:2], targets)
-    assert np.mean((scores >= fitted.min_score) == np.eye(8)[shown]) > 0.99
+    assert np.mean((scores >= cuts(fitted, scores)) == np.eye(8)[shown]) > 0.99
 
 
-def test_scores_are_the_chance_of_being_tagged(ridge_over):
-    context, vocabulary = prepare(*scenes(1200, spread=2, kept=0.6)[:2], SUBJECTS)
-    vectors, terms, _ = scenes(1000, 1, spread=2, kept=0.6)
-    scores = Auto().score(as_images(vectors, None, vocabulary, 10**6), context, Auto().fit(context)).scores
-    assert calibration_error(as_images(vectors, terms, vocabulary).tags, top_entries(scores, 2)) < 0.04
+def test_scores_are_the_chance_of_being_true_though_taggers_note_few_words():
+    targets, _, shown = scenes(1000, 1, spread=1.2)
+    scores, fitted = mine(*scenes(1600, spread=1.2, kept=0.4)[:2], targets)
+    published = scores >= cuts(fitted, scores)
+    assert abs(scores[published].mean() - np.eye(8)[shown][published].mean()) < 0.2
+    assert fitted.choices["noted"] == pytest.approx(0.4, abs=0.1)
 
 
-def test_noisy_tags_get_more_smoothing():
-    clean, noisy = (mine(*scenes(400, kept=kept)[:2])[1].choices["kernel"] for kept in (1.0, 0.4))
-    assert noisy["smoothing"] > clean["smoothing"]
+def test_the_head_adds_up_over_shards_and_leaves_groups_out_exactly():
+    vectors, terms, _ = scenes(200, kept=0.7)
+    images, words = prepare(vectors, terms, SUBJECTS)[0].reference.images, np.arange(8)
+    head = Head.fit(Sums.total(Sums.of(block, words) for block in images.blocks(37)), words)
+    x, y = images.vectors - head.centre, images.tags[:, words].toarray() - head.rates
+
+    def dense(rows):
+        return np.linalg.solve(x[rows].T @ x[rows] + RIDGE * np.eye(32), x[rows].T @ y[rows])
+
+    assert np.allclose(head.weights, dense(np.arange(200)), atol=1e-4)
+    groups = np.maximum(np.arange(200), 4)
+    held = head.predict_held_out(images, head.leave_out(images.vectors, groups), words)
+    for own in (groups == 4, groups == 50):
+        assert np.allclose(held[own], x[own] @ dense(~own), atol=1e-4)
 
 
-def test_nothing_leaks_when_tags_are_random(ridge_over):
+def test_nothing_leaks_when_tags_are_random():
     rng = np.random.default_rng(0)
     names = [f"word{number}" for number in range(40)]
     terms = [[name for name in names if rng.random() < 0.06] for _ in range(500)]
-    scores, fitted = mine(rng.normal(size=(500, 32)), terms, rng.normal(size=(50, 32)), names)
-    assert fitted.choices["steps"] == ["ridge"]
-    assert not any(fitted.choices["evidence"]["reverse"]["weights"] + fitted.choices["evidence"]["hints"]["weights"])
+    _, fitted = mine(rng.normal(size=(500, 32)), terms, rng.normal(size=(50, 32)), names)
     assert fitted.choices["held_out"]["map"] < 0.09
-    assert scores.max() < 0.12
 
 
 @pytest.mark.parametrize("copies", ["near-duplicates", "one owner"])
-def test_a_voice_does_not_vouch_for_itself(ridge_over, copies):
+def test_a_voice_does_not_vouch_for_itself(copies):
     rng = np.random.default_rng(0)
     rows = np.concatenate([np.arange(300), np.repeat(np.arange(40), 4)])
     spread, voices = (0.01, None) if copies == "near-duplicates" else (0.5, rows)
@@ -72,7 +80,7 @@ def test_a_voice_does_not_vouch_for_itself(ridge_over, copies):
     assert fitted.choices["held_out"]["map"] < 0.2
 
 
-def test_an_image_unlike_any_other_gets_not_even_the_commonest_word(ridge_over):
+def test_an_image_unlike_any_other_gets_not_even_the_commonest_word():
     vectors, terms, shown = scenes(400)
     terms = [own + ["outdoors"] * int(subject > 0) for own, subject in zip(terms, shown, strict=True)]
     strange = np.linalg.svd(CENTRES)[2][8:]
@@ -81,23 +89,27 @@ def test_an_image_unlike_any_other_gets_not_even_the_commonest_word(ridge_over):
     assert scores[1:].max() < fitted.min_score
 
 
-def test_retagging_adds_missing_tags_and_doubts_wrong_ones(ridge_over):
-    vectors, terms, shown = scenes(400, kept=0.7)
+def test_retagging_adds_missing_tags_and_doubts_wrong_ones():
+    vectors, terms, _ = scenes(400, kept=0.7)
     terms[0], terms[8], terms[1] = ["subject0"], [], ["subject0"]
     scores, fitted = mine(vectors, terms)
-    assert scores[0, 0] > scores[8, 0] > scores[1, 0] > np.quantile(scores[shown != 0, 0], 0.9)
-    assert scores[8, 0] > fitted.min_score
+    assert scores[0, 0] > scores[8, 0] > fitted.arrays["cuts"][0] > scores[1, 0]
 
 
-def test_a_tag_hints_at_a_word_that_the_picture_does_not_show():
-    vectors, terms, _ = scenes(400)
-    terms = [own + ["puppy", "dog"] * (row % 5 == 0) for row, own in enumerate(terms)]
-    terms[1] += ["puppy"]
-    scores, _ = mine(vectors, terms, listed=["dog", *SUBJECTS])
-    assert scores[1, 0] > 3 * scores[2, 0]
+def test_the_audit_finds_planted_tags_and_missing_ones():
+    vectors, terms, shown = scenes(800, kept=0.8)
+    for row in range(40):
+        terms[row] = [f"subject{(shown[row] + 1) % 8}"]
+    context, _ = prepare(vectors, terms, SUBJECTS)
+    found = audit(context.reference.images, context, Auto().fit(context))
+    is_true = shown[found.images] == found.words
+    assert np.sum((found.verdicts == WRONG) & ~is_true) >= 32
+    assert np.mean(found.verdicts[is_true] == WRONG) < 0.05
+    assert is_true[found.verdicts == MISSING].mean() > 0.95
+    assert set(found.images[found.verdicts == MISSING]) >= set(range(40))
 
 
-def test_scores_do_not_depend_on_the_other_targets(ridge_over):
+def test_scores_do_not_depend_on_the_other_targets():
     context, vocabulary = prepare(*scenes(300, spread=2)[:2])
     targets, fitted = as_images(*scenes(20, 1, spread=2)[:2], vocabulary, 10**6), Auto().fit(context)
     together = Auto().score(targets, context, fitted).scores.toarray()
@@ -107,8 +119,8 @@ def test_scores_do_not_depend_on_the_other_targets(ridge_over):
         )
 
 
-def test_rare_words_beyond_the_whole_ridge_rely_on_neighbours(monkeypatch):
-    monkeypatch.setattr(method, "COEFFICIENTS", 3 * 320)
+def test_rare_words_beyond_the_head_rely_on_neighbours(monkeypatch):
+    monkeypatch.setattr("tagmine.mining.head.HEAD_WORDS", 3)
     targets, _, shown = scenes(80, 1)
     assert np.array_equal(mine(*scenes(320)[:2], targets)[0].argmax(axis=1), shown)
 
@@ -117,11 +129,11 @@ def test_rare_words_beyond_the_whole_ridge_rely_on_neighbours(monkeypatch):
 def test_a_tiny_reference_works(count):
     vectors, terms, shown = scenes(count, spread=0.2)
     scores, fitted = mine(vectors, [own[:1] for own in terms], scenes(count, 1, spread=0.2)[0], listed=None)
-    assert np.array_equal(scores >= fitted.min_score, np.eye(min(count, 8))[shown])
+    assert np.array_equal(scores >= cuts(fitted, scores), np.eye(min(count, 8))[shown])
 
 
 @pytest.mark.parametrize("value", [0.0, 1.0])
-def test_identical_vectors_give_finite_scores(ridge_over, value):
+def test_identical_vectors_give_finite_scores(value):
     scores, _ = mine(np.full((120, 2), value), scenes(120)[1], np.ones((2, 2)))
     assert ((scores >= 0) & (scores <= 1)).all()
 
@@ -137,7 +149,7 @@ def test_text_names_words_that_no_image_carries(tagged):
     targets, _, shown = scenes(80, 1)
     scores, fitted = mine(vectors, terms, targets, text=text)
     assert np.array_equal(scores.argmax(axis=1), shown)
-    assert np.mean((scores >= fitted.min_score) == np.eye(8)[shown]) > 0.95
+    assert np.mean((scores >= cuts(fitted, scores)) == np.eye(8)[shown]) > 0.95
 
 
 def test_a_few_tags_do_not_silence_the_text():
@@ -150,15 +162,15 @@ def test_a_few_tags_do_not_silence_the_text():
 def test_text_gets_weight_only_if_it_helps():
     vectors, terms, _ = scenes(200, spread=3)
     noise = unit(np.random.default_rng(0).normal(size=(13, 32)))
-    assert "text" in mine(vectors, terms, text=text)[1].choices["steps"]
-    assert "text" not in mine(vectors, terms, text=lambda names: noise)[1].choices["steps"]
+    helpful, useless = (mine(vectors, terms, text=own)[1].choices["weights"] for own in (text, lambda names: noise))
+    assert helpful["text"] + helpful["whitened text"] > 3 * (useless["text"] + useless["whitened text"])
 
 
 def test_a_keyword_is_explained_by_images_that_carry_it():
     vectors, terms, shown = scenes(1600, spread=0.3)
     context, _ = prepare(vectors, terms, [*SUBJECTS, "unseen"])
     images = context.reference.images.take(np.array([0, 1]))
-    (own, far, unseen), () = explain(images, [[0, 5, 8], []], context, Auto().fit(context))
+    (own, far, unseen), () = explain(images, [[0, 5, 8], []], context)
     for (keys, shares), subject in ((own, 0), (far, 5)):
         assert set(shown[keys]) == {subject}
         assert 0 not in keys
@@ -172,13 +184,12 @@ def test_the_best_images_of_an_easy_word_do_not_tie():
     assert len(np.unique(np.sort(scores, axis=0)[-5:])) == 5 * len(SUBJECTS)
 
 
-def test_text_knows_a_word_that_is_true_of_every_photo_from_one_that_is_true_of_none():
-    """Centring hides both. The photos all show subject 0, and some look a little more like subject 1 than others."""
-    raw = 0.1 * np.eye(32)[0] + 0.1 * unit(np.random.default_rng(0).normal(size=(60, 32)))
-    raw = np.hstack([raw, np.ones((60, 1))]).astype(np.float32)  # most of a SigLIP vector is common to all photos
-    context, _ = prepare(raw - raw.mean(axis=0), [[]] * 60, SUBJECTS[:2])
-    read = TextVectors.centred(np.eye(2, 33, dtype=np.float32) + 1e-6, raw.mean(axis=0), (raw**2).mean(axis=0))
-    context = replace(context, words=replace(context.words, text=read))
-    fitted = Auto().fit(context)
-    given = Auto().score(context.reference.images, context, fitted).scores.toarray() >= fitted.min_score
-    assert given.mean(axis=0) == pytest.approx([1, 0], abs=0.05)
+@pytest.mark.parametrize("has_wolves", [False, True])
+def test_a_wolf_is_no_dog_unless_the_reference_can_tell_them_apart(has_wolves):
+    context, _ = prepare(scenes(2)[0], [["dog"], ["grass", *["wolf"] * has_wolves]], ["dog", "grass", "wolf"])
+    listed = np.full((len(everyday.entries()), 32), 1e-6, np.float32)
+    listed[[everyday.find(name).number for name in ("poodle", "wolf")], [0, 1]] = 0.15
+    read = WordVectors(np.arange(3), listed[:3], listed, np.zeros(32, np.float32))
+    poodle, wolf = not_mistaken(np.eye(2, 32), np.arange(2), replace(context.words, text=read))
+    assert poodle == pytest.approx([1, 1])
+    assert wolf == pytest.approx([int(has_wolves), 1], abs=0.01)

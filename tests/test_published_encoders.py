@@ -21,7 +21,6 @@ from tagmine.store.images import unit
 
 TORCH = os.environ.get("TAGMINE_TORCH")
 needs_torch = pytest.mark.skipif(not TORCH, reason="TAGMINE_TORCH names no interpreter with transformers")
-needs_siglip = pytest.mark.skipif(not (TORCH or os.environ.get("TAGMINE_SIGLIP")), reason="TAGMINE_SIGLIP is not set")
 
 ENCODE = """
 import sys
@@ -32,7 +31,7 @@ from tagmine.features.encoders import settings
 from tagmine.model import encoders
 from tagmine.store.errors import InputError
 try:
-    encoders.load(encoders.resolve(settings.EncoderSettings())).encode([sys.stdin.buffer.read()])
+    encoders.load(encoders.resolve(settings.EncoderSettings("dinov2"))).encode([sys.stdin.buffer.read()])
 except InputError as error:
     sys.exit(str(error))
 print(events, [name for name in sys.modules if "telemetry" in name and "openvino" in name or name == "torch"])
@@ -124,7 +123,6 @@ def test_a_busy_hub_is_asked_again(tmp_path):
         server.shutdown()
 
 
-@needs_siglip
 def test_siglip_matches_words_to_pictures_and_remembers_them(tmp_path, monkeypatch):
     settings = encoders.resolve(EncoderSettings("classic+siglip"))
     words = ["red", "green", "blue", "x" * 500, "東京"]

@@ -6,16 +6,21 @@ import pyarrow as pa
 import pytest
 from mining_job import lists
 
-from tagmine.mining.vocabulary import terms as module
+from tagmine.features.encoders.siglip_text import EVERYDAY
+from tagmine.mining.vocabulary import everyday
+from tagmine.mining.vocabulary import words as module
+from tagmine.mining.vocabulary.junk import why_junk
 from tagmine.mining.vocabulary.phrases import caption_terms
-from tagmine.mining.vocabulary.terms import Vocabulary, choose_vocabulary, count_terms, image_terms
+from tagmine.mining.vocabulary.repeats import without_repeats, word_parts
+from tagmine.mining.vocabulary.terms import count_terms, image_terms
+from tagmine.mining.vocabulary.words import Vocabulary, Wishes, choose_vocabulary
 from tagmine.store.errors import InputError
 from tagmine.store.spelling import fold
 
 
-def choose(terms, listed=None, voices=None):
+def choose(terms, listed=None, voices=None, **wishes):
     voices = np.arange(len(terms)) if voices is None else np.array(voices)
-    return choose_vocabulary(count_terms(lists(terms), voices), listed, len(terms))
+    return choose_vocabulary(count_terms(lists(terms), voices), Wishes(listed, **wishes), len(terms))
 
 
 @pytest.mark.parametrize(
@@ -63,7 +68,7 @@ def test_listed_words_keep_their_spelling_and_need_no_image():
     terms = [["cats", "window"], ["windows"], ["fur"], ["unicorns"]]
     vocabulary = choose(terms[:3], ["Cat", "Unicorn", "window", "Windows", "cat"])
     assert vocabulary.names == ["Cat", "Unicorn", "window", "Windows", "fur"]
-    assert vocabulary.listed == [True, True, True, True, False]
+    assert vocabulary.asked == 4
     assert [list(row.nonzero()[0]) for row in vocabulary.matrix(lists(terms)).toarray()] == [[0, 2], [3], [4], [1]]
 
 
@@ -73,7 +78,7 @@ def test_one_owners_word_comes_last_however_the_reference_is_sharded():
     shards = pa.concat_tables(count_terms(lists(terms[i::3]), voices[i::3]) for i in range(3))
     columns = shards.column_names[1:]
     summed = shards.group_by("term").aggregate([(name, "sum") for name in columns]).rename_columns(["term", *columns])
-    assert choose_vocabulary(summed, None, 300).names == ["sea", "album"]
+    assert choose_vocabulary(summed, Wishes(), 300).names == ["sea", "album"]
     assert choose(terms, voices=[7] * 300).names == ["album", "sea"]
 
 
@@ -82,3 +87,44 @@ def test_the_vocabulary_is_bounded(monkeypatch):
     assert choose([["a", "b", "c"], ["b", "c"], ["c"]]).names == ["c", "b"]
     with pytest.raises(InputError, match="limit is 2"):
         choose([["a"]], ["a", "b", "c"])
+
+
+@pytest.mark.parametrize(
+    "same", ["bike/bicycle", "polarbear/polar bear", "sits/sitting", "perro/dogs", "Close-Up/closeup"]
+)
+def test_forms_of_a_word_are_one_keyword_with_aliases(same):
+    terms = [[term] for term in same.lower().split("/")]
+    vocabulary = choose(terms)
+    assert vocabulary.matrix(lists(terms)).toarray().tolist() == [[1], [1]]
+    assert set(same.lower().split("/")) <= {*vocabulary.names, *vocabulary.aliases(0)}
+
+
+def test_kindred_words_stay_apart():
+    assert len(choose([["man", "woman", "dog", "puppy", "girl", "boy"]]).names) == 6
+
+
+def test_junk_is_named_and_what_can_be_seen_is_not_junk():
+    assert all(map(why_junk, ["nikon d80", "50mm", "abigfave", "2007", "geo:lat=51.5", "the", "naturesfinest"]))
+    assert not any(map(why_junk, ["camera", "cannon", "red", "frisbee", "photographer", "melanoma", "sci-fi"]))
+
+
+def test_keep_and_drop_adjust_the_choice():
+    vocabulary = choose([["nikon", "bicycle", "sea", "canon"]] * 2, keep=["Nikon"], drop=["bikes"])
+    assert vocabulary.names == ["Nikon", "sea"]
+    assert vocabulary.dropped == {"bicycle": (2, "named in --drop"), "canon": (2, why_junk("canon"))}
+    with pytest.raises(InputError, match="both --keep and --drop"):
+        choose([["sea"]], keep=["sea"], drop=["Seas"])
+
+
+def test_an_images_keywords_do_not_repeat_each_other():
+    names = ["black dog", "dog", "grass", "black", "ball", "tennis ball", "park"]
+    chosen = without_repeats(np.zeros(7, int), np.arange(7), word_parts(names, np.ones(7, bool), None), 3)
+    assert np.array(names)[chosen].tolist() == ["black dog", "grass", "ball"]
+
+
+def test_each_everyday_word_is_listed_once_and_has_its_vector():
+    entries = everyday.entries()
+    assert len(entries) > 1200
+    assert [name for entry in entries for name in (entry.name, *entry.aliases) if everyday.find(name) != entry] == []
+    assert [entry.name for entry in entries if entry.kind and not everyday.find(entry.kind)] == []
+    assert np.load(EVERYDAY)["words"].tolist() == [entry.name for entry in entries]

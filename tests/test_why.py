@@ -101,8 +101,8 @@ def test_the_keywords_are_listed_and_a_dropped_tag_is_explained(tmp_path, capsys
     tags = [[own[0], f"camera{row // 4 % 2}"] for row, own in enumerate(table["tags"].to_pylist())]
     reference = write_parquet(tmp_path / "a.parquet", table.set_column(2, "tags", [tags]))
     execute(["run", str(reference), "--out", str(tmp_path / "out")])
-    assert "2 tags that the pictures do not predict: camera0, camera1" in capsys.readouterr().out
+    assert "camera0 (not predicted by the pictures), camera1" in capsys.readouterr().out
     execute(["keywords", str(tmp_path / "out")])
     assert sorted(capsys.readouterr().out.split()[1::2]) == [f"subject{number}" for number in range(4)]
-    with pytest.raises(InputError, match="left out; --vocabulary"):
+    with pytest.raises(InputError, match=r"left out.*--keep"):
         open_index(tmp_path / "out").search("Camera1")

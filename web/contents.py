@@ -22,6 +22,7 @@ from .thumbnails import View, make_thumbnails
 
 _LARGE, _SMALL, _PAGE = 240, 96, 480  # the longest side of a thumbnail
 _OWN_KEYWORDS, _SOURCES, _RELATED, _EXAMPLES = 10, 4, 8, 3
+_ALIASES = 20
 _FAILURES = 50_000  # rows that are read to tell why each host failed
 _LONGEST_TEXT, _LONGEST_URL = 200, 600
 
@@ -85,7 +86,8 @@ def gather_report(snapshot: Snapshot, limits: Limits) -> dict[str, Any]:
 
 def _mined(snapshot: Snapshot, gallery: _Gallery, limits: Limits) -> dict[str, Any]:
     index = KeywordIndex(snapshot, cached_groups=4)
-    counts = {row["keyword"]: row["images"] for row in index.keywords().slice(0, limits.named).to_pylist()}
+    named = index.keywords().slice(0, limits.named).to_pylist()
+    counts, aliases = ({row["keyword"]: row[column] for row in named} for column in ("images", "aliases"))
     shown = list(counts)[: limits.keywords]
     found = {word: index.search(word, top=limits.hits).to_pylist() for word in sorted(shown)}  # in the files' order
     found = _within_budget({word: found[word] for word in shown}, limits.pictures)
@@ -115,7 +117,11 @@ def _mined(snapshot: Snapshot, gallery: _Gallery, limits: Limits) -> dict[str, A
 
     related = _related(snapshot, shown)
     keywords = [
-        {"word": _clip(word), "images": count, "spellings": spellings(word[:_LONGEST_TEXT])}
+        {
+            "word": _clip(word),
+            "images": count,
+            "spellings": [*spellings(word[:_LONGEST_TEXT]), *aliases[word][:_ALIASES]],
+        }
         | ({"hits": listed[word], "related": related[word]} if listed[word] else {})
         for word, count in counts.items()
     ]

@@ -25,7 +25,7 @@ _EXTERNAL_DATA = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])(?=(.{1,127}))",
 
 
 def identity(settings: EncoderSettings) -> str:
-    path = Path(settings.encoder)
+    path = Path(settings.encoder or "")
     hashes = [file_hash(file) for file in (path, *_weight_files(path, file_hash(path)))]
     whole = digest(hashes, _standardisation(path).tolist())
     return f"onnx file={whole[:12]} {_precision(settings)} {settings.image_size or 'own '}px v1"
@@ -40,7 +40,7 @@ def load(settings: EncoderSettings) -> "OnnxFile":
 
 class OnnxFile:
     def __init__(self, settings: EncoderSettings) -> None:
-        self._path = settings.encoder
+        self._path = settings.encoder or ""
         model = runtime.core().read_model(self._path)
         shapes = [[size.get_length() if size.is_static else 0 for size in port.partial_shape] for port in model.inputs]
         if len(shapes) != 1 or len(shapes[0]) != 4 or (shapes[0][1] not in (0, 3) and shapes[0][3] != 3):

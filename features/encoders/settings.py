@@ -7,10 +7,10 @@ from ...store.options import option
 
 @dataclass(frozen=True)
 class EncoderSettings:
-    encoder: str = option(
-        "dinov2",
-        "what turns an image into a vector: dinov2, siglip, classic, two of them as NAME+NAME, or an ONNX file; "
-        "words for scanned pages",
+    encoder: str | None = option(
+        None,
+        "what turns an image into a vector: siglip, the faster dinov2, classic, two of them as NAME+NAME, or an ONNX "
+        "file; words for scanned pages (default: the one that OUT was made with, or else siglip)",
         metavar="NAME",
     )
     image_size: int | None = option(
@@ -38,4 +38,4 @@ class EncoderSettings:
 
     @property
     def finds_words(self) -> bool:
-        return self.encoder.strip().lower() == "words"
+        return (self.encoder or "").strip().lower() == "words"

@@ -1,9 +1,11 @@
 """SigLIP (Zhai et al. 2023): two transformers that put pictures and words in one space. This is the pictures' one."""
 
 import functools
+import math
 
 import numpy as np
 
+from ...store.errors import InputError
 from .checkpoint import Checkpoint, Weights
 from .patches import PatchEncoder, Patches
 from .settings import EncoderSettings
@@ -15,7 +17,10 @@ CHECKPOINT = Checkpoint(
     "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
     "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
 )
-IMAGE_SIZE = 224
+IMAGE_SIZE = 192
+TRAINED_SIZE = 224
+SIZES = range(128, 513)  # below these its vectors fall apart, and larger ones only cost more
+_REGISTER_LENGTH = 3  # times that of a usual row of the position table; the four registers have five to nine
 
 
 def patches(settings: EncoderSettings) -> Patches:
@@ -23,8 +28,16 @@ def patches(settings: EncoderSettings) -> Patches:
     return Patches(16, round((settings.image_size or IMAGE_SIZE) / 16))
 
 
+def check(settings: EncoderSettings) -> None:
+    if (size := settings.image_size or IMAGE_SIZE) not in SIZES:
+        raise InputError(
+            f"siglip works at an --image-size of {SIZES[0]} to {SIZES[-1]}, not {size}; use --encoder dinov2 for speed"
+        )
+
+
 def identity(settings: EncoderSettings) -> str:
-    return f"{CHECKPOINT.identity(settings, 'siglip')} {patches(settings).side * 16}px v1"
+    size = patches(settings).side * 16
+    return f"{CHECKPOINT.identity(settings, 'siglip')} {size}px {'v1' if size == TRAINED_SIZE else 'v2'}"
 
 
 def load(settings: EncoderSettings) -> PatchEncoder:
@@ -36,8 +49,11 @@ def build(cut: Patches, graph: Graph, weights: Weights) -> Node:
     def read(part: str) -> Linear:
         return Linear.read(weights, f"vision_model.{part}")
 
-    positions = weights["vision_model.embeddings.position_embedding.weight"]
-    x, _ = cut.embed(graph, read("embeddings.patch_embedding"), [0.5] * 3, [0.5] * 3, positions)
+    kernel, positions = read("embeddings.patch_embedding"), weights["vision_model.embeddings.position_embedding.weight"]
+    positions, registers = (positions, positions[:0]) if len(positions) == cut.side**2 else split_registers(positions)
+    x, _ = cut.embed(graph, kernel, [0.5] * 3, [0.5] * 3, positions)
+    if len(registers):  # each is a token of its own, as if on a grey patch
+        x = graph.op.concat([x, graph.constant([registers + kernel.bias])], 1)
     for name in weights.layers("vision_model.encoder.layers"):
         x = graph.layer(x, block(weights, name), name)
 
@@ -49,6 +65,21 @@ def build(cut: Patches, graph: Graph, weights: Weights) -> Node:
     key, value = graph.linears(graph.normalise(x), answering, "head.attend")
     x = graph.linear(graph.attend(query, key, value, None), read("head.attention.out_proj"))
     return graph.perceptron(x, read("head.mlp.fc1").after(*read("head.layernorm")), read("head.mlp.fc2"))
+
+
+def split_registers(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The position table with its registers' places filled from their neighbours, and the registers' own rows.
+
+    The network keeps working notes in a few tokens, which it knows by very long rows of this table. Resizing the
+    table would smear those over their neighbours.
+    """
+    lengths, side = np.linalg.norm(positions, axis=1), math.isqrt(len(positions))
+    is_register = lengths > _REGISTER_LENGTH * np.median(lengths)
+    places = np.indices((side, side)).reshape(2, -1).T
+    beside = (np.abs(places[is_register, None] - places).sum(axis=2) == 1) & ~is_register
+    filled = positions.copy()
+    filled[is_register] = beside @ positions / np.maximum(beside.sum(axis=1, keepdims=True), 1)
+    return filled, positions[is_register]
 
 
 def block(weights: Weights, name: str) -> Block:

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from tokenizers import CompiledTokenizer, Tokenizer
@@ -16,7 +17,8 @@ from .settings import EncoderSettings
 from .siglip import CHECKPOINT, block
 from .transformer import Graph, Linear, Node
 
-PROMPT = "a photo of {}"
+PROMPT = "an image tagged {}"
+EVERYDAY = Path(__file__).with_name("siglip-everyday.npz")  # benchmarks/everyday.py makes it
 CONTEXT = 64  # tokens. The network works in the padding and answers in the last, so none can be left out
 END = 1  # the token that both ends and pads a text
 
@@ -27,18 +29,26 @@ def encode(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray:
     if settings.weights:
         identity += " " + file_hash(CHECKPOINT.file(settings, "tokenizer.json"))
     asked = [*words] or [""]  # one vector at least, to know their length
-    known = {word: cache.read("words", f"{identity} {word}") for word in asked}
+    ready = _ready_words() if CHECKPOINT.weights_hash(settings) == CHECKPOINT.sha256 else {}
+    known = {word: ready.get(word) or cache.read("words", f"{identity} {PROMPT.format(word)}") for word in asked}
     if missing := [word for word, vector in known.items() if not vector]:
         prepare = functools.partial(tokens, tokenizer(settings))
         network = CHECKPOINT.network(settings, "siglip-text", identity, build)
 
         def compute(word: str) -> None:
             known[word] = vector = unit(network.run([word], prepare)).tobytes()
-            cache.write("words", f"{identity} {word}", vector)
+            cache.write("words", f"{identity} {PROMPT.format(word)}", vector)
 
         with ThreadPoolExecutor(cores()) as threads:
             list(threads.map(compute, missing))
     return np.array([np.frombuffer(known[word] or b"", np.float32) for word in asked])[: len(words)]
+
+
+@functools.cache
+def _ready_words() -> dict[str, bytes]:
+    with np.load(EVERYDAY) as stored:
+        words, vectors = stored["words"].tolist(), unit(stored["vectors"].astype(np.float32))
+    return {word: vector.tobytes() for word, vector in zip(words, vectors, strict=True)}
 
 
 def tokenizer(settings: EncoderSettings) -> CompiledTokenizer:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from ...store.images import Images
-from ..method import Context, Fitted
+from ..method import Context
+from ..neighbours import neighbourhood
 from ..voices import Voices
-from .ridge import Kernel, surround
+from ..votes import FALL, neighbour_weights
 
 NEIGHBOURS = 128
 BLOCK = 500
@@ -14,36 +15,33 @@ MOST = 12
 Support = tuple[np.ndarray, np.ndarray]  # keys of reference images, best first, and each one's share
 
 
-def explain(targets: Images, words: list[list[int]], context: Context, fitted: Fitted) -> list[list[Support]]:
+def explain(targets: Images, words: list[list[int]], context: Context) -> list[list[Support]]:
     """The reference images that speak for each of the words asked of each target.
 
-    They carry the word, and have positive weight in the ridge over the target's neighbours. Failing any such, they
-    are the word's exemplars. There are none for a word that only the text tower knows.
+    They are the target's neighbours that carry the word or, failing any, the word's exemplars. There are none for a
+    word that only the text tower knows.
     """
-    reference, kernel = context.reference, Kernel(**fitted.choices.get("kernel", {}))
-    voices, answers = Voices.measure(reference), []
+    reference, answers = context.reference, []
+    voices = Voices.measure(reference)
     for block in targets.blocks(BLOCK):
-        near = surround(reference, block, voices, k=NEIGHBOURS)
-        k = near.keys.shape[1]
-        for row, weights in enumerate(kernel.weights(near)):
-            asked = np.array(words[len(answers)], np.int64)
-            supports = near.tags[row * k : (row + 1) * k][:, asked].toarray().T * weights
+        near = neighbourhood(reference, block, min(NEIGHBOURS, reference.size), vectors=False)
+        for row, weights in enumerate(neighbour_weights(near, voices, near.found)):
+            asked, others = np.array(words[len(answers)], np.int64), near.images.take(near.rows[row])
+            supports = others.tags[:, asked].toarray().T * weights
             answers.append(
                 [
-                    _best(near.keys[row], support)
-                    if (support > 0).any()
-                    else _exemplars(block.take(np.array([row])), word, context, kernel)
+                    _best(others.keys, support) if support.any() else _exemplars(block, row, word, context)
                     for word, support in zip(asked, supports, strict=True)
                 ]
             )
     return answers
 
 
-def _exemplars(target: Images, word: int, context: Context, kernel: Kernel) -> Support:
+def _exemplars(targets: Images, row: int, word: int, context: Context) -> Support:
     keys = context.words.exemplar_keys[word]
     keys = keys[keys >= 0]
-    cosines = context.words.exemplars.take(np.array([word])).vectors[: len(keys)] @ target.vectors[0]
-    return _best(keys, kernel(cosines) * (keys != target.keys[0]))
+    cosines = context.words.exemplars.take(np.array([word])).vectors[: len(keys)] @ targets.vectors[row]
+    return _best(keys, np.exp(FALL * cosines) * (keys != targets.keys[row]))
 
 
 def _best(keys: np.ndarray, weights: np.ndarray) -> Support:

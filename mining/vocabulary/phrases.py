@@ -24,6 +24,12 @@ FUNCTION_WORDS = frozenset(
     yet you your two three four five six seven eight nine ten
     """.split()  # noqa: SIM905
 )
+# After a subject these are verbs, whatever stands before it.
+VERBS = frozenset(
+    form
+    for verb in "run jump walk sit stand play ride swim climb wear hold look pose smile leap throw dig".split()  # noqa: SIM905
+    for form in (verb, verb + "s")
+) | {"dressed", "covered", "catches", "carries", "watches"}
 ADDRESS = re.compile(r"(?:https?://|www\.)\S+|</?[a-z][^<>]*>")
 CLITIC = re.compile(r"['’](?:s|re|ve|ll|d|m)\b|\b\w+n['’]t\b")
 PARTICIPLE = re.compile(r"[aeiouy].*ing$")
@@ -54,6 +60,8 @@ def _is_verb(word: str, opener: str, has_subject: bool, following: str) -> bool:
     """True in "a dog runs" and "men wearing hats"; false in "dog toys", "a swimming pool" and "rock climbing."."""
     if PARTICIPLE.search(word):
         return opener in ("is", "are", "and", "while") or (has_subject and following != ".")
+    if has_subject and word in VERBS:
+        return True
     return has_subject and opener in ("a", "an", "one") and word.endswith("s") and not word.endswith(("ss", "us", "is"))
 
 

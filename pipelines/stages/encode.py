@@ -15,7 +15,7 @@ from ...features.encoders.settings import EncoderSettings
 from ...model import encoders
 from ...scans.boxes import encode_in_boxes, read_boxes
 from ...store import files
-from ...store.columns import pack, region_columns
+from ...store.columns import pack, region_columns, unpack
 from ...store.errors import RunError
 from ...store.hashes import digest, keys_of
 from ...store.records import ORIGINAL
@@ -166,6 +166,16 @@ class GatherVectors(Stage):
 
 def vectors_of(vectors: list[Piece], shard: Shard, keys: np.ndarray) -> pa.Table:
     return _with_keys(read_shard(vectors, shard), keys)
+
+
+def sampled_vectors(vectors: list[Piece], keys: np.ndarray) -> np.ndarray:
+    """Those of some low, ascending keys. Read one piece at a time, since the targets' vectors lie between them."""
+    found = []
+    for piece in vectors:
+        if piece.rows and piece.quantiles[0] <= keys[-1]:
+            table = read_shard([piece], Shard(0, keys[-1]), ["key", "vector"])
+            found.append(unpack(table["vector"], np.float32)[np.isin(table["key"], keys)])
+    return np.concatenate(found)
 
 
 def _with_keys(table: pa.Table, keys: np.ndarray) -> pa.Table:

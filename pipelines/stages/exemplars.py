@@ -11,14 +11,14 @@ from ...crawl.fetch import fetch
 from ...features.encoders.settings import EncoderSettings
 from ...features.pictures.loading import load_bytes
 from ...model import encoders
+from ...model.centring import Centring
 from ...sources.formats.flickr import top_photos
 from ...store import files
 from ...store.errors import InputError
-from ...store.images import Regions, unit
+from ...store.images import Regions
 from ...store.objects import put_object
 from ...store.shards import Piece
 from ...store.spelling import word_finder
-from ...store.work import read_arrays
 from ..engine.executor import Executor
 from ..engine.stage import Output, Reduction, Tally
 from ..model import open_described
@@ -38,7 +38,7 @@ class ReplaceExemplars(Reduction):
     title = "Encoding each word's images"
 
     def perform(self, task: dict[int, list[files.File]], tally: Tally) -> Vectors:
-        words, mean = open_described(self.work, self.words), read_arrays(self.trained)["mean"]
+        words, centring = open_described(self.work, self.words), Centring.read(self.trained)
         most, found = words.exemplar_keys.shape[1], {}
         for word, own in task.items():
             pictures = (
@@ -46,7 +46,7 @@ class ReplaceExemplars(Reduction):
             )
             good = filter(None, (load_bytes("", data, self.settings.pictures).data for data in pictures))
             if chosen := list(itertools.islice(good, most)):
-                found[word] = unit(encoders.load(self.encoding).encode(chosen).vectors - mean)
+                found[word] = centring.vectors(encoders.load(self.encoding).encode(chosen).vectors)
             tally.add(1)
         return found
 

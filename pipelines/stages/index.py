@@ -8,7 +8,8 @@ import pyarrow as pa
 from ...index.build import POINTS_A_LIST, fill_index, list_count, train_index, with_projection
 from ...index.recall import QUERIES, tune_effort
 from ...index.reference import ReferenceFiles, lowest_keys
-from ...mining.vocabulary.terms import Vocabulary
+from ...mining.vocabulary.words import Vocabulary
+from ...model.centring import Centring
 from ...store.columns import images_of, images_table, stored_regions, unpack
 from ...store.images import Images, unit
 from ...store.lists import whole
@@ -17,7 +18,7 @@ from ...store.shards import Piece, Shard, read_shard, total_rows
 from ...store.work import read_arrays
 from ..engine.stage import Output, Stage, Tally
 from ..model import open_reference
-from .encode import vectors_of
+from .encode import sampled_vectors, vectors_of
 from .pool import Pooled
 
 _MEAN_SAMPLE = 30_000
@@ -36,20 +37,10 @@ class TrainIndex(Stage):
     def perform(self, task: str, tally: Tally) -> Output:
         points = list_count(task) * POINTS_A_LIST
         keys = lowest_keys(self.reference, max(points, _MEAN_SAMPLE))["key"].to_numpy()
-        found = []
-        for piece in self.vectors:  # one at a time: the targets' vectors lie between the reference's
-            if piece.rows and piece.quantiles[0] <= keys[-1]:
-                table = read_shard([piece], Shard(0, keys[-1]), ["key", "vector"])
-                found.append(unpack(table["vector"], np.float32)[np.isin(table["key"], keys)])
-        sample = np.concatenate(found)
+        sample = unit(sampled_vectors(self.vectors, keys))
         mean = sample.mean(axis=0, dtype=np.float64).astype(np.float32) * self.centred
-        squares = np.einsum("nd,nd->d", sample, sample) / len(sample)
         sample = unit(sample[: max(points, 1)] - mean)
-        arrays = {
-            "mean": mean,
-            "squares": squares,
-            "index": train_index(factory := with_projection(task, sample), sample),
-        }
+        arrays = {"mean": mean, "index": train_index(factory := with_projection(task, sample), sample)}
         return Output({"trained": [self.work.put_arrays("trained", arrays)]}, {"factory": factory})
 
 
@@ -67,36 +58,33 @@ class FillIndex(Stage):
         vocabulary, trained = read_object(self.work, self.vocabulary, [Vocabulary]), read_arrays(self.trained)
         reference, targets = (read_shard(pieces, task) for pieces in (self.pooled.reference, self.pooled.targets))
         vectors = vectors_of(self.vectors, task, np.union1d(reference["key"], targets["key"]))
-        pieces = {}
+        pieces, centring = {}, Centring.read(self.trained)
         if len(reference):
-            images = _images(reference, vectors, trained["mean"], vocabulary)
+            images = _images(reference, vectors, centring, vocabulary)
             if images.regions and images.regions.boxes is not None:  # only targets are searched by region
                 images = replace(images, regions=None)
             pieces["reference"] = [self.work.put_keyed("reference", images_table(images))]
             pieces["index"] = [self.work.put("index", fill_index(trained["index"], images.vectors), ".faiss")]
             pieces["counts"] = [self.work.put_arrays("counts", {"counts": images.tags.sum(axis=0, dtype=np.int64)})]
         if len(targets):
-            table = images_table(_images(targets, vectors, trained["mean"], vocabulary))
+            table = images_table(_images(targets, vectors, centring, vocabulary))
             table = table.append_column("image_id", targets["image_id"]).append_column("uri", targets["uri"])
             pieces["targets"] = [self.work.put_keyed("targets", table)]
         tally.add(len(reference))
         return Output(pieces)
 
 
-def _images(pooled: pa.Table, vectors: pa.Table, mean: np.ndarray, vocabulary: Vocabulary) -> Images:
+def _images(pooled: pa.Table, vectors: pa.Table, centring: Centring, vocabulary: Vocabulary) -> Images:
     keys = pooled["key"].to_numpy()
     if len(keys) < len(vectors):
         vectors = vectors.take(np.searchsorted(vectors["key"].to_numpy(), keys))
-    regions = stored_regions(vectors)
-    if regions and regions.boxes is not None:  # these are compared with whole images
-        regions = replace(regions, vectors=unit(regions.vectors - mean))
     return Images(
         keys=keys,
-        vectors=unit(unpack(vectors["vector"], np.float32) - mean),
+        vectors=centring.vectors(unpack(vectors["vector"], np.float32)),
         tags=vocabulary.matrix(whole(pooled["terms"])),
         voices=pooled["voice"].to_numpy(),
         captions=pooled["caption"].to_numpy(),
-        regions=regions,
+        regions=centring.regions(stored_regions(vectors)),
     )
 
 

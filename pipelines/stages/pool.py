@@ -31,6 +31,9 @@ class PoolImages(Stage):
         targets = reference
         if self.targets != "reference":  # a target that is in the reference too has those tags as its own
             targets = _with_terms(pool_rows(rows.filter(pc.is_in(rows["key"], named["key"].unique()))))
+        targets = targets.drop_columns("tags")
+        ids = names_of(rows.filter(pc.field("collection") == "reference"), reference["key"].to_numpy())["image_id"]
+        reference = reference.append_column("image_id", ids)
         for name, column in names_of(named, targets["key"].to_numpy()).items():
             targets = targets.append_column(name, column)
         # An image without a word says nothing about any word; as a neighbour it would only crowd out one that does.
@@ -51,12 +54,13 @@ class PoolImages(Stage):
 
 def _with_terms(images: pa.Table) -> pa.Table:
     terms = image_terms(whole(images["tags"]), whole(images["caption"]))
-    return images.drop_columns("tags").append_column("terms", terms)
+    return images.append_column("terms", terms)
 
 
 @dataclass(frozen=True)
 class Pooled:
-    reference: list[Piece]
+    reference: list[Piece]  # the tagged images or, if there are none, the targets
+    tagged: list[Piece]
     targets: list[Piece]
     terms: list[Piece]  # counts, keyed by term
     sources: list[Piece]  # where each distinct image of either collection can be read
@@ -67,4 +71,4 @@ def pool_images(executor: Executor, members: list[Piece], targets: str) -> Poole
     outputs = executor.run(PoolImages(executor.work, members, targets), executor.shards(count, 65_536), count)
     tagged, pooled_targets = pieces_of(outputs, "tagged"), pieces_of(outputs, "targets")
     reference = tagged if total_rows(tagged) else pooled_targets  # words alone are the evidence; any images will do
-    return Pooled(reference, pooled_targets, pieces_of(outputs, "terms"), pieces_of(outputs, "sources"))
+    return Pooled(reference, tagged, pooled_targets, pieces_of(outputs, "terms"), pieces_of(outputs, "sources"))

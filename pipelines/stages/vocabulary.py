@@ -1,26 +1,38 @@
-"""Stage: add up the terms' counts, and choose the vocabulary."""
+"""Stage: add up the terms' counts, and make words of them."""
 
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
-from ...mining.vocabulary.terms import MOST_WORDS, choose_vocabulary
+from ...features.encoders.settings import EncoderSettings
+from ...index.reference import lowest_keys
+from ...mining.head import head_words
+from ...mining.held_out import SAMPLE
+from ...mining.vocabulary.synonyms import LEAST_IMAGES, merge_synonyms
+from ...mining.vocabulary.words import MOST_WORDS, Vocabulary, Wishes, choose_vocabulary
+from ...model.reading import read_names
+from ...store.images import unit
+from ...store.lists import whole
 from ...store.objects import put_object
-from ...store.shards import Piece, Shard, read_shard
+from ...store.shards import Piece, Shard, read_shard, total_rows
 from ..engine.stage import Output, Reduction, Tally
+from .encode import sampled_vectors
+from .pool import Pooled
 
 
 @dataclass(eq=False)
 class ChooseVocabulary(Reduction):
     """Tasks are `Shard`s of the terms' keys, so each has its terms' whole counts and passes on only the commonest."""
 
-    terms: list[Piece]
-    listed: list[str] | None
-    reference_size: int
+    pooled: Pooled
+    vectors: list[Piece]
+    wishes: Wishes
+    encoding: EncoderSettings | None  # if it has a text tower
     title = "Counting words"
 
     def perform(self, task: Shard, tally: Tally) -> pa.Table:
-        counts = read_shard(self.terms, task).drop_columns("key")
+        counts = read_shard(self.pooled.terms, task).drop_columns("key")
         tally.add(len(counts))
         names = [name for name in counts.column_names if name != "term"]
         sums = counts.group_by("term", use_threads=False).aggregate([(name, "sum") for name in names])
@@ -31,7 +43,20 @@ class ChooseVocabulary(Reduction):
         return counts.take(pa.arange(0, min(len(counts), 4 * MOST_WORDS)))
 
     def finish(self, merged: pa.Table) -> Output:
-        vocabulary = choose_vocabulary(merged, self.listed, self.reference_size)
+        vocabulary = self._with_synonyms(choose_vocabulary(merged, self.wishes, total_rows(self.pooled.reference)))
         return Output(
             {"vocabulary": [put_object(self.work, "vocabulary", vocabulary)]}, {"words": len(vocabulary.names)}
         )
+
+    def _with_synonyms(self, vocabulary: Vocabulary) -> Vocabulary:
+        counts = np.array(vocabulary.counts)
+        words = head_words(counts * (counts >= LEAST_IMAGES), len(counts))
+        if vocabulary.is_closed or not self.encoding or len(words) < 2:
+            return vocabulary
+        text, sample = (
+            read_names(self.encoding, [vocabulary.names[word] for word in words]),
+            lowest_keys(self.pooled.reference, SAMPLE),
+        )
+        assert text is not None
+        vectors = unit(sampled_vectors(self.vectors, sample["key"].to_numpy()))
+        return merge_synonyms(vocabulary, words, text, vectors, vocabulary.matrix(whole(sample["terms"])))

@@ -8,21 +8,20 @@ import pyarrow as pa
 from ...features.encoders.settings import EncoderSettings
 from ...index.reference import ReferenceFiles
 from ...mining.correlations import correlate
-from ...mining.exemplars import Survey, describe_words, merge_surveys, survey
-from ...mining.method import TextVectors
+from ...mining.describing import describe_words, words_to_read
+from ...mining.exemplars import Survey, merge_surveys, survey
+from ...mining.head import Head
 from ...mining.ranking import entry_rows
-from ...mining.vocabulary.terms import Vocabulary
-from ...model import encoders
+from ...mining.vocabulary.words import Vocabulary
+from ...model.centring import Centring
+from ...model.reading import read_words
 from ...store.columns import images_of, tags_of
 from ...store.objects import put_object, read_object
 from ...store.schemas import WORD_CORRELATIONS
 from ...store.shards import Piece, Shard, read_shard
-from ...store.work import read_arrays
 from ..engine.stage import Output, Reduction, Stage, Tally
 from ..model import open_described, open_reference
-
-_DROPPED = 1000  # words that are named as not indexed: the commonest
-_TEXT_WORDS = 5000  # without a word list, the text tower reads only the commonest words
+from .head import tag_counts
 
 
 @dataclass(eq=False)
@@ -32,13 +31,14 @@ class SurveyWords(Reduction):
     reference: ReferenceFiles
     vocabulary: Piece
     counts: list[Piece]
+    head: Piece
     trained: Piece
     encoding: EncoderSettings | None  # None for ready vectors
     title = "Finding each word's images"
 
     def perform(self, task: Shard, tally: Tally) -> Survey:
         images = images_of(read_shard(self.reference.images, task), self.reference.words)
-        result = survey(images, open_reference(self.reference), self._counts())
+        result = survey(images, open_reference(self.reference), tag_counts(self.counts))
         tally.add(len(images))
         return result
 
@@ -47,27 +47,19 @@ class SurveyWords(Reduction):
 
     def finish(self, merged: Survey) -> Output:
         vocabulary: Vocabulary = read_object(self.work, self.vocabulary, [Vocabulary])
-        words = describe_words(
-            vocabulary, self._counts(), merged, open_reference(self.reference), self._text(vocabulary)
-        )
+        head, counts = read_object(self.work, self.head, [Head]), tag_counts(self.counts)
+        reference, mean = open_reference(self.reference), Centring.read(self.trained).mean
+        read = words_to_read(vocabulary, counts, head, reference.size)
+        text = read_words(self.encoding, vocabulary.names, read, mean)
+        words, dropped = describe_words(vocabulary, counts, merged, reference, head, text)
         unseen = np.flatnonzero(words.indexed & (words.counts == 0) & (words.text is None))
         facts = {
             "indexed": int(words.indexed.sum()),
+            "asked": vocabulary.names[: vocabulary.asked],
             "unseen": [words.names[word] for word in unseen],
-            "dropped": [words.names[word] for word in np.flatnonzero(~words.indexed)[:_DROPPED]],
+            "dropped": dropped,
         }
         return Output({"words": [put_object(self.work, "words", words)]}, facts)
-
-    def _counts(self) -> np.ndarray:
-        return np.sum([read_arrays(piece)["counts"] for piece in self.counts], axis=0)
-
-    def _text(self, vocabulary: Vocabulary) -> TextVectors | None:
-        read = vocabulary.names[: sum(vocabulary.listed) or _TEXT_WORDS]
-        text = encoders.encode_text(self.encoding, read) if self.encoding else None
-        if text is None:
-            return None
-        text, trained = np.pad(text, ((0, len(vocabulary.names) - len(read)), (0, 0))), read_arrays(self.trained)
-        return TextVectors.centred(text, trained["mean"], trained["squares"])
 
 
 @dataclass(eq=False)

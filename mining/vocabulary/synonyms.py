@@ -1,0 +1,55 @@
+"""Synonyms that the everyday list does not know: words that read alike, and whose pictures cannot be told apart."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from . import everyday
+from .words import Vocabulary
+
+ALIKE = 0.955  # the cosine of two words' text vectors
+APART = 1.3  # times the squared distance that chance alone puts between the means of their pictures
+LEAST_IMAGES = 4
+
+
+def merge_synonyms(
+    vocabulary: Vocabulary, read: np.ndarray, text: np.ndarray, vectors: np.ndarray, tags: sparse.csr_array
+) -> Vocabulary:
+    """`text` has a row for each of the `read` words. `vectors` and `tags` are of a sample of the reference.
+
+    Only a word that is neither everyday nor asked for can join another: the one that reads most like it.
+    """
+    names, carriers = vocabulary.names, sparse.csc_array(tags[:, read])
+    is_free = [word >= vocabulary.asked and not everyday.find(names[word]) for word in read]
+    is_plain = np.array([not any(map(str.isdigit, names[word])) for word in read])  # numbers all read alike
+    cosines = (text @ text.T) * is_plain * (np.diff(carriers.indptr) >= LEAST_IMAGES)
+    np.fill_diagonal(cosines, 0)
+    into: dict[int, int] = {}
+    for row in reversed(np.flatnonzero(is_free & is_plain & (cosines.max(axis=1, initial=0) >= ALIKE))):
+        other = int(cosines[row].argmax())
+        word, target = int(read[row]), int(read[other])
+        ours, theirs = (carriers[:, [column]].indices for column in (row, other))
+        is_narrower = f" {names[target]} " in f" {names[word]} " or f" {names[word]} " in f" {names[target]} "
+        is_chain = target in into or word in into.values()
+        if len(ours) >= LEAST_IMAGES and not is_narrower and not is_chain and _look_alike(vectors, ours, theirs):
+            into[word] = target
+    spellings, counts = [list(own) for own in vocabulary.spellings], list(vocabulary.counts)
+    for word, target in into.items():
+        spellings[target] += spellings[word]
+        counts[target] += counts[word]
+    columns = {"names": names, "spellings": spellings, "counts": counts, "one_voice": vocabulary.one_voice}
+    kept = {name: [item for word, item in enumerate(own) if word not in into] for name, own in columns.items()}
+    return replace(vocabulary, **kept)
+
+
+def _look_alike(vectors: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """Whether two sets of images could be draws from one. A breed and its cousin read alike, but do not pass this."""
+    ours = np.setdiff1d(ours, theirs)
+    if not len(ours):  # the one word never comes without the other
+        return True
+    one, other = vectors[ours], vectors[theirs]
+    variance = (one.var(axis=0).sum() * len(one) + other.var(axis=0).sum() * len(other)) / (len(one) + len(other) - 2)
+    return bool(
+        np.square(one.mean(axis=0) - other.mean(axis=0)).sum() <= APART * variance * (1 / len(one) + 1 / len(other))
+    )

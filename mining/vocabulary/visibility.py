@@ -1,0 +1,80 @@
+"""Which words can be seen in pictures, and so become keywords."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import everyday
+from .words import RAREST, TOO_RARE, UNWANTED, Vocabulary
+
+# An area is that under the ROC curve: the chance that an image with the word outranks one without it.
+HEAD_AREA, TEXT_AREA = 0.68, 0.78
+EVERYDAY_AREA = 0.7  # by either
+AGREEMENT, RARE_AGREEMENT = 0.35, 0.1
+DOUBT = 3  # imagined images on which a word does no better than chance
+MEASURABLE = 5  # images
+STRAYS = 0.02  # of all uses of tags
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Each is (words,), on reference images whose own tags were hidden."""
+
+    counts: np.ndarray  # the images that carry the word, in all the reference
+    judged: np.ndarray  # those on which its areas were measured
+    head: np.ndarray  # the head's area; NaN for a word that is too rare to have one
+    text: np.ndarray  # the area of the word's own text; NaN if it was not read
+    agreement: np.ndarray  # the mean share of its images' neighbours that carry it too
+
+
+def reasons_to_drop(vocabulary: Vocabulary, evidence: Evidence, reference_size: int) -> list[str | None]:
+    """For each word, None if it is to be a keyword."""
+    words = np.arange(len(vocabulary.names))
+    if vocabulary.is_closed:
+        return [None if word < vocabulary.asked else "not in --vocabulary" for word in words]
+    counts, judged = evidence.counts, evidence.judged
+    head, text = (0.5 + (area - 0.5) * judged / (judged + DOUBT) for area in (evidence.head, evidence.text))
+    chance = counts / reference_size
+    agreement = (evidence.agreement - chance) / np.maximum(1 - chance, 0.05) * counts / (counts + DOUBT)
+    is_unmeasured = (counts < MEASURABLE) & (chance >= RAREST)
+    is_predicted = np.where(
+        np.isnan(head), agreement >= RARE_AGREEMENT, _beats_luck(evidence.head, judged) & (head >= HEAD_AREA)
+    )
+    text_bar = 0.5 + (TEXT_AREA - 0.5) * _readability(head, text)
+    # Text cannot learn a name, or a code. If neighbours from other owners mostly agree on one, it is visible anyway.
+    is_named = ~(np.where(is_unmeasured, evidence.text, text) < text_bar) | (agreement >= AGREEMENT)
+    is_named |= _is_curated(vocabulary, counts)
+    is_everyday = np.array([everyday.find(name) is not None for name in vocabulary.names], bool)
+    # An everyday word is presumed visible, as if on one good image, so that a few more rows cannot tip it over.
+    best = (np.fmax(evidence.head, evidence.text) * judged + 0.9) / (judged + 1)
+    is_presumed = is_everyday & ~np.isnan(evidence.text) & (best >= EVERYDAY_AREA)
+
+    is_kept = (words < vocabulary.asked) | is_presumed | (agreement >= AGREEMENT) | (chance > 0.95)
+    is_kept |= (is_predicted & ~np.array(vocabulary.one_voice, bool) | is_unmeasured) & (is_named | is_everyday)
+    if not is_kept.any():
+        is_kept = counts > 0
+    reasons = np.select(
+        [is_kept, counts < MEASURABLE, np.array(vocabulary.one_voice, bool), ~is_predicted],
+        ["", TOO_RARE, "used by one owner only", "not predicted by the pictures"],
+        "not shown by its pictures",
+    )
+    return [str(reason) or None for reason in reasons]
+
+
+def _beats_luck(area: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """By three standard errors: many words are tried."""
+    return (area - 0.5) * np.sqrt(12 * images) >= 3
+
+
+def _is_curated(vocabulary: Vocabulary, counts: np.ndarray) -> bool:
+    """Tags that were picked from a list, such as genres, have next to no junk or strays among them."""
+    junk = sum(count for count, reason in vocabulary.dropped.values() if reason != UNWANTED)
+    return bool(junk + counts[counts < MEASURABLE].sum() < STRAYS * counts.sum())
+
+
+def _readability(head: np.ndarray, text: np.ndarray) -> float:
+    """From 0 to 1: how far the text tower understands this collection's tags. It knows things better than genres."""
+    learnt = (head >= HEAD_AREA) & ~np.isnan(text)
+    if learnt.sum() < MEASURABLE:
+        return 1.0
+    return float(np.interp(np.median((text[learnt] - 0.5) / (head[learnt] - 0.5)), [0.7, 0.9], [0, 1]))

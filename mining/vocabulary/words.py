@@ -1,0 +1,194 @@
+"""From counted terms to words: which spellings and synonyms are one word, and which terms are no words at all."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from more_itertools import map_reduce
+from scipy import sparse
+
+from ...store.errors import InputError
+from ...store.lists import owners_of
+from ...store.spelling import fold, normalise, word_key
+from . import everyday
+from .junk import why_junk
+from .terms import MOST_TERMS
+
+MOST_WORDS = 50_000
+WORDS_AN_IMAGE = 20  # beyond MOST_TERMS: a reference cannot teach more words than that for each of its images
+LONGEST_TERM = 100  # characters
+RAREST = 1 / 200  # a word on one image is kept only if that is this share of the reference, or it is an everyday word
+UNWANTED, TOO_RARE = "named in --drop", "on too few images"
+MOST_DROPPED = 1000  # terms that are named as left out: the commonest
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user has asked of the vocabulary."""
+
+    listed: list[str] | None = None  # these, and no others
+    keep: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    built_in: bool = False  # the everyday words are the list
+    literal: bool = False  # the words are sought as writing, so none is junk and none has a synonym
+
+    def __post_init__(self) -> None:
+        if both := set(map(word_key, self.keep)) & set(map(word_key, self.drop)):
+            raise InputError(
+                f"{next(word for word in self.keep if word_key(word) in both)!r} is in both --keep and --drop"
+            )
+        if (count := len(self.listed or ()) + len(self.keep)) > MOST_WORDS:
+            raise InputError(f"the vocabulary lists {count:,} words; the limit is {MOST_WORDS:,}")
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The words that were asked for, and then the others, the commonest first."""
+
+    names: list[str]
+    spellings: list[list[str]]  # the terms that count as each word
+    counts: list[int]  # about how many images carry each: one that has two of a word's spellings counts twice
+    one_voice: list[bool]  # only one owner uses the word
+    asked: int  # how many were asked for
+    is_closed: bool  # only those may be keywords, and the others are mere evidence
+    may_repeat: bool  # each word is the user's own choice, so an image may get all of them
+    dropped: dict[str, tuple[int, str]]  # terms left out, their counts, and why
+
+    @property
+    def candidates(self) -> int:
+        """How many of the first words may become keywords."""
+        return self.asked if self.is_closed else len(self.names)
+
+    def matrix(self, terms: pa.ListArray) -> sparse.csr_array:
+        """(images, words) float32: 1 where an image's terms hold the word in any spelling."""
+        found = self.find(terms.flatten())
+        pairs = (owners_of(terms)[found >= 0], found[found >= 0])
+        matrix = sparse.csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape=(len(terms), len(self.names)))
+        matrix.data[:] = 1
+        return matrix
+
+    def find(self, terms: pa.Array) -> np.ndarray:
+        """Each term's word, or -1."""
+        distinct, (exact, folded) = terms.dictionary_encode(), self._lookup
+        words = [
+            exact[term] if term in exact else folded.get(word_key(term), -1) for term in distinct.dictionary.to_pylist()
+        ]
+        return np.array(words, np.int64)[distinct.indices.to_numpy()]
+
+    def aliases(self, word: int) -> list[str]:
+        return [term for term in self.spellings[word] if term != normalise(self.names[word])]
+
+    @cached_property
+    def _lookup(self) -> tuple[dict[str, int], dict[str, int]]:
+        """By spelling, and for a target's tag that no reference image has, by key."""
+        exact = {term: word for word, own in enumerate(self.spellings) for term in own}
+        return exact, {word_key(term): word for term, word in reversed(exact.items())}
+
+
+def choose_vocabulary(counts: pa.Table, wishes: Wishes, reference_size: int) -> Vocabulary:
+    """`counts` is what `count_terms` gives. Whether pictures show the words is judged later."""
+    counts = counts.filter(pc.less_equal(pc.utf8_length(counts["term"]), LONGEST_TERM))
+    counts = counts.sort_by([("images", "descending"), ("term", "ascending")]).slice(0, 4 * MOST_WORDS)
+    columns = (counts[name].to_pylist() for name in ("images", "voice", "voice_squared"))
+    sums = dict(zip(counts["term"].to_pylist(), zip(*columns, strict=True), strict=True))
+    groups = map_reduce(sums, fold) if wishes.literal else _grouped(list(sums))
+    unwanted = set(map(fold if wishes.literal else _group_key, wishes.drop))
+    asked = _asked(wishes, groups)
+    taken = {term for own in asked.values() for term in own}
+
+    def total(terms: list[str]) -> tuple[int, ...]:
+        return tuple(map(sum, zip((0, 0, 0), *(sums[term] for term in terms if term in sums), strict=True)))
+
+    others: dict[str, list[str]] = {}
+    dropped: dict[str, tuple[int, str]] = {}
+    for key, terms in groups.items():
+        if not (terms := [term for term in terms if term not in taken]):
+            continue
+        name, images = terms[0] if wishes.literal else _name(terms), total(terms)[0]
+        if key in unwanted:
+            dropped[name] = images, UNWANTED
+        elif wishes.literal:
+            others[name] = terms
+        elif reason := why_junk(name):
+            dropped[name] = images, reason
+        elif images == 1 and reference_size * RAREST > 1 and not everyday.find(name):
+            dropped[name] = images, TOO_RARE
+        else:
+            others[name] = list(dict.fromkeys([*terms, *(term for term in _known_as(name) if term not in taken)]))
+
+    totals = {name: total(terms) for name, terms in (asked | others).items()}
+    one_voice = {name: images > 1 and images * squared == voice**2 for name, (images, voice, squared) in totals.items()}
+    room = min(MOST_WORDS - len(asked), MOST_TERMS + WORDS_AN_IMAGE * reference_size)
+    names = [*asked, *sorted(others, key=lambda name: (one_voice[name], -totals[name][0], name))[:room]]
+    return Vocabulary(
+        names=names,
+        spellings=[asked.get(name) or others[name] for name in names],
+        counts=[totals[name][0] for name in names],
+        one_voice=[one_voice[name] for name in names],
+        asked=len(asked),
+        is_closed=wishes.listed is not None or wishes.built_in,
+        may_repeat=wishes.listed is not None or wishes.literal,
+        dropped=dict(sorted(dropped.items(), key=lambda item: (item[1][1] != UNWANTED, -item[1][0]))[:MOST_DROPPED]),
+    )
+
+
+def _group_key(term: str) -> str:
+    entry = everyday.find(term)
+    return word_key(entry.name if entry else term)
+
+
+def _grouped(terms: list[str]) -> dict[str, list[str]]:
+    """The terms, in their order, by the word that they are."""
+    groups: dict[str, list[str]] = defaultdict(list)
+    for term in terms:
+        groups[_group_key(term)].append(term)
+    for key, own in list(groups.items()):  # "hangs" is "hanging"; no everyday noun is taken for a verb
+        if len(key) > 2 and any(term.endswith("s") for term in own) and not everyday.find(own[0]):
+            forms = (_group_key(stem + "ing") for stem in (key, key.removesuffix("e"), key + key[-1]))
+            if participle := next((form for form in forms if form in groups), None):
+                groups[participle] += groups.pop(key)
+    return groups
+
+
+def _name(terms: list[str]) -> str:
+    """The commonest of a word's terms, but an everyday word's usual name before its aliases, and with its spaces."""
+    entry = everyday.find(terms[0])
+    usual = [term for term in terms if entry and word_key(term) == word_key(entry.name)]
+    if entry and (usual or entry.name.endswith("ing")):
+        return next((term for term in usual if fold(term) == fold(entry.name)), entry.name)
+    return next((term for term in terms if " " in term and word_key(term) == word_key(terms[0])), terms[0])
+
+
+def _known_as(name: str) -> list[str]:
+    """The word's own spelling, and an everyday word's other names, which a target or a query may use."""
+    entry = everyday.find(name)
+    return [normalise(name), *([entry.name, *entry.aliases] if entry else [])]
+
+
+def _asked(wishes: Wishes, groups: dict[str, list[str]]) -> dict[str, list[str]]:
+    """The words that must be keywords, as they were typed, and their terms.
+
+    Two of them are never one word. With both "window" and "windows", or "sea" and "ocean", each has its own terms, and
+    the first has those of neither.
+    """
+    listed = [entry.name for entry in everyday.entries()] if wishes.built_in else wishes.listed or ()
+    own_keys, unwanted = set(map(word_key, listed)), set(map(word_key, wishes.drop))
+    unwanted |= {_group_key(word) for word in wishes.drop if word_key(word) not in own_keys}  # by an alias
+    typed: dict[str, str] = {}
+    for word in (*(word for word in listed if word_key(word) not in unwanted), *wishes.keep):
+        typed.setdefault(normalise(word), word)
+    terms = {word: [spelling] for spelling, word in typed.items()}
+    taken = set(typed)
+    for is_own_spelling in (True, False):
+        for word, own in terms.items():
+            forms = (
+                groups.get(fold(word), []) if wishes.literal else [*groups.get(_group_key(word), []), *_known_as(word)]
+            )
+            forms = [form for form in forms if not is_own_spelling or word_key(form) == word_key(word)]
+            own += [form for form in dict.fromkeys(forms) if form not in taken]
+            taken.update(own)
+    return terms

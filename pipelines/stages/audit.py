@@ -1,0 +1,66 @@
+"""Stage: judge the reference's own tags, for `tag_audit/`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...mining.auto.audit import UNJUDGED, VERDICTS, Audit, audit
+from ...mining.vocabulary.words import Vocabulary
+from ...store.columns import images_of
+from ...store.lists import owners_of, whole
+from ...store.objects import read_object
+from ...store.process import open_once
+from ...store.schemas import TAG_AUDIT
+from ...store.shards import Piece, Shard, read_shard
+from ..engine.stage import Output, Stage, Tally
+from ..model import Model
+
+_BLOCK = 8192
+
+
+@dataclass(eq=False)
+class AuditTags(Stage):
+    """Tasks are `Shard`s of the reference. Only the method `auto` judges."""
+
+    tagged: list[Piece]  # the pooled reference, with its ids and its tags as they were given
+    vocabulary: Piece
+    model: Model
+    title = "Auditing tags"
+
+    def perform(self, task: Shard, tally: Tally) -> Output:
+        vocabulary = open_once(
+            "vocabulary", self.vocabulary, lambda: read_object(self.work, self.vocabulary, [Vocabulary])
+        )
+        given = read_shard(self.tagged, task, ["key", "image_id", "tags"])
+        stored = read_shard(self.model.reference.images, task)
+        tables = [TAG_AUDIT.empty_table()]
+        for start in range(0, len(given), _BLOCK):
+            images = images_of(stored.slice(start, _BLOCK), len(vocabulary.names))
+            found = Audit(*np.zeros((4, 0), np.int64))
+            if self.model.settings.method == "auto":
+                found = audit(images, *self.model.open(self.work))
+            tables.append(audit_rows(given.slice(start, _BLOCK), found, vocabulary))
+            tally.add(len(images))
+        table = pa.concat_tables(tables).sort_by([("image_id", "ascending"), ("tag", "ascending")])
+        verdicts = {row["values"]: row["counts"] for row in pc.value_counts(table["verdict"]).to_pylist()}
+        return Output({"tag_audit": [self.work.put_published("tag_audit", table)]}, {"verdicts": verdicts})
+
+
+def audit_rows(given: pa.Table, found: Audit, vocabulary: Vocabulary) -> pa.Table:
+    """Each tag as it was given. A keyword that comes from a caption, or is missing, goes by its own name."""
+    tags = whole(given["tags"])
+    typed = pa.table({"image": owners_of(tags), "tag": tags.flatten()}).group_by(["image", "tag"]).aggregate([])
+    typed = typed.append_column("word", pa.array(vocabulary.find(whole(typed["tag"]))))
+    images, words, verdicts = (column.astype(np.int64) for column in found[:3])
+    judged = pa.table({"image": images, "word": words, "verdict": verdicts, "score": found.chances.astype(np.float32)})
+    rows = typed.join(judged, ["image", "word"], join_type="full outer", use_threads=False)
+    names = pa.array(vocabulary.names, pa.string()).take(pc.max_element_wise(rows["word"], 0))
+    columns = [
+        pc.coalesce(rows["tag"], names),
+        pa.array(VERDICTS).take(rows["verdict"].fill_null(UNJUDGED)),
+        rows["score"],
+    ]
+    ids = given["image_id"].take(rows["image"])
+    return pa.table([pc.list_flatten(ids), *(column.take(owners_of(ids)) for column in columns)], schema=TAG_AUDIT)

@@ -1,0 +1,49 @@
+"""Stage: fit the head, from sums over all shards of the reference."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...index.reference import ReferenceFiles
+from ...mining.head import Head, Sums, head_words
+from ...mining.vocabulary.words import Vocabulary
+from ...store.columns import images_of
+from ...store.objects import put_object, read_object
+from ...store.shards import Piece, read_shard
+from ...store.work import read_arrays
+from ..engine.stage import Output, Reduction, Tally
+
+_BLOCK = 16_384  # images whose products are added in single precision
+
+
+def tag_counts(counts: list[Piece]) -> np.ndarray:
+    """(words,) how many reference images carry each."""
+    return np.sum([read_arrays(piece)["counts"] for piece in counts], axis=0)
+
+
+@dataclass(eq=False)
+class FitHead(Reduction):
+    """A task is some pieces of the reference."""
+
+    reference: ReferenceFiles
+    vocabulary: Piece
+    counts: list[Piece]
+    title = "Fitting the head"
+
+    def perform(self, task: tuple[Piece, ...], tally: Tally) -> Sums:
+        words, sums = self._words(), []
+        for piece in task:
+            for block in images_of(read_shard([piece]), self.reference.words).blocks(_BLOCK):
+                sums = [Sums.total([*sums, Sums.of(block, words)])]
+                tally.add(len(block))
+        return sums[0]
+
+    def merge(self, partials: list[Sums]) -> Sums:
+        return Sums.total(partials)
+
+    def finish(self, merged: Sums) -> Output:
+        return Output({"head": [put_object(self.work, "head", Head.fit(merged, self._words()))]})
+
+    def _words(self) -> np.ndarray:
+        vocabulary: Vocabulary = read_object(self.work, self.vocabulary, [Vocabulary])
+        return head_words(tag_counts(self.counts), vocabulary.candidates)

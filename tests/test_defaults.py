@@ -1,0 +1,52 @@
+"""What a user gets with no options, from the real default encoder."""
+
+import numpy as np
+import pytest
+from jobs import keywords, pictures, read, settings, write_csv
+
+from tagmine.features.encoders import siglip_text
+from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.index.keywords import open_index
+from tagmine.model import encoders
+from tagmine.pipelines.job import run
+from tagmine.store.errors import InputError
+
+
+def test_a_folder_without_tags_gets_everyday_words_and_their_aliases(tmp_path):
+    rows = pictures(tmp_path / "photos", 4)
+    snapshot = run(tmp_path / "photos", out=tmp_path / "out")
+    assert snapshot.manifest["encoder"].startswith("siglip")
+    index = open_index(tmp_path / "out")
+    for row in rows:
+        assert index.search(row["tags"])["uri"][0].as_py().endswith(row["path"])
+    assert index.search("rojo").equals(index.search("red"))
+
+
+def test_an_output_folder_keeps_its_encoder(tmp_path):
+    listed = write_csv(tmp_path / "list.csv", pictures(tmp_path, 8))
+    first = run(listed, out=tmp_path / "out", settings=settings()).manifest
+    again = run(listed, out=tmp_path / "out").manifest
+    assert (again["encoder"], again["counts"]["encoded"]) == (first["encoder"], 0)
+
+
+def test_a_wrong_tag_is_overruled_and_audited(tmp_path):
+    rows = pictures(tmp_path, 80)
+    rows[0]["tags"] = "Blue;nikon"
+    run(write_csv(tmp_path / "list.csv", rows), out=tmp_path / "out", settings=settings())
+    assert keywords(tmp_path / "out")["000"] == ["red"]
+    audit = read(tmp_path / "out", "tag_audit").to_pylist()
+    verdicts = {row["tag"].lower(): row["verdict"] for row in audit if row["image_id"] == "000"}
+    assert verdicts == {"blue": "wrong", "nikon": "unjudged", "red": "missing"}
+
+
+def test_siglip_is_refused_at_a_size_where_it_breaks():
+    with pytest.raises(InputError, match="128 to 512"):
+        encoders.resolve(EncoderSettings("siglip", 112))
+    assert encoders.resolve(EncoderSettings(image_size=112)).encoder == "dinov2"
+
+
+def test_the_shipped_vectors_are_the_text_towers(monkeypatch):
+    default, words = encoders.resolve(EncoderSettings()), ["dog", "hot air balloon"]
+    shipped = siglip_text.encode(default, words)
+    monkeypatch.setattr(siglip_text, "_ready_words", dict)
+    assert np.sum(shipped * siglip_text.encode(default, words), axis=1).min() > 0.99
