@@ -48,7 +48,8 @@ class Trial:
 
     def quality(self, method: Method) -> Quality:
         """By the benchmark protocol: five keywords for every target."""
-        scores = method.score(self.targets, self.context, method.fit(self.context)).scores
+        context = replace(self.context, settings=replace(self.context.settings, min_score=0))
+        scores = method.score(self.targets, context, method.fit(context)).scores
         return evaluate(self.truth, top_entries(scores, self.context.settings.top_k), scores)
 
 

@@ -35,3 +35,11 @@ def test_one_owners_album_has_a_look_but_gives_no_keyword():
 
 def test_a_few_photographers_can_confirm_each_others_words():
     assert "clouds" in indexed(*seldom_noted(1200, 0.15, 0), voices=np.arange(1200) % 3 - 9)
+
+
+def test_a_word_with_many_separate_looks_is_kept_though_no_plane_parts_them():
+    vectors, terms, shown = scenes(3000, subjects=150, dimensions=12, spread=0.2)
+    is_noted = (shown % 3 == 0) & (np.random.default_rng(0).random(3000) < 0.4)
+    assert "various" in indexed(
+        vectors, [own + ["various"] * int(noted) for own, noted in zip(terms, is_noted, strict=True)]
+    )

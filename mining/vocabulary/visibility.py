@@ -10,7 +10,7 @@ from .words import RAREST, TOO_RARE, UNWANTED, Vocabulary
 # An area is that under the ROC curve: the chance that an image with the word outranks one without it.
 HEAD_AREA, TEXT_AREA = 0.68, 0.78
 EVERYDAY_AREA = 0.7  # by either
-AGREEMENT, RARE_AGREEMENT = 0.35, 0.1
+AGREEMENT, SOME_AGREEMENT = 0.35, 0.1
 DOUBT = 3  # imagined images on which a word does no better than chance
 MEASURABLE = 5  # images
 STRAYS = 0.02  # of all uses of tags
@@ -37,9 +37,8 @@ def reasons_to_drop(vocabulary: Vocabulary, evidence: Evidence, reference_size: 
     chance = counts / reference_size
     agreement = (evidence.agreement - chance) / np.maximum(1 - chance, 0.05) * counts / (counts + DOUBT)
     is_unmeasured = (counts < MEASURABLE) & (chance >= RAREST)
-    is_predicted = np.where(
-        np.isnan(head), agreement >= RARE_AGREEMENT, _beats_luck(evidence.head, judged) & (head >= HEAD_AREA)
-    )
+    # Neighbours see what a linear head cannot: a word with many separate looks.
+    is_predicted = _beats_luck(evidence.head, judged) & (head >= HEAD_AREA) | (agreement >= SOME_AGREEMENT)
     text_bar = 0.5 + (TEXT_AREA - 0.5) * _readability(head, text)
     # Text cannot learn a name, or a code. If neighbours from other owners mostly agree on one, it is visible anyway.
     is_named = ~(np.where(is_unmeasured, evidence.text, text) < text_bar) | (agreement >= AGREEMENT)
