@@ -9,7 +9,7 @@ demo: install
 	$(BIN)/tagmine demo
 
 test: .venv/dev-installed
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
