@@ -10,7 +10,7 @@ import faiss
 import numpy as np
 import pyarrow as pa
 
-from ..store.columns import images_of, unpack
+from ..store.columns import OWNER, images_of, unpack
 from ..store.images import Images
 from ..store.shards import LAST_KEY, Piece, Shard, read_shard, total_rows
 from ..store.work import read_checked
@@ -70,7 +70,7 @@ class _Loaded:
 
     def take(self, rows: np.ndarray, *, vectors: bool) -> tuple[pa.Table, np.ndarray]:
         if not vectors:
-            return self.table.select(["key", "words", "voice", "caption"]).take(rows), np.empty(
+            return self.table.select(["key", "words", OWNER, "caption"]).take(rows), np.empty(
                 (len(rows), 0), np.float32
             )
         codes = faiss.rev_swig_ptr(self.vectors.codes.data(), self.vectors.codes.size()).reshape(len(self.keys), -1)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..store.images import Images, Regions
+from .albums import Albums, scatter, tagged_alike
 from .method import Reference
 from .neighbours import Neighbourhood, neighbourhood
 from .ranking import entry_rows, places
-from .voices import Voices, scatter, tagged_alike
 
 EXEMPLARS = 10
 NEIGHBOURS = 16
@@ -32,14 +32,14 @@ def survey(images: Images, reference: Reference, counts: np.ndarray) -> Survey:
     rows = entry_rows(images.tags)
     chance = np.maximum(CARRIERS / np.maximum(counts, 1), SURVEYED / reference.size)
     chosen = np.unique(rows[scatter(images.keys)[rows] < chance[images.tags.indices]])
-    voices = Voices.measure(reference)
+    albums = Albums.measure(reference)
     nothing = Survey(np.empty(0, CANDIDATE), np.zeros(len(counts)), np.zeros(len(counts)))
     blocks = images.take(chosen).blocks(BLOCK)
-    return merge_surveys([nothing, *(_survey_block(block, reference, voices, len(counts)) for block in blocks)])
+    return merge_surveys([nothing, *(_survey_block(block, reference, albums, len(counts)) for block in blocks)])
 
 
-def _survey_block(images: Images, reference: Reference, voices: Voices, size: int) -> Survey:
-    near, weights = witnesses(images, reference, voices)
+def _survey_block(images: Images, reference: Reference, albums: Albums, size: int) -> Survey:
+    near, weights = independent_neighbours(images, reference, albums)
     rows, words = entry_rows(images.tags), images.tags.indices
     candidates = np.empty(len(rows), CANDIDATE)
     candidates["word"], candidates["key"] = words, images.keys[rows]
@@ -47,12 +47,12 @@ def _survey_block(images: Images, reference: Reference, voices: Voices, size: in
     return Survey(candidates, np.bincount(words, minlength=size), np.bincount(words, candidates["agreement"], size))
 
 
-def witnesses(images: Images, reference: Reference, voices: Voices) -> tuple[Neighbourhood, np.ndarray]:
-    """Neighbours, and their weights, which fall with rank and sum to at most 1. Each other voice is heard once."""
+def independent_neighbours(images: Images, reference: Reference, albums: Albums) -> tuple[Neighbourhood, np.ndarray]:
+    """Neighbours, and their weights, which fall with rank and sum to at most 1. Each other album counts once."""
     near = neighbourhood(reference, images, NEIGHBOURS)
     vectors = near.images.vectors[near.rows]
-    firsts = voices.firsts(voices.of(near.images)[near.rows], vectors @ vectors.transpose(0, 2, 1))
-    heard = near.found & ~voices.echoes(images, near) & (firsts == np.arange(NEIGHBOURS)) & ~tagged_alike(images, near)
+    firsts = albums.firsts(albums.owners(near.images)[near.rows], vectors @ vectors.transpose(0, 2, 1))
+    heard = near.found & ~albums.shared(images, near) & (firsts == np.arange(NEIGHBOURS)) & ~tagged_alike(images, near)
     ranks = np.arange(1, np.clip(reference.size, 2, NEIGHBOURS + 1))
     return near, heard / np.maximum(heard.cumsum(axis=1), 1) / (1 / ranks).sum()
 
@@ -71,7 +71,7 @@ def choose_exemplars(candidates: np.ndarray, words: int, reference: Reference) -
     """Their keys and vectors, as `Words` holds them."""
     ranked = np.full((words, CANDIDATES), -1, np.int64)
     ranked[candidates["word"], places(candidates["word"])] = candidates["key"]
-    duplicate = Voices.measure(reference).duplicate
+    duplicate = Albums.measure(reference).duplicate
     keys = np.full((words, EXEMPLARS), -1, np.int64)
     # Filled in place: with a large vocabulary this is the job's largest array.
     vectors = np.empty((words * EXEMPLARS, reference.sample(1).vectors.shape[1]), np.float32)

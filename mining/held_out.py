@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from ..store.images import Images
+from .albums import Albums
 from .head import Head
 from .method import Reference
-from .voices import Voices
 from .votes import vote
 
 SAMPLE = 20_000
@@ -26,18 +26,18 @@ class HeldOut:
 
 
 def hold_out(reference: Reference, head: Head) -> HeldOut:
-    images, voices = reference.sample(min(SAMPLE, PAIRS // max(len(head.words), 1))), Voices.measure(reference)
-    votes = vote(reference, images, voices, held_out=True)
+    images, albums = reference.sample(min(SAMPLE, PAIRS // max(len(head.words), 1))), Albums.measure(reference)
+    votes = vote(reference, images, albums, held_out=True)
     # An album is one owner's images, joined with their near-duplicates and with neighbours tagged in one batch.
-    owners = np.unique(voices.of(images), return_index=True, return_inverse=True)
+    owners = np.unique(albums.owners(images), return_index=True, return_inverse=True)
     image, mate = votes.mates
     mate_rows = np.minimum(np.searchsorted(images.keys, mate), len(images) - 1)
     sampled = images.keys[mate_rows] == mate
     ends = np.append(np.arange(len(images)), image[sampled]), np.append(owners[1][owners[2]], mate_rows[sampled])
-    albums = connected_components(sparse.coo_array((np.ones(len(ends[0])), ends), (len(images),) * 2), directed=False)[
+    groups = connected_components(sparse.coo_array((np.ones(len(ends[0])), ends), (len(images),) * 2), directed=False)[
         1
     ]
-    return HeldOut(images, head.leave_out(images.vectors, albums), sparse.csc_array(votes.shares), votes.nearest)
+    return HeldOut(images, head.leave_out(images.vectors, groups), sparse.csc_array(votes.shares), votes.nearest)
 
 
 def word_blocks(count: int) -> list[np.ndarray]:

@@ -6,15 +6,16 @@ from scipy.special import expit
 
 
 def fit_logistic(
-    features: np.ndarray, true: np.ndarray, counts: np.ndarray, prior: np.ndarray, firmness: float
+    features: np.ndarray, true: np.ndarray, counts: np.ndarray, prior: np.ndarray, firmness: float, signed: bool = False
 ) -> np.ndarray:
     """Weights for (features, examples), and then the intercept. Example i stands for `counts[i]` like it.
 
-    With few examples the weights stay near `prior`. None but the intercept is negative, so more evidence never lowers
-    a score. That also guards against a trap of held-out data: leaving an image out makes its own tags rarer.
+    With few examples the weights stay near `prior`. Unless they are `signed`, none but the intercept is negative, so
+    more evidence never lowers a score. That also guards against a trap of held-out data: leaving an image out makes its
+    own tags rarer.
     """
     design = np.vstack([features, np.ones(len(true))], dtype=np.float64)
-    least = np.append(np.zeros(len(features)), -np.inf)
+    least = np.append(np.full(len(features), -np.inf if signed else 0), -np.inf)
 
     def loss_of(weights: np.ndarray) -> float:
         logits = weights @ design

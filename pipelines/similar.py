@@ -88,7 +88,7 @@ def _encoded(snapshot: Snapshot, searchable: Searchable, data: bytes, keys: np.n
         keys=keys,
         vectors=centring.vectors(encoded.vectors),
         tags=sparse.csr_array((1, searchable.model.reference.words), dtype=np.float32),
-        voices=keys,
+        owners=keys,
         captions=np.array([""], object),
         regions=centring.regions(encoded.regions),
     )

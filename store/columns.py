@@ -8,6 +8,8 @@ from scipy import sparse
 from .images import Images, Regions
 from .lists import lists, offsets_of, whole
 
+OWNER = "voice"  # the stored name of `Images.owners`
+
 
 def pack(rows: np.ndarray) -> pa.Array:
     """(n, width) numbers as n fixed-size values."""
@@ -48,7 +50,7 @@ def images_table(images: Images) -> pa.Table:
             "key": images.keys,
             "vector": pack(images.vectors.astype(np.float16)),
             "words": lists(images.tags.indptr, images.tags.indices.astype(np.int32)),
-            "voice": images.voices,
+            OWNER: images.owners,
             "caption": pa.array(images.captions, pa.string()),
             **region_columns(images.regions),
         }
@@ -67,7 +69,7 @@ def images_of(table: pa.Table, words: int, vectors: np.ndarray | None = None) ->
         keys=table["key"].to_numpy(),
         vectors=unpack(table["vector"], np.float16).astype(np.float32) if vectors is None else vectors,
         tags=tags_of(table, words),
-        voices=table["voice"].to_numpy(),
+        owners=table[OWNER].to_numpy(),
         captions=table["caption"].to_numpy(),
         regions=stored_regions(table),
     )

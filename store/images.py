@@ -45,7 +45,7 @@ class Images:
     keys: np.ndarray  # (n,) int64 >= 0: a hash of the content, so the lowest keys are a fair, stable sample
     vectors: np.ndarray  # (n, dimensions) float32: centred on the reference's mean, then of unit length
     tags: sparse.csr_array  # (n, words) float32, 1 where the image's tags or captions hold the word
-    voices: np.ndarray  # (n,) int64: equal for images of one known owner, else the key
+    owners: np.ndarray  # (n,) int64: equal for images of one known owner, else the key
     captions: np.ndarray  # (n,) objects: str, "" if none; pooled captions are joined by newlines
     regions: Regions | None = None  # as the encoder gave them, if it gives any
 
@@ -55,7 +55,7 @@ class Images:
     def take(self, rows: np.ndarray) -> "Images":
         regions = None if self.regions is None else self.regions.take(rows)
         return Images(
-            self.keys[rows], self.vectors[rows], self.tags[rows], self.voices[rows], self.captions[rows], regions
+            self.keys[rows], self.vectors[rows], self.tags[rows], self.owners[rows], self.captions[rows], regions
         )
 
     def blocks(self, size: int) -> Iterator["Images"]:

@@ -9,24 +9,24 @@ from .lists import lists, offsets_of, whole
 
 
 def pool_rows(rows: pa.Table) -> pa.Table:
-    """One row for each `key`, with its rows' `tags`, their distinct captions as lines of one `caption`, and a `voice`.
+    """One row for each `key`, with its rows' `tags`, their distinct captions as lines of one `caption`, and an `owner`.
 
-    The voice is the same for all images of one owner. The result does not depend on the order of the rows.
+    That is a key of the owner's name, or else the image's own key. The result does not depend on the order of the rows.
     """
     rows = rows.sort_by([("key", "ascending"), ("owner", "ascending"), ("image_id", "ascending")])
     keys, starts = np.unique(rows["key"].to_numpy(), return_index=True)
     tags = whole(rows["tags"])
-    owners = rows["owner"].take(starts).fill_null("")
-    owned = pc.not_equal(owners, "").to_numpy()
-    voices = keys.copy()
-    voices[owned] = keys_of(owners.filter(owned).to_pylist())
+    names = rows["owner"].take(starts).fill_null("")
+    owned = pc.not_equal(names, "").to_numpy()
+    owners = keys.copy()
+    owners[owned] = keys_of(names.filter(owned).to_pylist())
     captions = grouped(rows.select(["key", "caption"]).drop_null(), keys)["caption"]
     return pa.table(
         {
             "key": keys,
             "tags": lists(offsets_of(tags)[np.append(starts, len(rows))], tags.flatten()),
             "caption": pc.binary_join(captions, "\n"),
-            "voice": voices,
+            "owner": owners,
         }
     )
 

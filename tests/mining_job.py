@@ -15,17 +15,17 @@ def lists(terms):
     return pa.array(terms, pa.list_(pa.string()))
 
 
-def as_images(vectors, terms, vocabulary, first_key=0, voices=None):
+def as_images(vectors, terms, vocabulary, first_key=0, owners=None):
     keys = first_key + np.arange(len(vectors))
     tags = vocabulary.matrix(lists(terms or [[]] * len(keys)))
-    return Images(keys, unit(vectors), tags, keys if voices is None else voices, np.full(len(keys), "", object))
+    return Images(keys, unit(vectors), tags, keys if owners is None else owners, np.full(len(keys), "", object))
 
 
-def prepare(vectors, terms, listed=None, voices=None, text=None):
+def prepare(vectors, terms, listed=None, owners=None, text=None):
     """The context and vocabulary of a reference. `text` maps the words' names to their vectors."""
-    owners = np.arange(len(vectors)) if voices is None else voices
+    owners = np.arange(len(vectors)) if owners is None else owners
     vocabulary = choose_vocabulary(count_terms(lists(terms), owners), Wishes(listed), len(vectors))
-    images = as_images(vectors, terms, vocabulary, voices=voices)
+    images = as_images(vectors, terms, vocabulary, owners=owners)
     read = None
     if text:  # SigLIP's cosines are near 0.15 for a match, and the everyday words match only by chance
         others = unit(np.random.default_rng(0).normal(size=(len(everyday.entries()), vectors.shape[1])))

@@ -71,12 +71,12 @@ def test_nothing_leaks_when_tags_are_random():
 
 
 @pytest.mark.parametrize("copies", ["near-duplicates", "one owner"])
-def test_a_voice_does_not_vouch_for_itself(copies):
+def test_an_album_does_not_vouch_for_itself(copies):
     rng = np.random.default_rng(0)
     rows = np.concatenate([np.arange(300), np.repeat(np.arange(40), 4)])
-    spread, voices = (0.01, None) if copies == "near-duplicates" else (0.5, rows)
+    spread, owners = (0.01, None) if copies == "near-duplicates" else (0.5, rows)
     vectors = rng.normal(size=(300, 32))[rows] + spread * rng.normal(size=(len(rows), 32))
-    _, fitted = mine(vectors, [[name] for name in rng.choice(SUBJECTS, 300)[rows]], voices=voices)
+    _, fitted = mine(vectors, [[name] for name in rng.choice(SUBJECTS, 300)[rows]], owners=owners)
     assert fitted.choices["held_out"]["map"] < 0.2
 
 

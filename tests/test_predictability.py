@@ -5,8 +5,8 @@ import pytest
 from mining_job import prepare, scenes
 
 
-def indexed(vectors, terms, voices=None):
-    words = prepare(vectors, terms, voices=voices)[0].words
+def indexed(vectors, terms, owners=None):
+    words = prepare(vectors, terms, owners=owners)[0].words
     return {name for name, kept in zip(words.names, words.indexed, strict=True) if kept}
 
 
@@ -29,12 +29,12 @@ def test_a_word_that_few_taggers_note_is_kept_by_its_look_and_random_ones_are_no
 
 def test_one_owners_album_has_a_look_but_gives_no_keyword():
     vectors, terms = seldom_noted(1200, 0.15, 0)
-    voices = np.where(["clouds" in own for own in terms], -7, np.arange(1200))
-    assert "clouds" not in indexed(vectors, terms, voices)
+    owners = np.where(["clouds" in own for own in terms], -7, np.arange(1200))
+    assert "clouds" not in indexed(vectors, terms, owners)
 
 
 def test_a_few_photographers_can_confirm_each_others_words():
-    assert "clouds" in indexed(*seldom_noted(1200, 0.15, 0), voices=np.arange(1200) % 3 - 9)
+    assert "clouds" in indexed(*seldom_noted(1200, 0.15, 0), owners=np.arange(1200) % 3 - 9)
 
 
 def test_a_word_with_many_separate_looks_is_kept_though_no_plane_parts_them():

@@ -18,9 +18,9 @@ from tagmine.store.errors import InputError
 from tagmine.store.spelling import fold
 
 
-def choose(terms, listed=None, voices=None, **wishes):
-    voices = np.arange(len(terms)) if voices is None else np.array(voices)
-    return choose_vocabulary(count_terms(lists(terms), voices), Wishes(listed, **wishes), len(terms))
+def choose(terms, listed=None, owners=None, **wishes):
+    owners = np.arange(len(terms)) if owners is None else np.array(owners)
+    return choose_vocabulary(count_terms(lists(terms), owners), Wishes(listed, **wishes), len(terms))
 
 
 @pytest.mark.parametrize(
@@ -74,12 +74,12 @@ def test_listed_words_keep_their_spelling_and_need_no_image():
 
 def test_one_owners_word_comes_last_however_the_reference_is_sharded():
     terms = [["album"]] * 200 + [["sea", f"once{i}"] for i in range(100)]
-    voices = np.array([7] * 200 + list(range(100, 200)))
-    shards = pa.concat_tables(count_terms(lists(terms[i::3]), voices[i::3]) for i in range(3))
+    owners = np.array([7] * 200 + list(range(100, 200)))
+    shards = pa.concat_tables(count_terms(lists(terms[i::3]), owners[i::3]) for i in range(3))
     columns = shards.column_names[1:]
     summed = shards.group_by("term").aggregate([(name, "sum") for name in columns]).rename_columns(["term", *columns])
     assert choose_vocabulary(summed, Wishes(), 300).names == ["sea", "album"]
-    assert choose(terms, voices=[7] * 300).names == ["album", "sea"]
+    assert choose(terms, owners=[7] * 300).names == ["album", "sea"]
 
 
 def test_the_vocabulary_is_bounded(monkeypatch):

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 EDGES = np.linspace(-16, 12, 141)  # of the bins of log odds; the outer bins are open
 CENTRES = (EDGES[:-1] + EDGES[1:]) / 2
 PRIOR_TAGS = 5  # what the pooled weights expect of a word counts for this many of its own tags
-SMOOTHING = 10  # cuts are averaged by this power of their merit, since the best one jumps when a few rows are added
+SMOOTHING = 10  # cuts are averaged by this power of their utility, since the best one jumps when a few rows are added
 LOWEST_CUT, USUAL_CUT = 0.15, 1 / 3
 # Limits on a word's `taggers`, as powers of the collection's. The obvious, such as "people", goes unsaid most often.
 MOST_UNSAID, MOST_UNSAID_IF_OBVIOUS = 2, 5
@@ -50,9 +50,9 @@ def choose_cuts(images: np.ndarray, tagged: np.ndarray, is_obvious: np.ndarray) 
     passed, noted = _from_above(images), _noted(images, tagged)
     # If true words are noted at a steady rate, recall^2 / passed rises and falls with precision times recall (Lee and
     # Liu 2003). Taggers who note few words note the prominent ones, so their recall flatters, and counts for more.
-    merit = recall ** np.interp(noted, [0.45, 0.65], [3, 2]) / np.maximum(passed, 1)
+    utility = recall ** np.interp(noted, [0.45, 0.65], [3, 2]) / np.maximum(passed, 1)
     weights = _shares(
-        (merit / np.maximum(merit.max(axis=1, keepdims=True), 1e-30)) ** SMOOTHING * images / np.maximum(passed, 1)
+        (utility / np.maximum(utility.max(axis=1, keepdims=True), 1e-30)) ** SMOOTHING * images / np.maximum(passed, 1)
     )
     cut = weights @ EDGES[:-1]
     # At the cut with the best F1, the chance of being true is half that F1 (Lipton et al. 2014). Tags cannot tell the

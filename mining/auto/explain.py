@@ -3,9 +3,9 @@
 import numpy as np
 
 from ...store.images import Images
+from ..albums import Albums
 from ..method import Context
 from ..neighbours import neighbourhood
-from ..voices import Voices
 from ..votes import FALL, neighbour_weights
 
 NEIGHBOURS = 128
@@ -22,10 +22,10 @@ def explain(targets: Images, words: list[list[int]], context: Context) -> list[l
     word that only the text tower knows.
     """
     reference, answers = context.reference, []
-    voices = Voices.measure(reference)
+    albums = Albums.measure(reference)
     for block in targets.blocks(BLOCK):
         near = neighbourhood(reference, block, min(NEIGHBOURS, reference.size), vectors=False)
-        for row, weights in enumerate(neighbour_weights(near, voices, near.found)):
+        for row, weights in enumerate(neighbour_weights(near, albums, near.found)):
             asked, others = np.array(words[len(answers)], np.int64), near.images.take(near.rows[row])
             supports = others.tags[:, asked].toarray().T * weights
             answers.append(

@@ -7,13 +7,13 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 from ...store.images import Images
+from ..albums import Albums
 from ..head import Head
 from ..held_out import HeldOut, hold_out, word_blocks
 from ..method import Context, Fitted, Scores, Words
 from ..metrics import calibration_error, evaluate
 from ..ranking import entry_rows, top_entries
 from ..vocabulary import everyday
-from ..voices import Voices
 from ..votes import vote
 from . import text_alone
 from .cuts import USUAL_CUT, chance_true, choose_cuts, histograms
@@ -62,7 +62,7 @@ class Auto:
         choices = {
             "weights": weights,
             "noted": round(found.noted, 3),
-            "voices": asdict(Voices.measure(context.reference)),
+            "albums": asdict(Albums.measure(context.reference)),
             "familiar_cosine": float(np.quantile(held.nearest, UNFAMILIAR)),
         }
         if held.images.tags[:2000, common].nnz >= 50:
@@ -96,7 +96,7 @@ def _judge_block(images: Images, context: Context, fitted: Fitted) -> tuple[spar
     assert head is not None
     scorer = Scorer(*(arrays[field.name] for field in fields(Scorer)))
     common = head.words[scorer.columns]
-    votes = vote(context.reference, images, Voices(**fitted.choices["voices"]))
+    votes = vote(context.reference, images, Albums(**fitted.choices["albums"]))
     predicted = head.predict(images.vectors, scorer.columns)
     if len(known := np.flatnonzero(context.reference.holds(images.keys))):
         keys, rows = np.unique(images.keys[known], return_inverse=True)

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from ...store.images import Images
+from ..albums import scatter
 from ..head import Head
 from ..held_out import HeldOut, word_blocks
 from ..logistic import fit_logistic
 from ..method import Words
-from ..voices import scatter
 
 # The weights that a reference of a few images keeps. The first three are of scores in standard deviations.
 USUAL = {"head": 0.4, "text": 0.4, "whitened text": 0.4, "vote": 4.0, "commonness": 0.9, "intercept": -2.0}

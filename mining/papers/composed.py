@@ -8,12 +8,12 @@ import numpy as np
 from scipy import sparse
 
 from ...store.images import Images
+from ..albums import Albums
 from ..correlations import refine
 from ..method import Context, Fitted, Scores, Words
 from ..metrics import evaluate
 from ..ranking import entry_rows, top_entries
 from ..settings import MiningSettings
-from ..voices import Voices
 from .relations import BLOCK, Related, relate
 
 HELD_OUT = 1000
@@ -56,14 +56,14 @@ class Composed:
         truth, top_k = _indexed(truth, context.words), context.settings.top_k
         mined = self.mine(near, context, fitted).scores
         best = self._finish(mined, context, fitted)
-        merit = _merit(truth, best, top_k)
+        quality = _overall_quality(truth, best, top_k)
         for name, values in self.searched.items():
             for value in values[1:]:
                 trial = replace(fitted, choices={**fitted.choices, name: value})
                 raw = mined if name in ("beta", "rounds") else self.mine(near, context, trial).scores
                 scores = self._finish(raw, context, trial)
-                if (found := _merit(truth, scores, top_k)) > merit:
-                    fitted, mined, best, merit = trial, raw, scores, found
+                if (found := _overall_quality(truth, scores, top_k)) > quality:
+                    fitted, mined, best, quality = trial, raw, scores, found
         return replace(fitted, min_score=best_cut(truth, top_entries(best, top_k)))
 
     def score(self, targets: Images, context: Context, fitted: Fitted) -> Scores:
@@ -96,7 +96,7 @@ class Composed:
             held = held.take(tagged)
         bare = replace(held, tags=sparse.csr_array(held.tags.shape, dtype=np.float32), captions=np.full(len(held), ""))
         near = relate(reference, bare, self.neighbours * 3 // 2)
-        hidden = Voices.measure(reference).echoes(bare, near)
+        hidden = Albums.measure(reference).shared(bare, near)
         if self.together:  # or an image's tags would come back to it through the other targets
             hidden |= np.isin(near.images.keys, held.keys)[near.rows]
         return near.nearest(self.neighbours, hidden), held.tags
@@ -126,7 +126,7 @@ def _scale(near: Related) -> float:
     return float(np.median(spans[spans > 1e-6])) if (spans > 1e-6).any() else 1.0
 
 
-def _merit(truth: sparse.csr_array, scores: sparse.csr_array, top_k: int) -> float:
+def _overall_quality(truth: sparse.csr_array, scores: sparse.csr_array, top_k: int) -> float:
     """Per-word F1 is left out: on noisy tags it rewards dumping junk on a few words."""
     quality = evaluate(truth, top_entries(scores, top_k), scores)
     return quality.n_plus / max(len(np.unique(truth.indices)), 1) + quality.micro_f1 + quality.map

@@ -6,11 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize
 from scipy.special import entr, expit
 
 from ...store.images import Images, unit
 from ...store.spelling import fold, normalise
+from ..logistic import fit_logistic
 from ..method import Context, Fitted, Scores
 from ..vocabulary.phrases import LONGEST, MOST_WORDS
 from .composed import Composed, Grid, width
@@ -35,7 +35,9 @@ class SalientPhrases(Composed):
             columns, values = describe(local)
             features.append(values)
             labels.append(np.isin(local.words[columns], truth[[local.query]].indices))
-        return {"salience": regress(np.vstack(features), np.concatenate(labels))}
+        found, true = np.vstack(features)[:, 1:].T, np.concatenate(labels)  # the first feature is the constant
+        weights = fit_logistic(found, true, np.ones(len(true)), np.roll(UNFITTED, -1), 1.0, signed=True)
+        return {"salience": np.roll(weights, 1)}
 
     def mine(self, near: Related, context: Context, fitted: Fitted) -> Scores:
         describe = _describer(near, context, fitted)
@@ -97,14 +99,3 @@ def _entropy(contexts: np.ndarray, held: np.ndarray) -> np.ndarray:
     same = np.where(contexts > 0, (contexts[:, None] == contexts).sum(axis=1), 1)
     holders = held.sum(axis=0)
     return (held * np.log(holders / same)).sum(axis=0) / holders
-
-
-def regress(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Logistic regression with a unit Gaussian prior around UNFITTED."""
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logits, moved = features @ weights, weights - UNFITTED
-        value = np.logaddexp(0, logits).sum() - logits @ labels + moved @ moved / 2
-        return value, features.T @ (expit(logits) - labels) + moved
-
-    return minimize(loss, UNFITTED, jac=True, method="L-BFGS-B").x

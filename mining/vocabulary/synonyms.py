@@ -38,7 +38,7 @@ def merge_synonyms(
     for word, target in into.items():
         spellings[target] += spellings[word]
         counts[target] += counts[word]
-    columns = {"names": names, "spellings": spellings, "counts": counts, "one_voice": vocabulary.one_voice}
+    columns = {"names": names, "spellings": spellings, "counts": counts, "one_owner": vocabulary.one_owner}
     kept = {name: [item for word, item in enumerate(own) if word not in into] for name, own in columns.items()}
     return replace(vocabulary, **kept)
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...store.lists import owners_of
-from ..voices import scatter
+from ..albums import scatter
 from .phrases import caption_terms
 
 MOST_TERMS = 2000  # of one image
@@ -22,13 +22,13 @@ def image_terms(tags: pa.ListArray, captions: pa.Array) -> pa.ListArray:
     )
 
 
-def count_terms(terms: pa.ListArray, voices: np.ndarray) -> pa.Table:
-    """Counts that add up across shards. Distinct voices do not, so each term sums a hash of its voices and the
-    square of that: their variance is zero when there is only one voice."""
+def count_terms(terms: pa.ListArray, owners: np.ndarray) -> pa.Table:
+    """Counts that add up across shards. Distinct owners do not, so each term sums a hash of its owners and the
+    square of that: their variance is zero when there is only one owner."""
     pairs = pa.table({"term": terms.flatten(), "image": owners_of(terms)})
     pairs = pairs.group_by(["term", "image"], use_threads=False).aggregate([])
-    hashes = (scatter(voices) * 2**16).astype(np.int64)[pairs["image"].to_numpy()]
-    columns = {"images": np.ones_like(hashes), "voice": hashes, "voice_squared": hashes**2}
+    hashes = (scatter(owners) * 2**16).astype(np.int64)[pairs["image"].to_numpy()]
+    columns = {"images": np.ones_like(hashes), "owner": hashes, "owner_squared": hashes**2}
     sums = pa.table({"term": pairs["term"], **columns}).group_by("term", use_threads=False)
     sums = sums.aggregate([(name, "sum") for name in columns])
     return pa.table({"term": sums["term"], **{name: sums[f"{name}_sum"] for name in columns}})

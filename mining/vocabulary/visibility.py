@@ -49,11 +49,11 @@ def reasons_to_drop(vocabulary: Vocabulary, evidence: Evidence, reference_size: 
     is_presumed = is_everyday & ~np.isnan(evidence.text) & (best >= EVERYDAY_AREA)
 
     is_kept = (words < vocabulary.asked) | is_presumed | (agreement >= AGREEMENT) | (chance > 0.95)
-    is_kept |= (is_predicted & ~np.array(vocabulary.one_voice, bool) | is_unmeasured) & (is_named | is_everyday)
+    is_kept |= (is_predicted & ~np.array(vocabulary.one_owner, bool) | is_unmeasured) & (is_named | is_everyday)
     if not is_kept.any():
         is_kept = counts > 0
     reasons = np.select(
-        [is_kept, counts < MEASURABLE, np.array(vocabulary.one_voice, bool), ~is_predicted],
+        [is_kept, counts < MEASURABLE, np.array(vocabulary.one_owner, bool), ~is_predicted],
         ["", TOO_RARE, "used by one owner only", "not predicted by the pictures"],
         "not shown by its pictures",
     )

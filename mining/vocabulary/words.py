@@ -52,7 +52,7 @@ class Vocabulary:
     names: list[str]
     spellings: list[list[str]]  # the terms that count as each word
     counts: list[int]  # about how many images carry each: one that has two of a word's spellings counts twice
-    one_voice: list[bool]  # only one owner uses the word
+    one_owner: list[bool]  # only one owner uses the word
     asked: int  # how many were asked for
     is_closed: bool  # only those may be keywords, and the others are mere evidence
     may_repeat: bool  # each word is the user's own choice, so an image may get all of them
@@ -93,7 +93,7 @@ def choose_vocabulary(counts: pa.Table, wishes: Wishes, reference_size: int) -> 
     """`counts` is what `count_terms` gives. Whether pictures show the words is judged later."""
     counts = counts.filter(pc.less_equal(pc.utf8_length(counts["term"]), LONGEST_TERM))
     counts = counts.sort_by([("images", "descending"), ("term", "ascending")]).slice(0, 4 * MOST_WORDS)
-    columns = (counts[name].to_pylist() for name in ("images", "voice", "voice_squared"))
+    columns = (counts[name].to_pylist() for name in ("images", "owner", "owner_squared"))
     sums = dict(zip(counts["term"].to_pylist(), zip(*columns, strict=True), strict=True))
     groups = map_reduce(sums, fold) if wishes.literal else _grouped(list(sums))
     unwanted = set(map(fold if wishes.literal else _group_key, wishes.drop))
@@ -121,14 +121,14 @@ def choose_vocabulary(counts: pa.Table, wishes: Wishes, reference_size: int) -> 
             others[name] = list(dict.fromkeys([*terms, *(term for term in _known_as(name) if term not in taken)]))
 
     totals = {name: total(terms) for name, terms in (asked | others).items()}
-    one_voice = {name: images > 1 and images * squared == voice**2 for name, (images, voice, squared) in totals.items()}
+    one_owner = {name: images > 1 and images * squared == owner**2 for name, (images, owner, squared) in totals.items()}
     room = min(MOST_WORDS - len(asked), MOST_TERMS + WORDS_AN_IMAGE * reference_size)
-    names = [*asked, *sorted(others, key=lambda name: (one_voice[name], -totals[name][0], name))[:room]]
+    names = [*asked, *sorted(others, key=lambda name: (one_owner[name], -totals[name][0], name))[:room]]
     return Vocabulary(
         names=names,
         spellings=[asked.get(name) or others[name] for name in names],
         counts=[totals[name][0] for name in names],
-        one_voice=[one_voice[name] for name in names],
+        one_owner=[one_owner[name] for name in names],
         asked=len(asked),
         is_closed=wishes.listed is not None or wishes.built_in,
         may_repeat=wishes.listed is not None or wishes.literal,

@@ -82,7 +82,7 @@ def _images(pooled: pa.Table, vectors: pa.Table, centring: Centring, vocabulary:
         keys=keys,
         vectors=centring.vectors(unpack(vectors["vector"], np.float32)),
         tags=vocabulary.matrix(whole(pooled["terms"])),
-        voices=pooled["voice"].to_numpy(),
+        owners=pooled["owner"].to_numpy(),
         captions=pooled["caption"].to_numpy(),
         regions=centring.regions(stored_regions(vectors)),
     )

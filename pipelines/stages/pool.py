@@ -38,7 +38,7 @@ class PoolImages(Stage):
             targets = targets.append_column(name, column)
         # An image without a word says nothing about any word; as a neighbour it would only crowd out one that does.
         tagged = reference.filter(pc.greater(pc.list_value_length(reference["terms"]), 0))
-        terms = count_terms(whole(tagged["terms"]), tagged["voice"].to_numpy())
+        terms = count_terms(whole(tagged["terms"]), tagged["owner"].to_numpy())
         # Of several stored copies of an image, the largest comes first.
         sources = rows.select(["key", "sha256", "uri", "pack"]).append_column("side", rows["side"].fill_null(ORIGINAL))
         sources = sources.sort_by([("key", "ascending"), ("side", "descending")])

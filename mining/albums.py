@@ -1,4 +1,4 @@
-"""One owner's images, or a set of near-duplicates, are one voice: they cannot confirm each other's tags."""
+"""Albums: one owner's images, or a set of near-duplicates. Images of one album cannot confirm each other's tags."""
 
 from dataclasses import dataclass
 
@@ -9,37 +9,41 @@ from .method import Reference
 from .neighbours import Neighbourhood
 
 PROBES = 256
-HOUSE = 0.8
+MAIN_OWNERS_SHARE = 0.8
 ALBUM_TAGS, ALBUM_OVERLAP = 6, 0.35
 NEAR = 0.15  # a near-duplicate lies within this share of the usual distance to the nearest image
 
 
 @dataclass(frozen=True)
-class Voices:
+class Albums:
+    """What makes two images of a reference part of one album."""
+
     duplicate: float  # the cosine from which two images are near-duplicates
-    house: int  # the owner of nearly all the reference, or -1. That owner is the collection, not one album in it
+    main_owner: int  # the owner of nearly all the reference, or -1. That owner is the collection, not one album in it
 
     @classmethod
-    def measure(cls, reference: Reference) -> "Voices":
+    def measure(cls, reference: Reference) -> "Albums":
         """No fixed cosine would do: in some embeddings, images that only share a subject are at 0.99."""
         probes = reference.sample(PROBES)
         distances = 1 - np.maximum(reference.search(probes, 1)[1], -1)
-        owners, counts = np.unique(probes.voices, return_counts=True)
+        owners, counts = np.unique(probes.owners, return_counts=True)
         return cls(
             duplicate=1 - float(np.clip(NEAR * np.quantile(distances, 0.75), 1e-4, 0.07)),
-            house=int(owners[counts.argmax()]) if counts.max() > HOUSE * len(probes) else -1,
+            main_owner=int(owners[counts.argmax()]) if counts.max() > MAIN_OWNERS_SHARE * len(probes) else -1,
         )
 
-    def of(self, images: Images) -> np.ndarray:
-        return np.where(images.voices == self.house, images.keys, images.voices)
+    def owners(self, images: Images) -> np.ndarray:
+        """Each image's owner. An image of the main owner counts as having an owner of its own."""
+        return np.where(images.owners == self.main_owner, images.keys, images.owners)
 
-    def echoes(self, queries: Images, near: Neighbourhood) -> np.ndarray:
-        """(queries, k): the neighbours that are their query's own voice."""
-        return (near.cosines >= self.duplicate) | (self.of(near.images)[near.rows] == self.of(queries)[:, None])
+    def shared(self, queries: Images, near: Neighbourhood) -> np.ndarray:
+        """(queries, k): the neighbours that are in their query's own album."""
+        same_owner = self.owners(near.images)[near.rows] == self.owners(queries)[:, None]
+        return (near.cosines >= self.duplicate) | same_owner
 
-    def firsts(self, voices: np.ndarray, cosines: np.ndarray) -> np.ndarray:
-        """(..., n): the first image of each one's voice, from (..., n) results of `of` and (..., n, n) cosines."""
-        return ((cosines >= self.duplicate) | (voices[..., :, None] == voices[..., None, :])).argmax(axis=-1)
+    def firsts(self, owners: np.ndarray, cosines: np.ndarray) -> np.ndarray:
+        """(..., n): the first image of each one's album, from (..., n) `owners` and (..., n, n) cosines."""
+        return ((cosines >= self.duplicate) | (owners[..., :, None] == owners[..., None, :])).argmax(axis=-1)
 
 
 def tagged_alike(images: Images, near: Neighbourhood) -> np.ndarray:
