@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .exemplars import Survey, choose_exemplars
 from .head import Head
-from .held_out import hold_out, word_blocks
+from .held_out import held_out_estimate, word_blocks
 from .method import Reference, Words, WordVectors
 from .vocabulary import everyday
 from .vocabulary.repeats import word_parts
@@ -26,19 +26,19 @@ def describe_words(
     head: Head,
     text: WordVectors | None,
 ) -> tuple[Words, dict[str, str]]:
-    """Everything but the correlations, which are computed from this; and why the commonest other tags were left out."""
+    """Give the words, as yet without correlations, and the reasons why the commonest other tags were left out."""
     keys, exemplars = choose_exemplars(survey.candidates, len(counts), reference)
     judged, head_areas, text_areas = np.zeros(len(counts)), *np.full((2, len(counts)), np.nan)
     if not vocabulary.is_closed:
-        held = hold_out(reference, head)
-        judged = held.images.tags.sum(axis=0)
+        held, estimate = held_out_estimate(reference, head)
+        judged = held.tags.sum(axis=0)
         for columns in word_blocks(len(head.words)):
             words = head.words[columns]
-            tags = held.images.tags[:, words]
-            head_areas[words] = areas(head.predict_held_out(held.images, held.leave_out, columns), tags)
+            tags = held.tags[:, words]
+            head_areas[words] = areas(head.evaluate(estimate, columns), tags)
             if text is not None:
                 is_read = np.isin(words, text.words)
-                text_areas[words[is_read]] = areas(held.images.vectors @ text.directions(words), tags)[is_read]
+                text_areas[words[is_read]] = areas(held.vectors @ text.directions(words), tags)[is_read]
     evidence = Evidence(counts, judged, head_areas, text_areas, survey.agreement / np.maximum(survey.carriers, 1))
     reasons = reasons_to_drop(vocabulary, evidence, reference.size)
     indexed = np.array([reason is None for reason in reasons], bool)
@@ -53,14 +53,14 @@ def describe_words(
 
 
 def words_to_read(vocabulary: Vocabulary, counts: np.ndarray, head: Head, reference_size: int) -> np.ndarray:
-    """Reading a word takes a quarter as long as encoding a photo, so those that cannot become keywords are spared."""
+    """The words for the text tower: those that may become keywords, since reading one costs a quarter of a photo."""
     has_chance = (counts >= LEAST_TO_READ) | (counts >= RAREST * reference_size)
     others = [word for word in head.words if has_chance[word] or everyday.find(vocabulary.names[word])]
     return np.union1d(np.arange(vocabulary.asked), np.array(others, np.int64))
 
 
 def areas(scores: np.ndarray, tags: sparse.csr_array) -> np.ndarray:
-    """(words,) under the ROC curve, from (images, words) of each: the chance that a tagged image outranks another."""
+    """Each word's area under the ROC curve, from (images, words) arrays: how often a tagged image ranks higher."""
     carriers, found = sparse.csc_array(tags), np.full(scores.shape[1], 0.5)
     is_untagged = tags[:_YARDSTICKS].toarray() == 0
     for word, own in enumerate(np.split(carriers.indices, carriers.indptr[1:-1])):

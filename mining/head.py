@@ -44,12 +44,27 @@ class Sums:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """An estimate of n images' tags, before it is worked out: the head's answer to some vectors, plus a weighted sum of
+    reference images' tags. Estimates are added up in this form, so that the costly product with the head is taken once.
+    """
+
+    vectors: np.ndarray  # (n, d), centred as the head's are
+    tags: sparse.csr_array  # (n, all words)
+    mass: np.ndarray  # (n,) the sum of the weights in `tags`
+
+    def mixed(self, weight: float, other: "Estimate", other_weight: float) -> "Estimate":
+        parts = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Estimate(*(own * weight + theirs * other_weight for own, theirs in parts))
+
+
+@dataclass(frozen=True)
 class Head:
     words: np.ndarray  # (w,) ascending
     centre: np.ndarray  # (d,) the mean vector
     rates: np.ndarray  # (w,) the share of images that carry each word
     weights: np.ndarray  # (d, w) B = (X'X + ridge I)^-1 X'Y, for centred X and Y
-    root: np.ndarray  # (d, d) R, where R R' is that inverse
+    inverse: np.ndarray  # (d, d) that inverse
     whitening: np.ndarray  # (d, d) damps the directions in which the reference varies most
 
     @classmethod
@@ -57,39 +72,45 @@ class Head:
         centre, rates = sums.vectors / sums.images, sums.tags / sums.images
         variances, axes = np.linalg.eigh(sums.squares - np.outer(sums.vectors, centre))
         variances = np.maximum(variances, 0)
-        root = axes / np.sqrt(variances + RIDGE)
-        weights = root @ (root.T @ (sums.products - np.outer(sums.vectors, rates)))
+        inverse = (axes / (variances + RIDGE)) @ axes.T
+        weights = inverse @ (sums.products - np.outer(sums.vectors, rates))
         whitening = (axes / np.sqrt(variances / (2 * variances.mean() + 1e-12) + 1)) @ axes.T
-        return cls(words, *(part.astype(np.float32) for part in (centre, rates, weights, root, whitening)))
+        return cls(words, *(part.astype(np.float32) for part in (centre, rates, weights, inverse, whitening)))
 
-    def predict(self, vectors: np.ndarray, columns: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def estimate(self, images: Images) -> Estimate:
+        """The head's own estimate, from the vectors alone."""
+        nothing = sparse.csr_array(images.tags.shape, dtype=np.float32)
+        return Estimate(images.vectors - self.centre, nothing, np.zeros(len(images), np.float32))
+
+    def evaluate(self, estimate: Estimate, columns: np.ndarray) -> np.ndarray:
         """(images, columns): by how much more than usual each image is expected to carry each word."""
-        return (vectors - self.centre) @ self.weights[:, columns]
+        summed = estimate.tags[:, self.words[columns]].toarray() - estimate.mass[:, None] * self.rates[columns]
+        return estimate.vectors @ self.weights[:, columns] + summed
 
-    def leave_out(self, vectors: np.ndarray, groups: np.ndarray) -> sparse.csr_array:
-        """(images, images) for reference images: turns their residuals into those of a head fitted without their group.
+    def held_out(self, estimate: Estimate, images: Images, groups: np.ndarray) -> Estimate:
+        """The estimate for reference images, as a head fitted without each one's group would make it.
 
-        That is (I - H)^-1 for each group's block of the hat matrix H. A very large group is left out in parts.
+        The answer to U falls by U A X' (I - X A X')^-1 times the group's residuals, where A is `inverse`. A very large
+        group is left out in parts.
         """
-        scaled = (vectors - self.centre) @ self.root
+        own = images.vectors - self.centre
+        solved = own @ self.inverse
         order = np.argsort(groups, kind="stable")
         sizes = np.unique(groups, return_counts=True)[1]
         alone = order[np.repeat(sizes == 1, sizes)]
-        rows, columns, values = [alone], [alone], [1 / (1 - np.square(scaled[alone]).sum(axis=1))]
-        for members in (own for own in np.split(order, np.cumsum(sizes)[:-1]) if len(own) > 1):
-            for part in np.array_split(members, -(-len(members) // LARGEST_GROUP)):
+        single = np.vecdot(estimate.vectors, solved) / (1 - np.vecdot(own, solved))
+        rows, columns, values = [alone], [alone], [single[alone]]
+        for end, size in zip(np.cumsum(sizes)[sizes > 1], sizes[sizes > 1], strict=True):
+            for part in np.array_split(order[end - size : end], -(-size // LARGEST_GROUP)):
                 rows.append(np.repeat(part, len(part)))
                 columns.append(np.tile(part, len(part)))
-                values.append(
-                    np.linalg.inv(np.eye(len(part), dtype=np.float32) - scaled[part] @ scaled[part].T).ravel()
-                )
+                rest = np.eye(len(part), dtype=np.float32) - solved[part] @ own[part].T
+                values.append(np.linalg.solve(rest, solved[part] @ estimate.vectors[part].T).T.ravel())
         entries = np.concatenate(values), (np.concatenate(rows), np.concatenate(columns))
-        return sparse.csr_array(entries, shape=(len(vectors), len(vectors)))
-
-    def predict_held_out(self, images: Images, leave_out: sparse.csr_array, columns: np.ndarray) -> np.ndarray:
-        """As `predict`, for reference images."""
-        excess = images.tags[:, self.words[columns]].toarray() - self.rates[columns]
-        return excess - leave_out @ (excess - self.predict(images.vectors, columns))
+        pull = sparse.csr_array(entries, shape=(len(own), len(own)))
+        return Estimate(
+            estimate.vectors + pull @ own, estimate.tags - pull @ images.tags, estimate.mass - pull.sum(axis=1)
+        )
 
 
 def head_words(counts: np.ndarray, allowed: int) -> np.ndarray:

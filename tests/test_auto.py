@@ -7,11 +7,15 @@ from mining_job import as_images, prepare, scenes
 
 from tagmine.mining.auto.audit import MISSING, WRONG, audit
 from tagmine.mining.auto.explain import explain
-from tagmine.mining.auto.look_alikes import not_mistaken
+from tagmine.mining.auto.judge import Judge
+from tagmine.mining.auto.look_alikes import LookAlikes
 from tagmine.mining.auto.method import Auto
+from tagmine.mining.auto.text_alone import everyday_fits
+from tagmine.mining.correction import NOISE, SHARPNESS, correction
 from tagmine.mining.head import RIDGE, Head, Sums
 from tagmine.mining.method import WordVectors
 from tagmine.mining.vocabulary import everyday
+from tagmine.mining.votes import voters
 from tagmine.store.images import unit
 
 SUBJECTS = [f"subject{number}" for number in range(8)]
@@ -57,9 +61,21 @@ def test_the_head_adds_up_over_shards_and_leaves_groups_out_exactly():
 
     assert np.allclose(head.weights, dense(np.arange(200)), atol=1e-4)
     groups = np.maximum(np.arange(200), 4)
-    held = head.predict_held_out(images, head.leave_out(images.vectors, groups), words)
+    probes = unit(np.random.default_rng(0).normal(size=x.shape))
+    held = head.evaluate(head.held_out(replace(head.estimate(images), vectors=probes), images, groups), words)
     for own in (groups == 4, groups == 50):
-        assert np.allclose(held[own], x[own] @ dense(~own), atol=1e-4)
+        assert np.allclose(held[own], probes[own] @ dense(~own), atol=1e-4)
+
+
+def test_the_correction_is_a_kernel_regression_of_the_heads_errors():
+    context, vocabulary = prepare(*scenes(300, kept=0.7)[:2], SUBJECTS)
+    head, query, columns = context.words.head, as_images(scenes(1, 5)[0], None, vocabulary, 10**6), np.arange(8)
+    near = voters(context.reference, query)
+    others = near.images.take(near.rows[0])
+    errors = others.tags[:, columns].toarray() - head.rates - (others.vectors - head.centre) @ head.weights
+    among, to_query = (np.exp(SHARPNESS * (own.vectors @ others.vectors.T - 1)) for own in (others, query))
+    dense = to_query @ np.linalg.solve(among + NOISE * np.eye(len(others)), errors)
+    assert np.allclose(head.evaluate(correction(head, near, near.rows, near.found), columns), dense, atol=1e-4)
 
 
 def test_nothing_leaks_when_tags_are_random():
@@ -101,7 +117,7 @@ def test_the_audit_finds_planted_tags_and_missing_ones():
     for row in range(40):
         terms[row] = [f"subject{(shown[row] + 1) % 8}"]
     context, _ = prepare(vectors, terms, SUBJECTS)
-    found = audit(context.reference.images, context, Auto().fit(context))
+    found = audit(context.reference.images, Judge(context, Auto().fit(context)))
     is_true = shown[found.images] == found.words
     assert np.sum((found.verdicts == WRONG) & ~is_true) >= 32
     assert np.mean(found.verdicts[is_true] == WRONG) < 0.05
@@ -190,6 +206,7 @@ def test_a_wolf_is_no_dog_unless_the_reference_can_tell_them_apart(has_wolves):
     listed = np.full((len(everyday.entries()), 32), 1e-6, np.float32)
     listed[[everyday.find(name).number for name in ("poodle", "wolf")], [0, 1]] = 0.15
     read = WordVectors(np.arange(3), listed[:3], listed, np.zeros(32, np.float32))
-    poodle, wolf = not_mistaken(np.eye(2, 32), np.arange(2), replace(context.words, text=read))
+    fits, pairs = everyday_fits(np.eye(2, 32), read), np.divmod(np.arange(4), 2)
+    poodle, wolf = LookAlikes(replace(context.words, text=read)).not_mistaken(fits, *pairs).reshape(2, 2)
     assert poodle == pytest.approx([1, 1])
     assert wolf == pytest.approx([int(has_wolves), 1], abs=0.01)

@@ -6,9 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from ...store.images import Images
-from ..keywords import best_keywords, indexed_pairs
-from ..method import Context, Fitted
-from .method import judge
+from ..keywords import best_keywords
+from .judge import Judge
 
 VERDICTS = ("kept", "wrong", "missing", "unjudged")
 KEPT, WRONG, MISSING, UNJUDGED = range(4)
@@ -24,17 +23,16 @@ class Audit(NamedTuple):
     chances: np.ndarray  # by the picture alone
 
 
-def audit(images: Images, context: Context, fitted: Fitted) -> Audit:
-    """A verdict on each keyword that an image carries, and its best few that it surely should."""
-    judgement, words = judge(images, context, fitted), context.words
-    image, word = sparse.coo_array(sparse.csr_array(images.tags * words.indexed) > 0).coords
-    chances, is_wrong = (own[image, word] if len(image) else np.zeros(0) for own in vars(judgement).values())
+def audit(images: Images, judge: Judge) -> Audit:
+    """Give a verdict on each keyword that an image carries, and name the best few that it surely should."""
+    image, word, chances, is_own, is_wrong = judge(images)
+    context, arrays = judge.context, judge.fitted.arrays
     # With too few other images of a word, a picture may confirm it but cannot refute it.
-    is_judged = np.isfinite(fitted.arrays["wrong"][word]) | (chances >= fitted.arrays["cuts"][word])
-    verdicts = np.where(is_wrong > 0, WRONG, np.where(is_judged, KEPT, UNJUDGED))
+    is_judged = np.isfinite(arrays["wrong"][word]) | (chances >= arrays["cuts"][word])
+    verdicts = np.where(is_wrong, WRONG, np.where(is_judged, KEPT, UNJUDGED))
+    given = [part[is_own] for part in (image, word, verdicts, chances)]
 
-    untagged = sparse.csr_array(judgement.chances - judgement.chances * images.tags)
-    likely = indexed_pairs(untagged, words, np.maximum(fitted.arrays["cuts"], SURELY_MISSING))
-    other, _, missing, scores = best_keywords(likely, words, context.settings.top_k, pad=False)
-    columns = (image, other), (word, missing), (verdicts, np.full(len(other), MISSING)), (chances, scores)
-    return Audit(*map(np.concatenate, columns))
+    is_likely = ~is_own & (chances >= np.maximum(arrays["cuts"][word], SURELY_MISSING))
+    likely = sparse.csr_array((chances[is_likely], (image[is_likely], word[is_likely])), images.tags.shape)
+    image, _, word, chances = best_keywords(likely, context.words, context.settings.top_k, pad=False)
+    return Audit(*map(np.append, given, (image, word, np.full(len(image), MISSING), chances)))

@@ -13,27 +13,35 @@ from scipy.special import expit
 
 from ..method import Words
 from ..vocabulary import everyday
-from .text_alone import SHARPNESS
 
 # In these a thing is of one branch only. A man may be a cyclist too, and a landscape has both a lake and a hill.
 FAMILIES = ("animal", "vehicle", "musical instrument")
 MARGIN = 2.0  # in log odds: a rival that fits so much better halves the chance
 
 
-def not_mistaken(vectors: np.ndarray, asked: np.ndarray, words: Words) -> np.ndarray:
-    """(images, asked) from 0 to 1, for centred vectors: the chance that no look-alike was taken for the word."""
-    assert words.text is not None
-    fits = SHARPNESS * words.text.uncentred(vectors) @ words.text.everyday.T
-    members = map_reduce(everyday.entries(), lambda entry: _branch(entry.name), lambda entry: entry.number)
-    members.pop(None)
-    best = {branch: fits[:, numbers].max(axis=1) for branch, numbers in members.items() if branch}
-    known = {_branch(words.names[word]) for word in words.text.words[words.counts[words.text.words] > 0]}
-    rivals = map_reduce(best.keys() - known, lambda branch: branch[0], best.__getitem__, np.maximum.reduce)
-    found = np.ones((len(vectors), len(asked)), np.float32)
-    for column, word in enumerate(asked):
-        if (branch := _branch(words.names[word])) and branch[0] in rivals:
-            found[:, column] = np.minimum(1, expit(best[branch] - rivals[branch[0]] + MARGIN) / expit(MARGIN))
-    return found
+class LookAlikes:
+    def __init__(self, words: Words) -> None:
+        assert words.text is not None
+        members = map_reduce(everyday.entries(), lambda entry: _branch(entry.name), lambda entry: entry.number)
+        branches = sorted(filter(None, members))
+        self._members = np.concatenate([members[branch] for branch in branches])
+        self._starts = np.cumsum([0, *(len(members[branch]) for branch in branches[:-1])])
+        _, self._family_starts, self._family = np.unique(
+            [family for family, _ in branches], return_index=True, return_inverse=True
+        )
+        self._branch = np.full(len(words.names), -1)  # of each word that the reference has
+        for word in words.text.words[words.counts[words.text.words] > 0]:
+            if branch := _branch(words.names[word]):
+                self._branch[word] = branches.index(branch)
+        self._is_lacking = ~np.isin(np.arange(len(branches)), self._branch)
+
+    def not_mistaken(self, fits: np.ndarray, images: np.ndarray, words: np.ndarray) -> np.ndarray:
+        """For pairs of a row of `everyday_fits` and a word: the chance that no look-alike was taken for the word."""
+        best = np.maximum.reduceat(fits[:, self._members], self._starts, axis=1)
+        rivals = np.maximum.reduceat(np.where(self._is_lacking, best, -np.inf), self._family_starts, axis=1)
+        branch = self._branch[words]
+        lead = best[images, branch] - rivals[images, self._family[branch]]
+        return np.where(branch < 0, 1, np.minimum(1, expit(lead + MARGIN) / expit(MARGIN)))
 
 
 @lru_cache(maxsize=8192)

@@ -7,54 +7,57 @@ rare and narrow words, so common ones get a start, and a kind inherits from its 
 from functools import cache
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
 from ..method import Words, WordVectors
 from ..vocabulary import everyday
 
-# Of the `features`, and then the intercept. benchmarks/everyday.py fits them.
-WEIGHTS = np.array([0.96, 0.94, 3.5], np.float32)
-CUT = 0.2
+WEIGHTS = np.array([0.96, 0.94, 3.5], np.float32)  # of a word's log share, of its commonness, and the intercept
+CUT = 0.2  # benchmarks/tables/everyday.py fits both
 SHARPNESS = 60  # turns cosines into log odds among words
 INHERITED = 0.9  # of a word's chance, by its kind: a picture of a poodle shows a dog
 
 
-def features(photos: np.ndarray, vectors: np.ndarray, commonness: np.ndarray, text: WordVectors) -> list[np.ndarray]:
-    """Each (photos, words), for uncentred photos: a word's log share among all everyday words, and how common it is."""
-    rivals = np.asarray(logsumexp(SHARPNESS * photos @ text.everyday.T, axis=1, keepdims=True))
-    shares = SHARPNESS * photos @ vectors.T - rivals
-    return [shares, np.broadcast_to(commonness, shares.shape)]
+def everyday_fits(photos: np.ndarray, text: WordVectors) -> np.ndarray:
+    """(photos, entries of the everyday list) log odds among those words, for uncentred photos."""
+    return SHARPNESS * (photos @ text.everyday.T)
 
 
-def everyday_chances(photos: np.ndarray, text: WordVectors) -> np.ndarray:
-    """(photos, entries of the everyday list)."""
-    commonness = np.array([entry.commonness for entry in everyday.entries()], np.float32)
-    found = np.ascontiguousarray(_weighed(features(photos, text.everyday, commonness, text)).T)
-    for sort, kind in _sorts_and_kinds():
-        np.maximum(found[kind], INHERITED * found[sort], out=found[kind])
-    return found.T
+def log_total(fits: np.ndarray) -> np.ndarray:
+    """(photos, 1): what a word's fit is reduced by, to give its log share among all everyday words."""
+    most = fits.max(axis=1, keepdims=True)
+    return most + np.log(np.exp(fits - most).sum(axis=1, keepdims=True))
 
 
-def chances(vectors: np.ndarray, asked: np.ndarray, words: Words) -> np.ndarray:
-    """(images, asked), for centred vectors and words that were read."""
-    text = words.text
-    assert text is not None
-    photos, entries = text.uncentred(vectors), [everyday.find(words.names[word]) for word in asked]
-    numbers = np.array([entry.number if entry else -1 for entry in entries])
-    found = np.empty((len(photos), len(asked)), np.float32)
-    if (is_listed := numbers >= 0).any():
-        found[:, is_listed] = everyday_chances(photos, text)[:, numbers[is_listed]]
-    if len(others := text.vectors[np.searchsorted(text.words, asked[~is_listed])]):
-        found[:, ~is_listed] = _weighed(features(photos, others, np.zeros(len(others), np.float32), text))
-    return found
+class TextAlone:
+    """Scores some `words`, all of which the text tower has read."""
 
+    def __init__(self, known: Words, words: np.ndarray) -> None:
+        assert known.text is not None
+        entries = [everyday.find(known.names[word]) for word in words]
+        numbers = np.array([entry.number if entry else -1 for entry in entries])
+        self.words = np.append(words[numbers >= 0], words[numbers < 0])
+        self._entries = numbers[numbers >= 0]
+        self._others = known.text.vectors[np.searchsorted(known.text.words, words[numbers < 0])]
+        self._commonness = np.array([entry.commonness for entry in everyday.entries()], np.float32)
 
-def _weighed(found: list[np.ndarray]) -> np.ndarray:
-    return expit(sum((weight * feature for weight, feature in zip(WEIGHTS[:-1], found, strict=True)), WEIGHTS[-1]))
+    def chances(self, photos: np.ndarray, fits: np.ndarray) -> np.ndarray:
+        """(photos, `words`), for uncentred photos and their `everyday_fits`."""
+        total = log_total(fits)
+        listed = expit(WEIGHTS[0] * (fits - total) + WEIGHTS[1] * self._commonness + WEIGHTS[2])
+        for sorts, starts, kinds in _levels():
+            inherited = INHERITED * np.maximum.reduceat(listed[:, sorts], starts, axis=1)
+            listed[:, kinds] = np.maximum(listed[:, kinds], inherited)
+        others = expit(WEIGHTS[0] * (SHARPNESS * (photos @ self._others.T) - total) + WEIGHTS[2])
+        return np.hstack([listed[:, self._entries], others])
 
 
 @cache
-def _sorts_and_kinds() -> list[tuple[int, int]]:
-    """Numbers of entries, the narrowest sorts first."""
-    lines = sorted(map(everyday.lineage, everyday.entries()), key=len, reverse=True)
-    return [(line[-1], line[-2]) for line in lines if len(line) > 1]
+def _levels() -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each depth of the everyday list, the deepest first: entries by kind, where each kind starts, the kinds."""
+    lines, levels = list(map(everyday.lineage, everyday.entries())), []
+    for depth in range(max(map(len, lines)), 1, -1):
+        kinds, sorts = np.array(sorted(line[-2:] for line in lines if len(line) == depth)).T
+        distinct, starts = np.unique(kinds, return_index=True)
+        levels.append((sorts, starts, distinct))
+    return levels

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...mining.auto.audit import UNJUDGED, VERDICTS, Audit, audit
+from ...mining.auto.judge import Judge
 from ...mining.vocabulary.words import Vocabulary
 from ...store.columns import images_of
 from ...store.lists import owners_of, whole
@@ -40,7 +41,7 @@ class AuditTags(Stage):
             images = images_of(stored.slice(start, _BLOCK), len(vocabulary.names))
             found = Audit(*np.zeros((4, 0), np.int64))
             if self.model.settings.method == "auto":
-                found = audit(images, *self.model.open(self.work))
+                found = audit(images, Judge(*self.model.open(self.work)))
             tables.append(audit_rows(given.slice(start, _BLOCK), found, vocabulary))
             tally.add(len(images))
         table = pa.concat_tables(tables).sort_by([("image_id", "ascending"), ("tag", "ascending")])
