@@ -1,1 +1,1 @@
-"""The polite fetcher."""
+"""Downloads URLs politely: it obeys robots.txt and limits the load on each host."""

@@ -1,4 +1,4 @@
-"""The address rule: a list of URLs from the web must not reach the user's own machine or network."""
+"""Refuses private addresses, so that a list of URLs from the web cannot reach the user's own machine or network."""
 
 import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -15,6 +15,7 @@ _INTERNAL = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
 
 
 def is_public(address: IPv4Address | IPv6Address) -> bool:
+    """Tells whether an address is on the public internet. An IPv6 address that wraps an IPv4 one is judged by that."""
     if isinstance(address, IPv4Address):
         return address.is_global and not address.is_multicast and not any(address in block for block in _INTERNAL)
     carried = IPv4Address(address.packed[-4:]) if address in _NAT64 else address.ipv4_mapped or address.sixtofour
@@ -33,7 +34,10 @@ def refuse_private(host: str) -> bool:
 
 
 class PublicResolver(ThreadedResolver):
-    """The connector uses exactly the addresses checked here, so a second DNS answer cannot slip past."""
+    """Resolves host names, and refuses any that has a private address.
+
+    The connector uses exactly the addresses checked here, so a second DNS answer cannot slip past.
+    """
 
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC

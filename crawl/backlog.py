@@ -1,4 +1,4 @@
-"""Back-pressure: bounds the memory in bodies that are arriving, or that the caller has yet to take."""
+"""Applies back-pressure, to bound the memory of bodies that are arriving or that the caller has yet to take."""
 
 MAX_BYTES = 256_000_000
 MAX_DOWNLOADS = 512
@@ -6,10 +6,13 @@ POLL_SECONDS = 0.02
 
 
 class Backlog:
-    """Only the event loop adds and only the caller takes, so no counter has two writers and none needs a lock."""
+    """Counts the bodies that are being read, and the finished downloads that wait for the caller.
+
+    Only the event loop adds and only the caller takes, so no counter has two writers and none needs a lock.
+    """
 
     def __init__(self) -> None:
-        self._arriving: dict[object, int] = {}  # oldest first
+        self._arriving: dict[object, int] = {}  # the bytes that each reader holds so far, oldest first
         self._arriving_bytes = self._added = self._added_bytes = self._taken = self._taken_bytes = 0
 
     def arrive(self, reader: object, size: int) -> None:
@@ -32,7 +35,10 @@ class Backlog:
         return self._added - self._taken >= MAX_DOWNLOADS or self._bytes >= MAX_BYTES
 
     def must_wait(self, reader: object) -> bool:
-        """When half-read bodies fill the whole allowance, the oldest reads on, or none would ever finish."""
+        """Tells whether a reader must pause until memory is freed.
+
+        When half-read bodies fill the whole allowance, the oldest reads on, or none would ever finish.
+        """
         return self._bytes >= MAX_BYTES and (self._added > self._taken or reader is not next(iter(self._arriving)))
 
     @property

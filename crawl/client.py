@@ -1,4 +1,4 @@
-"""One GET: kept-alive connections, the address rule, the limits on time and bytes, and a name for each failure."""
+"""Makes single GET requests over kept-alive connections, within limits on time and bytes, and names each failure."""
 
 import asyncio
 import socket
@@ -21,20 +21,23 @@ from .settings import FetchSettings
 from .urls import parse
 
 _ROBOTS_BYTES = 512 * 1024
+_MAX_ROUTES = 10_000  # sites whose choice of proxy is cached
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """Holds a successful response: a body, a redirect, or word that the resource has not changed."""
+
     body: bytes = b""
     content_type: str | None = None
-    location: URL | None = None  # of a redirect
+    location: URL | None = None  # where a redirect leads
     validators: str | None = None
     is_unchanged: bool = False
 
 
 class Client:
-    """Sends no cookies, and no credentials but those in the URL itself."""
+    """Makes GET requests. It sends no cookies, and no credentials but those in the URL itself."""
 
     def __init__(self, settings: FetchSettings, backlog: Backlog) -> None:
         self._settings = settings
@@ -65,7 +68,10 @@ class Client:
         await self._proxied.close()
 
     async def get(self, url: URL, seconds: float, *, is_robots: bool = False, validators: str | None = None) -> Answer:
-        """Raises Failure for all but a body, a redirect, or word that the `validators` still hold."""
+        """Requests a URL once, within `seconds`, and follows no redirect.
+
+        Raises Failure unless the response is a body, a redirect, or a 304 that says the `validators` still hold.
+        """
         asked = conditions(url, validators)
         try:
             async with asyncio.timeout(seconds) as deadline:
@@ -87,10 +93,13 @@ class Client:
         except TimeoutError:
             raise Failure("timeout", f"not done within --deadline {self._settings.deadline:g} s") from None
         except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
-            raise _named(error) from None
+            raise _as_failure(error) from None
 
     async def _route(self, url: URL) -> str | None:
-        """Applies the address rule where the resolver will not see the host, and returns the proxy to use."""
+        """Returns the proxy to use, if any.
+
+        Also refuses a private host in the cases where the resolver will not see it.
+        """
         site = (url.scheme, url.raw_authority)
         if site in self._routes:
             return self._routes[site]
@@ -103,7 +112,7 @@ class Client:
             except OSError:
                 advice = "--allow-private-hosts leaves it to the proxy"
                 raise Failure("dns_error", f"cannot look up {host} to check that it is public; {advice}") from None
-        if len(self._routes) > 10_000:
+        if len(self._routes) > _MAX_ROUTES:
             self._routes.clear()
         self._routes[site] = proxy
         return proxy
@@ -151,7 +160,10 @@ class Client:
             self._backlog.leave(response)
 
     async def _wait_for_room(self, response: aiohttp.ClientResponse, deadline: asyncio.Timeout) -> None:
-        """The delay is ours, so it does not count against the server's deadline."""
+        """Waits until the backlog has room.
+
+        The deadline is suspended meanwhile, since the delay is not the server's.
+        """
         now = asyncio.get_running_loop().time
         left = (deadline.when() or 0) - now()
         deadline.reschedule(None)
@@ -160,7 +172,7 @@ class Client:
         deadline.reschedule(now() + left)
 
 
-def _named(error: Exception) -> Failure:
+def _as_failure(error: Exception) -> Failure:
     if isinstance(error, aiohttp.ClientHttpProxyError):  # Its own text may hold the proxy's password.
         return Failure("proxy_error", f"the proxy answered HTTP {error.status}")
     if isinstance(error, aiohttp.ClientProxyConnectionError):

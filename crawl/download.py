@@ -1,4 +1,4 @@
-"""What goes into the fetcher, and what comes out."""
+"""Defines the fetcher's requests, results and failures."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ _TEMPORARY = frozenset(
     }
 )
 
-# Other FetchSettings may turn these into images.
+# A URL that failed with one of these statuses may succeed under other FetchSettings.
 DEPENDS_ON_SETTINGS = frozenset({"private_host", "too_large", "http_403"})
 
 
@@ -28,13 +28,13 @@ class Request:
     uri: str
     url: str | None = None  # where to resume, after a redirect was handed over
     redirects: int = 0
-    validators: str | None = None  # of an earlier Download; then the status may be "unchanged"
+    validators: str | None = None  # those of an earlier Download; if given, the status may be "unchanged"
 
 
 @dataclass(frozen=True, slots=True)
 class Download:
     uri: str
-    url: str  # the last place that was asked, or for "handed_over" the next
+    url: str  # the last URL that was requested or, for "handed_over", the next one to request
     status: str  # "ok" or a named reason
     error: str | None = None
     body: bytes | None = None
@@ -44,6 +44,8 @@ class Download:
 
 
 class Failure(Exception):
+    """Says why a request failed. `status` names the reason, and `retry_after` is the wait that the host asked for."""
+
     def __init__(self, status: str, message: str, retry_after: float | None = None) -> None:
         # Servers' bytes get into messages, and Parquet takes only valid UTF-8.
         super().__init__(" ".join(without_logins(message).split())[:300].encode(errors="replace").decode())
@@ -64,5 +66,5 @@ def is_temporary(status: str) -> bool:
 
 
 def may_be_outage(status: str) -> bool:
-    """Whether a host could give this status for a while to URLs that are good."""
+    """Tells whether a host could give this status for a while to URLs that are good."""
     return status not in ("ok", "bad_url", "unsupported_scheme", "private_host", "too_large", "too_many_pixels")

@@ -1,4 +1,4 @@
-"""The proxy and CA variables, and the limit on open files."""
+"""Reads the proxy and CA environment variables, and raises the limit on open files."""
 
 import os
 import resource
@@ -17,7 +17,7 @@ _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 def tls_context() -> ssl.SSLContext:
-    """Trusts the system's authorities, with those that the variables name or else certifi's."""
+    """Returns a context that trusts the system's authorities, plus those the CA variables name or else certifi's."""
     context = ssl.create_default_context()
     named = {os.environ[name]: name for name in _CA_VARIABLES if os.environ.get(name)}
     for path, name in (named or {certifi.where(): "certifi"}).items():
@@ -29,7 +29,7 @@ def tls_context() -> ssl.SSLContext:
 
 
 def proxy_for(url: URL, proxies: dict[str, str]) -> str | None:
-    """`proxies` is what `urllib.request.getproxies_environment` gives."""
+    """Returns the proxy for a URL, or None to connect directly. `proxies` comes from `getproxies_environment`."""
     proxy = proxies.get(url.scheme) or proxies.get("all")
     if not proxy or any(proxy_bypass_environment(host, proxies) for host in (url.host, f"{url.host}:{url.port}")):
         return None
@@ -45,7 +45,7 @@ def proxy_for(url: URL, proxies: dict[str, str]) -> str | None:
 
 
 def allow_open_files(wanted: int) -> int:
-    """Raises the process's soft limit as far as it may go towards `wanted`, and returns it."""
+    """Raises the soft limit on open files as far as it may go towards `wanted`, and returns how many are allowed."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft == resource.RLIM_INFINITY or soft >= wanted:
         return wanted

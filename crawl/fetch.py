@@ -1,4 +1,4 @@
-"""The fetcher as a plain generator: an event loop on one thread downloads, and a pool processes what arrives."""
+"""Offers the fetcher as a plain generator: an event loop on one thread downloads, and a pool processes what arrives."""
 
 import asyncio
 import logging
@@ -29,7 +29,7 @@ def fetch(
     *,
     owns: Callable[[str], bool] = lambda host: True,
 ) -> Generator[T, None, None]:
-    """`process` of exactly one Download for each request, in any order.
+    """Downloads each request, and yields `process(download)` exactly once for each, in any order.
 
     A host's limits hold within one call, so a job gives each host to one call. A redirect to a host that this call
     does not own comes back as "handed_over", with the `url` and `redirects` of a Request for the owner.

@@ -1,4 +1,4 @@
-"""What a response's headers ask of a crawler, and what they let it ask later."""
+"""Reads the response headers that matter to a crawler: opt-outs, Retry-After and cache validators."""
 
 import re
 import time
@@ -18,7 +18,7 @@ _PREFIX = re.compile(r"\s*([a-z][\w.-]*|\*)\s*:")
 
 
 def opt_out(robots_tags: Iterable[str]) -> str | None:
-    """The X-Robots-Tag directive that opts out, if any. A bot's name holds for the rest of its header."""
+    """Returns the X-Robots-Tag directive that opts out, if any. A bot's name applies to the rest of its header."""
     for header in robots_tags:
         applies = True
         for part in header.lower().split(","):
@@ -32,7 +32,10 @@ def opt_out(robots_tags: Iterable[str]) -> str | None:
 
 
 def retry_after(header: str, date: str = "") -> float | None:
-    """Seconds to wait. A date is read against the server's own Date header, since its clock may differ from ours."""
+    """Returns the seconds that a Retry-After header asks to wait, or None if it cannot be read.
+
+    A date is read against the server's own Date header, since its clock may differ from ours.
+    """
     if re.fullmatch(r"\s*[0-9]+(\.[0-9]*)?\s*", header):
         return float(header)
     until = _timestamp(header)
@@ -48,19 +51,22 @@ def _timestamp(text: str) -> float | None:
 
 
 def validators_of(url: URL, headers: Mapping[str, str]) -> str | None:
-    """What a later request needs to ask whether this answer has changed, as one text."""
+    """Packs a response's ETag and Last-Modified into one string for `conditions`, or returns None if it has neither."""
     values = [headers.get(name, "") for name in _CONDITIONS]
     values = [value if re.fullmatch(r"[ -~]{,200}", value) else "" for value in values]
-    return "\n".join([_mark(url), *values]) if any(values) else None
+    return "\n".join([_url_hash(url), *values]) if any(values) else None
 
 
 def conditions(url: URL, validators: str | None) -> dict[str, str]:
-    """The headers of a conditional request. There are none if a redirect now leads somewhere else."""
-    mark, *values = (validators or "").split("\n")
-    if not values or mark != _mark(url):
+    """Returns the headers of a conditional request.
+
+    There are none if the `validators` came from another URL, as when a redirect now leads somewhere else.
+    """
+    url_hash, *values = (validators or "").split("\n")
+    if not values or url_hash != _url_hash(url):
         return {}
     return {name: value for name, value in zip(_CONDITIONS.values(), values, strict=True) if value}
 
 
-def _mark(url: URL) -> str:
+def _url_hash(url: URL) -> str:
     return digest(url.raw_host, url.port, url.raw_path_qs)[:8]

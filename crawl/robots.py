@@ -1,4 +1,4 @@
-"""robots.txt, as RFC 9309 has it."""
+"""Loads and applies robots.txt, following RFC 9309."""
 
 import asyncio
 import time
@@ -19,7 +19,7 @@ _RETRY_WAITS = (0.25, 0.75)
 
 @dataclass(frozen=True, slots=True)
 class Robots:
-    """What one scheme, host and port allows."""
+    """Holds what one scheme, host and port allows."""
 
     expires: float
     rules: Protego | None = None
@@ -33,7 +33,7 @@ class Robots:
 
 
 async def load_robots(client: Client, url: URL, seconds: float) -> Robots:
-    """Raises Failure only if the host asks us to wait."""
+    """Fetches the rules of a URL's site. Raises Failure only if the host asks us to wait; others are in the result."""
     waits = list(_RETRY_WAITS)
     while True:
         try:
@@ -52,7 +52,7 @@ async def load_robots(client: Client, url: URL, seconds: float) -> Robots:
 
 
 async def _download(client: Client, url: URL, seconds: float) -> str:
-    """The text, or "" if the site has none."""
+    """Returns the text of a robots.txt, or "" if the site has none."""
     end = time.monotonic() + seconds
     for redirects in range(_MAX_REDIRECTS + 1):
         try:

@@ -1,4 +1,4 @@
-"""How URLs are fetched."""
+"""Declares the options for fetching URLs."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""URLs as people type them, turned into URLs as a browser sends them."""
+"""Turns URLs as people type them into URLs as a browser sends them."""
 
 import re
 import socket
@@ -26,7 +26,10 @@ _PLACEHOLDER = re.compile(
 
 
 def parse(text: str) -> URL:
-    """Escapes what needs it and nothing else, since a signed URL breaks if its own escapes are rewritten."""
+    """Parses an http or https URL, or raises Failure.
+
+    It escapes what needs it and nothing else, since a signed URL breaks if its own escapes are rewritten.
+    """
     if len(text) > _MAX_LENGTH:
         raise Failure("bad_url", f"the URL is longer than {_MAX_LENGTH:,} characters")
     text = text.strip()
@@ -43,7 +46,7 @@ def parse(text: str) -> URL:
 
 
 def host_of(url: str) -> str:
-    """The unit of politeness: the host's name, with the port if it is not the usual one. "" if there is none."""
+    """Returns the name that per-host limits apply to: the host, with any unusual port, or "" if the URL has none."""
     parts = _PARTS.match(url.strip())
     try:
         return (_site(parts[1]).host_port_subcomponent or "") if parts else ""
@@ -52,12 +55,12 @@ def host_of(url: str) -> str:
 
 
 def login_name(url: str) -> str:
-    """The user name of a URL that has a login."""
+    """Returns the user name of a URL that has a login."""
     return re.split("[:@]", url.partition("://")[2], maxsplit=1)[0]
 
 
 def is_placeholder(source: URL, target: URL) -> bool:
-    """Whether a redirect leads to a host's stock picture for photos that are gone."""
+    """Tells whether a redirect leads to a host's stock picture for photos that are gone."""
     return source.raw_name != target.raw_name and bool(_PLACEHOLDER.fullmatch(target.raw_name))
 
 

@@ -11,7 +11,7 @@ from fetching import dns, downloads, other, site, statuses  # noqa: F401
 from tagmine.crawl import hosts, robots
 from tagmine.crawl.download import Failure, is_temporary
 from tagmine.crawl.headers import opt_out, retry_after
-from tagmine.crawl.hosts import Host, Job
+from tagmine.crawl.hosts import Host, QueuedRequest
 from tagmine.crawl.settings import FetchSettings
 from tagmine.store.errors import InputError
 
@@ -157,7 +157,7 @@ def room(host):
 
 def test_push_back_halves_the_limit_once_and_answers_restore_it():
     host = Host("a.test", FetchSettings(per_host=8))
-    host.jobs.append(Job("", "", 0))
+    host.queue.append(QueuedRequest("", "", 0))
     host.robots["http"] = robots.Robots(0)
     for _ in range(8):
         host.failed(Failure("http_429", ""), started=10, now=11)
@@ -174,4 +174,4 @@ def test_a_rationing_host_is_kept_only_while_it_is_worth_the_wait(answers, is_gi
         host.failed(Failure("http_429", "", retry_after=60), now, now)
         for _ in range(answers):
             host.answered()
-    assert bool(host.absence) == is_given_up
+    assert bool(host.given_up_reason) == is_given_up
