@@ -1,1 +1,1 @@
-"""From what the user names as an input to rows of one schema."""
+"""Reads whatever the user names as an input into rows of one schema."""

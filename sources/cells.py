@@ -16,7 +16,7 @@ from ..store.lists import owners_of
 from ..store.spelling import normalise
 
 NO_TEXT = pa.scalar(None, pa.string())
-_BETWEEN = "\x1f"
+_BETWEEN = "\x1f"  # marks the boundaries between tags until they are split
 _QUOTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'""")
 
 
@@ -25,7 +25,7 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def text(column: pa.Array) -> pa.Array:
-    """Without outer spaces; null where blank. A list gives a line for each item."""
+    """Converts a column to trimmed text, with null for a blank. A list gives a line for each item."""
     if is_list(column.type):
         column = pc.binary_join(column.cast(pa.list_(pa.string())), "\n")
     elif pa.types.is_nested(column.type):
@@ -45,7 +45,7 @@ def as_json(column: pa.Array) -> pa.Array:
 
 
 def rewrite(column: pa.Array, pattern: str, change: Callable[[str], str]) -> pa.Array:
-    """Only the cells that match pay for Python."""
+    """Applies `change` to the cells that match `pattern`, so that only those pay the cost of Python."""
     matching = pc.match_substring_regex(column, pattern).fill_null(False)
     if not matching.true_count:
         return column
@@ -54,7 +54,7 @@ def rewrite(column: pa.Array, pattern: str, change: Callable[[str], str]) -> pa.
 
 
 def uris(column: pa.Array, folder: str) -> pa.Array:
-    """URLs stay as typed; paths become absolute, starting from `folder`."""
+    """Converts a column to URIs. URLs stay as typed, and paths become absolute, starting from `folder`."""
     column = text(column)
     is_url = pc.match_substring_regex(column, r"^(?i:[a-z][a-z0-9+.-]+://|data:)")
     if not is_url.false_count:
@@ -77,7 +77,10 @@ def _resolve(path: str, folder: str) -> str:
 
 
 def has_phrases(column: pa.Array) -> bool | None:
-    """Whether punctuation separates these tags, so that `polar bear` is one tag. None if nothing shows it."""
+    """Tells whether punctuation separates these tags, so that `polar bear` is one tag.
+
+    Returns None if nothing shows it.
+    """
     if is_list(column.type):
         return None
     column = text(column)
@@ -87,7 +90,7 @@ def has_phrases(column: pa.Array) -> bool | None:
 
 
 def tags(column: pa.Array, separator: str | None, phrases: bool) -> pa.Array:
-    """Lists of normalised tags, each once, in the order given."""
+    """Converts a column to lists of normalised tags, each once, in the order given."""
     lists = column.cast(pa.list_(pa.string())) if is_list(column.type) else _split(text(column), separator, phrases)
     rows = owners_of(lists)
     typed = lists.flatten().fill_null("").dictionary_encode()
@@ -115,12 +118,14 @@ def _split(column: pa.Array, separator: str | None, phrases: bool) -> pa.Array:
                 weak = pc.replace_substring(weak, space, _BETWEEN)
         marked = pc.if_else(pc.match_substring(marked, _BETWEEN), marked, weak)  # `paris, france; tower` is two tags
     printed = r"(?s)^\[.*\]$"
-    marked = pc.if_else(pc.match_substring_regex(column, printed), rewrite(column, printed, _unprint), marked)
+    marked = pc.if_else(
+        pc.match_substring_regex(column, printed), rewrite(column, printed, _parse_printed_list), marked
+    )
     return pc.split_pattern(marked, _BETWEEN)
 
 
-def _unprint(cell: str) -> str:
-    """The items of a list as JSON, Python or NumPy prints it."""
+def _parse_printed_list(cell: str) -> str:
+    """Parses a list as JSON, Python or NumPy prints it, and returns its items joined by `_BETWEEN`."""
     try:
         items = [str(item) for item in json.loads(cell) if item is not None]
     except (ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""Which of an input's columns plays which role."""
+"""Decides which of an input's columns plays which role."""
 
 import re
 from collections.abc import Iterable
@@ -32,7 +32,7 @@ def plain(name: str) -> str:
 
 
 def _named(settings: ReadSettings) -> dict[str, tuple[str, str]]:
-    """For each role that an option gives, the option and its value."""
+    """Returns the option and its value for each role whose column the user has named."""
     options = {"id": "id", "uri": "url", "tags": "tags", "caption": "caption", "embedding": "embedding"}
     values = {role: (f"--{name}-column", getattr(settings, f"{name}_column")) for role, name in options.items()}
     return {role: value for role, value in values.items() if value[1] is not None}
@@ -52,7 +52,7 @@ def holds_bytes(kind: pa.DataType) -> bool:
 
 
 def choose_columns(schema: pa.Schema, part: Part, settings: ReadSettings) -> dict[str, str]:
-    """The column for each role that has one. `other_uri` stands in where `uri` is blank."""
+    """Returns the column for each role that has one. The role `other_uri` stands in where `uri` is blank."""
     names = [name for name in schema.names if name not in (STATUS, ERROR)]
     listed = ", ".join(map(repr, names[:20])) or "none"
     chosen: dict[str, str] = {}
@@ -89,7 +89,7 @@ def _matches(wanted: Iterable[str], names: list[str]) -> list[str]:
 
 
 def carried_columns(schema: pa.Schema, chosen: dict[str, str]) -> dict[int, str]:
-    """The position and the output name of each of the user's own columns."""
+    """Returns the position and the output name of each of the user's own columns."""
     used = {STATUS, ERROR}
     for role, name in chosen.items():
         # An `author` or a `title` fills a role, but its owner will also look for it under its own name.

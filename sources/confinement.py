@@ -1,4 +1,4 @@
-"""A list or a page that came from the web must not make tagmine open the user's other files."""
+"""Keeps a list or a page that came from the web from making tagmine open the user's other files."""
 
 import functools
 import os
@@ -16,7 +16,7 @@ WHY_OUTSIDE = "a list of web URLs, or a web page, may name only files in its own
 
 
 def folder_test(*folders: str) -> Callable[[str], bool]:
-    """Tells whether a file lies under one of the folders, once links are followed."""
+    """Returns a function that tells whether a file lies under one of the folders, once links are followed."""
     real_folder = functools.lru_cache(4096)(_real)
     roots = tuple(_real(folder).rstrip("/") + "/" for folder in folders)
 
@@ -36,7 +36,7 @@ def _real(location: str) -> str:
 
 
 def confine(rows: pa.Table, folder: str) -> pa.Table:
-    """Give a status to the rows that name a file outside the folder."""
+    """Gives the status `outside_folder` to the rows that name a file outside the folder."""
     is_inside = folder_test(folder)
     outside = pa.array([bool(uri) and is_file(uri) and not is_inside(uri) for uri in rows["uri"].to_pylist()], "bool")
     if "data" in rows.column_names:  # a row that brings its picture opens nothing

@@ -21,7 +21,7 @@ _IMAGE = rf"(?i:\.(?:{IMAGE_EXTENSIONS}))"
 
 
 def folder_parts(folder: str, found: list[files.File], settings: ReadSettings, need_images: bool) -> list[Part]:
-    """The parts of a folder's files, or of those that a glob matched."""
+    """Returns the parts of a folder's files, or of those that a glob matched."""
     names = [file.location for file in found]
     if settings.format == "images":
         return image_parts(folder, found)
@@ -62,6 +62,7 @@ def file_parts(location: str, settings: ReadSettings) -> list[Part]:
 
 
 def _recognise(location: str, settings: ReadSettings) -> str:
+    """Returns the name of a file's format, judged by its extension, its first bytes and its first lines."""
     suffix = extension(location)
     if is_image(location):
         return "images"

@@ -1,4 +1,4 @@
-"""From what the user typed to rows: `find_parts` once, and then `read_part` for each part."""
+"""Turns what the user typed into rows: call `find_parts` once, and then `read_part` for each part."""
 
 import contextlib
 import dataclasses
@@ -55,10 +55,10 @@ _READERS: dict[str, Callable[[Part, ReadSettings], Iterator[pa.Table]]] = {
 
 
 def find_parts(location: str, settings: ReadSettings, *, need_images: bool = True, main: bool = True) -> list[Part]:
-    """Uses no network but an object store's.
+    """Divides an input into the parts that tasks read. It uses no network but an object store's.
 
-    Truth files do not `need_images`: ids will do. `--format` is for the `main` input, which must also have every
-    column that an option names; other inputs use those that they have.
+    Truth files do not `need_images`: ids will do. `--format` is for the `main` input, which must also have every column
+    that an option names; other inputs use those that they have.
     """
     if location.startswith("flickr:"):
         return flickr.search_parts(location)
@@ -79,13 +79,13 @@ def find_parts(location: str, settings: ReadSettings, *, need_images: bool = Tru
 
 
 def split_format(typed: str) -> tuple[str | None, str]:
-    """The format that a prefix names, as in `pages:list.txt`, and the rest."""
+    """Returns the format that a prefix names, as in `pages:list.txt`, and the rest."""
     prefix, _, rest = typed.partition(":")
     return (prefix, rest) if prefix in FORMATS and rest else (None, typed)
 
 
 def _find(typed: str, settings: ReadSettings, need_images: bool) -> tuple[str, list[Part]]:
-    """The input's folder, and its parts."""
+    """Returns the input's folder, and its parts."""
     if not typed.strip():
         raise InputError("the name of an input is empty")
     location = files.absolute(typed)
@@ -106,7 +106,10 @@ def _find(typed: str, settings: ReadSettings, need_images: bool) -> tuple[str, l
 
 
 def _shows_phrases(part: Part, settings: ReadSettings) -> bool:
-    """Also refuses a table that lacks a column, before any work starts."""
+    """Tells whether a part's first rows separate their tags by punctuation, so that a tag may hold spaces.
+
+    It also refuses a table that lacks a column, before any work starts.
+    """
     for table in filter(len, _READERS[part.format](part, settings)):
         try:
             name = choose_columns(table.schema, part, settings).get("tags")
@@ -119,14 +122,14 @@ def _shows_phrases(part: Part, settings: ReadSettings) -> bool:
 
 
 def read_tables(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
-    """A part that is not live, in the input's own columns."""
+    """Reads a part in the input's own columns. It must not be a live source: a Flickr search or a list of pages."""
     if part.format in ("json", "jsonl"):
         return json_files.with_one_schema(lambda: _READERS[part.format](part, settings), part.location)
     return _READERS[part.format](part, settings)
 
 
 def read_part(part: Part, settings: ReadSettings, fetching: FetchSettings) -> Iterator[pa.RecordBatch]:
-    """Batches of one schema: `ROWS`, then `embedding` or `data` if the input has it, then the user's columns."""
+    """Yields batches of one schema: `ROWS`, then `embedding` or `data` if the input has it, then the user's columns."""
     with reading(part.location):
         if part.format == "flickr":
             tables, settings = flickr.read_search(part.location), ReadSettings()
@@ -141,7 +144,7 @@ def read_part(part: Part, settings: ReadSettings, fetching: FetchSettings) -> It
 
 
 def read_input(location: str, settings: ReadSettings, *, need_images: bool) -> Iterator[pa.RecordBatch]:
-    """All of an input that is not the main one, in this process."""
+    """Reads the whole of an input other than the main one, in this process."""
     for part in find_parts(location, settings, need_images=need_images, main=False):
         yield from map(hide_logins, read_part(part, settings, FetchSettings()))
 
@@ -157,7 +160,7 @@ def listed_pages(part: Part, settings: ReadSettings) -> Iterator[str]:
 
 
 def read_word_list(location: str, encoding: str = ReadSettings.encoding) -> list[str]:
-    """One word or phrase a line, spelled as at its first appearance."""
+    """Reads a file with one word or phrase a line, and returns each once, spelled as at its first appearance."""
     words: dict[str, str] = {}
     with reading(location), open_text(files.absolute(location), encoding) as lines:
         for line in lines:
@@ -169,7 +172,7 @@ def read_word_list(location: str, encoding: str = ReadSettings.encoding) -> list
 
 
 def read_word_options(values: Sequence[str], encoding: str) -> list[str]:
-    """Each value is a word, or `@FILE` for a list of them."""
+    """Returns the words of a repeatable option, each of whose values is a word, or `@FILE` for a list of them."""
     values = [values] if isinstance(values, str) else values
     lists = (read_word_list(value[1:], encoding) if value.startswith("@") else [value.strip()] for value in values)
     return [word for words in lists for word in words if word]
@@ -177,6 +180,7 @@ def read_word_options(values: Sequence[str], encoding: str) -> list[str]:
 
 @contextlib.contextmanager
 def reading(location: str) -> Iterator[None]:
+    """Turns the errors of reading `location` into an InputError that names it."""
     try:
         yield
     except FileNotFoundError:

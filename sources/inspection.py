@@ -1,4 +1,4 @@
-"""How an input will be read, found out without the network."""
+"""Finds out how an input will be read, without using the network."""
 
 import collections
 import datetime

@@ -1,4 +1,4 @@
-"""The files that a folder holds, or that a glob matches."""
+"""Lists the files that a folder holds, or that a glob matches."""
 
 import glob
 import posixpath
@@ -14,7 +14,7 @@ _HIDDEN = re.compile(r"/(\.|lost\+found/|__MACOSX/|@eaDir/|_temporary/|_delta_lo
 
 
 def list_folder(folder: str, *, recursive: bool = True) -> list[files.File]:
-    """Leaves out hidden files, and tagmine's own output, which may lie among its input."""
+    """Lists a folder's files, except hidden ones and tagmine's own output, which may lie among its input."""
     walks = recursive and files.is_local(folder)
     found = sorted(_walk(folder, [])) if walks else files.list_files(folder, recursive=recursive)
     outputs = [file.location.removesuffix(f"/{MARK}") for file in found if file.location.endswith(f"/{MARK}")]
@@ -27,7 +27,10 @@ def list_folder(folder: str, *, recursive: bool = True) -> list[files.File]:
 
 
 def _walk(folder: str, above: list[Path]) -> Iterator[files.File]:
-    """Follows links, but not one that leads back to where the walk has come from, and enters no hidden folder."""
+    """Yields the files under a local folder.
+
+    It follows links, but not one that leads back to where the walk has come from, and enters no hidden folder.
+    """
     above = [*above, Path(folder).resolve()]
     yield from files.list_files(folder, recursive=False)
     for inner in files.list_folders(folder):
@@ -37,7 +40,7 @@ def _walk(folder: str, above: list[Path]) -> Iterator[files.File]:
 
 
 def list_glob(pattern: str) -> tuple[str, list[files.File]]:
-    """The folder that a pattern starts in, and the files that it matches or that lie in folders that it matches."""
+    """Returns the folder that a pattern starts in, and the files that match it or lie in folders that match it."""
     folder = pattern
     while glob.has_magic(folder) and not files.is_folder(folder):
         folder = posixpath.dirname(folder)

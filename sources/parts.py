@@ -1,4 +1,4 @@
-"""The piece of an input that one task reads, and what the readers of all formats share."""
+"""Defines the piece of an input that one task reads, and what the readers of all formats share."""
 
 from dataclasses import dataclass, field
 
@@ -9,7 +9,7 @@ from ..store.hashes import digest
 BATCH_BYTES = 16 << 20
 BATCH_ROWS = 65_536
 MOST_COLUMNS = 5000
-MOST_CELLS = 20_000_000  # of the rows that are read together. Text that fills its cells stays far below this
+MOST_CELLS = 20_000_000  # in the rows that are read together; text that fills its cells stays far below this
 
 # A reader yields tables of the input's own columns. In these two it may say why a row can have no image.
 STATUS = "tagmine:status"
@@ -35,7 +35,10 @@ def file_part(location: str, format: str, *companions: str) -> Part:
 
 
 def check_cells(columns: int, rows: int, location: str) -> None:
-    """Short rows with many different keys, or under a long header, would make a huge table of a small file."""
+    """Refuses a table with too many columns or cells.
+
+    Short rows with many different keys, or under a long header, would make a huge table of a small file.
+    """
     if columns > MOST_COLUMNS:
         raise InputError(f"{location} has {columns:,} columns or different keys; the limit is {MOST_COLUMNS:,}")
     if columns * rows > MOST_CELLS:

@@ -1,4 +1,4 @@
-"""The key and the id of each input row. Does not import Beam."""
+"""Gives each input row its key and its id. It does not import Beam."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +17,10 @@ from .settings import ReadSettings
 
 
 def name_rows(rows: pa.Table, sha256: pa.Array | pa.ChunkedArray | None = None) -> tuple[np.ndarray, pa.ChunkedArray]:
-    """Keys, and ids: the user's, or else derived from the URI, or from the content where there is no URI."""
+    """Returns each row's key and id.
+
+    The id is the user's, or else is derived from the URI, or from the content where there is no URI.
+    """
     names = pc.coalesce(rows["uri"], rows["id"], *([] if sha256 is None else [sha256]), rows["caption"], "")
     keys = keys_of(names.to_pylist())
     hexadecimal = np.frombuffer(keys.astype(">i8").tobytes().hex().encode(), np.uint8).reshape(-1, 16)
@@ -25,7 +28,7 @@ def name_rows(rows: pa.Table, sha256: pa.Array | pa.ChunkedArray | None = None) 
 
 
 def named_rows(location: str, settings: ReadSettings) -> Iterator[dict[str, Any]]:
-    """Each row's `id`, `uri`, `tags` and `caption`, without the network."""
+    """Yields each row's `id`, `uri`, `tags` and `caption`, without using the network."""
     for part in find_parts(location, settings):
         if part.stamp is None:
             raise InputError(f"the rows of {location} come from the network, which `inspect` never uses")

@@ -1,4 +1,4 @@
-"""From tables of an input's own columns to rows of one schema."""
+"""Converts tables of an input's own columns to rows of one schema."""
 
 import posixpath
 from collections.abc import Iterable, Iterator
@@ -54,7 +54,7 @@ def _refuse_long_tag_lists(row: dict[str, pa.Array]) -> None:
 
 
 def _account_for_imageless(row: dict[str, pa.Array], source: pa.RecordBatch, need_images: bool) -> pa.RecordBatch:
-    """Give a status to rows that name no image, and drop those that hold nothing at all."""
+    """Gives a status to rows that name no image, and drops those that hold nothing at all."""
     names = ["uri", "embedding", "data", "status"] + ([] if need_images else ["id"])
     lacking = pa.repeat(True, len(source))
     for name in row.keys() & names:

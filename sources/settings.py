@@ -1,4 +1,4 @@
-"""How inputs are read, where the usual names and shapes do not apply."""
+"""Declares the options for reading inputs whose column names or shapes are not the usual ones."""
 
 from dataclasses import dataclass
 

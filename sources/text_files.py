@@ -16,7 +16,7 @@ _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
 def extension(location: str) -> str:
-    """In lower case, and looking past that of compression."""
+    """Returns a file's extension in lower case, ignoring that of any compression: `.csv` for `a.CSV.gz`."""
     stem, last = posixpath.splitext(location.lower())
     return posixpath.splitext(stem)[1] if last in _COMPRESSIONS else last
 
@@ -28,7 +28,7 @@ def open_bytes(location: str) -> Any:
 
 @contextlib.contextmanager
 def open_text(location: str, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
-    """Every kind of line ending reads as a newline."""
+    """Opens a plain or compressed file as text. Every kind of line ending reads as a newline."""
     try:
         stream = io.TextIOWrapper(open_bytes(location), encoding, errors)
     except LookupError:
@@ -48,7 +48,7 @@ def wrong_encoding(location: str, encoding: str) -> InputError:
 
 
 def first_lines(location: str, encoding: str) -> list[str]:
-    """Enough of a file to tell its format, whether or not all of it decodes."""
+    """Returns enough of a file's first lines to tell its format, whether or not all of it decodes."""
     with open_text(location, encoding, "replace") as stream:
         text = stream.read(1 << 16)
     if text[:400].count("\0") * 8 > len(text[:400]):
@@ -57,7 +57,7 @@ def first_lines(location: str, encoding: str) -> list[str]:
 
 
 def blocks(location: str, encoding: str, errors: str = "strict", skip: int = 0) -> Iterator[str]:
-    """The text after `skip` lines, in pieces that end with a newline."""
+    """Yields the text after `skip` lines, in pieces that end with a newline."""
     with open_text(location, encoding, errors) as stream:
         for _ in range(skip):
             stream.readline(BLOCK)

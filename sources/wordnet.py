@@ -7,7 +7,7 @@ from typing import Any
 
 from ..store.errors import InputError
 
-SENSES = 3  # of a word, the commonest
+SENSES = 3  # how many of a word's senses are read, the commonest first
 
 
 def check_wordnet(folder: str) -> None:
@@ -20,7 +20,7 @@ def check_wordnet(folder: str) -> None:
 
 
 def read_senses(words: list[str], folder: str) -> list[list[list[int]]]:
-    """For each word, its noun senses. A sense is its own number, then those of all its ancestors."""
+    """Returns the noun senses of each word. A sense is a list of its own number, then those of all its ancestors."""
     check_wordnet(folder)
     wordnet = _reader(os.path.realpath(os.path.expanduser(folder)))
     return [
@@ -43,7 +43,7 @@ def _reader(folder: str) -> Any:
             return super().open(file)
 
         def map_wn(self, version: str = "wordnet") -> None:
-            """NLTK would look for a copy of its own, to map translations."""
+            """Does nothing, or NLTK would look for a WordNet of its own, to map translations."""
 
     if folder not in nltk.data.path:
         nltk.data.path.append(folder)  # NLTK reads only the folders that are listed here

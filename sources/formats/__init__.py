@@ -1,1 +1,1 @@
-"""One reader for each format of input."""
+"""Holds one reader for each format of input."""

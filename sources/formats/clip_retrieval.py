@@ -1,4 +1,4 @@
-"""What clip-retrieval writes: arrays of vectors, and a table of metadata for each."""
+"""Reads what clip-retrieval writes: arrays of vectors, and a table of metadata for each."""
 
 import math
 import re

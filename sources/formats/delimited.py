@@ -1,4 +1,4 @@
-"""Delimited text, all of it parsed by Arrow's CSV reader: CSV, TSV, CC3M and YFCC100M. Also plain lists."""
+"""Reads CSV, TSV, CC3M and YFCC100M, all with Arrow's CSV reader, and also plain lists."""
 
 import re
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ class Header(NamedTuple):
 
 
 def find_header(lines: list[str], settings: ReadSettings) -> Header | None:
-    """The line above the data that has the most known column names. Titles and notes may come before it."""
+    """Finds the line above the data that has the most known column names. Titles and notes may come before it."""
     known = known_names(settings)
     best, most = None, 0
     for number, line in enumerate(lines[:30]):
@@ -83,7 +83,10 @@ def read_table(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
 
 
 def _parse(block: str, names: list[str], delimiter: str, quote: str | bool) -> pa.Table:
-    """Every row of a block, in order, as text. Missing last cells are blank; surplus ones make a row malformed."""
+    """Parses every row of a block, in order, as text.
+
+    Missing last cells are blank; surplus ones make a row malformed.
+    """
     ragged: list[Any] = []
 
     def read(text: str, width: int) -> pa.Table:
@@ -131,21 +134,24 @@ def _lines(block: str, name: str) -> pa.Table:
 
 
 def read_list(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
-    """A URL or a path on each line."""
+    """Reads a file that has a URL or a path on each line."""
     header = find_header(first_lines(part.location, settings.encoding), settings)
     for block in blocks(part.location, settings.encoding, skip=header.line + 1 if header else 0):
         yield _lines(block, "url")
 
 
 def read_cc3m(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
-    """Caption, tab, URL; or the other way round, as in CC12M."""
+    """Reads lines of a caption, a tab and a URL; or the other way round, as in CC12M."""
     lines = first_lines(part.location, settings.encoding)
     url_first = sum(bool(re.match(r'"?\w+://\S+\t', line)) for line in lines) * 2 > sum("://" in line for line in lines)
     return _read_headerless(part, settings, lines, ["url", "caption"] if url_first else ["caption", "url"])
 
 
 def _read_headerless(part: Part, settings: ReadSettings, lines: list[str], names: list[str]) -> Iterator[pa.Table]:
-    """These formats have no quoting, unless a program has saved them again with quotes around every URL."""
+    """Reads tab-separated text that has no header.
+
+    These formats have no quoting, unless a program has saved them again with quotes around every URL.
+    """
     text = blocks(part.location, settings.encoding, skip=title_lines(lines))
     first = next((line for line in lines[title_lines(lines) :] if "://" in line), "")
     is_quoted = bool(re.search(r'(^|\t)"\w+://\S+"', first))
@@ -154,7 +160,7 @@ def _read_headerless(part: Part, settings: ReadSettings, lines: list[str], names
 
 
 def title_lines(lines: list[str]) -> int:
-    """How many lines come before the first with a URL, if each is a comment or has one cell."""
+    """Counts the lines before the first with a URL. Returns 0 unless each of them is a comment or has one cell."""
     for number, line in enumerate(lines):
         if "://" in line and not line.startswith("# "):
             return number
@@ -164,6 +170,7 @@ def title_lines(lines: list[str]) -> int:
 
 
 def yfcc_width(lines: list[str]) -> int | None:
+    """Returns the number of columns, 23 or 25, if these lines are YFCC100M's, and otherwise None."""
     for fields in (line.rstrip().split("\t") for line in lines):
         if len(fields) in (23, 25) and "://" in fields[len(fields) - 9] and fields[-1].strip('"') in ("0", "1"):
             return len(fields)

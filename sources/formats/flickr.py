@@ -1,4 +1,4 @@
-"""Flickr search, as in `flickr:tiger,lion?licence=4,5&from=2020-01-01&to=2020-12-31&limit=5000`."""
+"""Reads a Flickr search, such as `flickr:tiger,lion?licence=4,5&from=2020-01-01&to=2020-12-31&limit=5000`."""
 
 import datetime
 import itertools
@@ -68,7 +68,7 @@ def _midnight(date: str) -> int:
 
 
 def search_parts(location: str) -> list[Part]:
-    """One part, so that one task keeps to the hourly limit."""
+    """Checks a search and returns it as a single part, so that one task alone keeps to the hourly limit."""
     Search.parse(location)
     return [Part(location, None, "flickr")]
 
@@ -92,7 +92,10 @@ def _unseen(photos: Iterator[Photo], seen: set[str]) -> Iterator[Photo]:
 
 
 def _window(query: dict[str, str], start: int, end: int, wanted: float) -> Iterator[Photo]:
-    """The photos uploaded between two times, newest first, halving the window until Flickr will give them all."""
+    """Yields the photos uploaded between two times, newest first.
+
+    It halves the window until Flickr will give them all.
+    """
     dated = query | {"min_upload_date": start, "max_upload_date": end, "per_page": PER_PAGE}
     answer = call(dated)
     total = int(answer["total"])
@@ -110,7 +113,7 @@ def _window(query: dict[str, str], start: int, end: int, wanted: float) -> Itera
 
 
 def top_photos(word: str, count: int) -> list[str]:
-    """The URLs of the photos, up to 500, that Flickr finds most relevant to a word."""
+    """Returns the URLs of the photos, up to 500, that Flickr finds most relevant to a word."""
     photos = call({"text": word, "sort": "relevance", "per_page": min(count, PER_PAGE)})["photo"]
     return [url for url in map(_url, photos) if url][:count]
 

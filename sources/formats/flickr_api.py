@@ -1,4 +1,4 @@
-"""One search call to Flickr: the key, the hourly limit and retries."""
+"""Calls Flickr's search API with the user's key, within the hourly limit and with retries."""
 
 import collections
 import http.client

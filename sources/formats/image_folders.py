@@ -1,4 +1,4 @@
-"""Folders of images, with the `.txt` and `.json` files of the same name that describe them."""
+"""Reads folders of images, with the `.txt` and `.json` files of the same name that describe them."""
 
 import json
 import posixpath
@@ -28,7 +28,10 @@ def is_image(location: str) -> bool:
 
 
 def image_parts(folder: str, found: list[files.File]) -> list[Part]:
-    """Parts end at names with a certain hash, so a new image changes one part and not all that follow it."""
+    """Divides a folder's images, with their sidecar files, into parts.
+
+    Parts end at names with a certain hash, so a new image changes one part and not all that follow it.
+    """
     sidecars = {file.location: file for file in found if file.location.endswith(SIDECARS)}
     groups: list[list[files.File]] = [[]]
     for file in found:

@@ -1,4 +1,4 @@
-"""What img2dataset writes: tables, with the pictures inside them or beside them in an archive or a folder."""
+"""Reads what img2dataset writes: tables, with the pictures inside them or beside them in an archive or a folder."""
 
 import posixpath
 import tarfile
@@ -21,7 +21,7 @@ from .parquet import parquet_parts, read_parquet
 
 
 def shard_parts(location: str) -> list[Part]:
-    """The parts of a Parquet file, if img2dataset wrote it."""
+    """Returns the parts of a Parquet file if img2dataset wrote it, and otherwise none."""
     with files.open_input(location) as stream:
         if not {"key", "url", "status"} <= set(pq.read_schema(stream).names):
             return []
@@ -36,7 +36,7 @@ def shard_parts(location: str) -> list[Part]:
 
 
 def read_shard_rows(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
-    """Rows with the pictures that img2dataset stored. Those that it failed on keep their URL, to be tried again."""
+    """Yields rows with the pictures that img2dataset stored. Those it failed on keep their URL, to be tried again."""
     if part.span:
         yield from read_parquet(part, settings)
         return
@@ -71,7 +71,7 @@ def _members(archive: str) -> Iterator[tuple[str, bytes]]:
 
 
 def _describe_archive(archive: str, settings: ReadSettings) -> pa.Table:
-    """The table that is missing beside a webdataset shard, from the shard's own sidecars."""
+    """Builds the table of a webdataset shard that has none beside it, from the shard's own sidecar files."""
     keys, sidecars = {}, {}
     for name, data in _members(archive):
         if is_image(name):

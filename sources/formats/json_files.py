@@ -1,4 +1,4 @@
-"""JSON and JSON Lines."""
+"""Reads JSON and JSON Lines."""
 
 import contextlib
 import itertools
@@ -21,14 +21,17 @@ from . import flickr
 
 arrow_json: Any = pyarrow.json
 LARGEST_OBJECT = 64 << 20  # characters; only a list can be streamed
-DEEPEST = 32  # lists and objects within each other
+DEEPEST = 32  # the most levels of lists and objects within each other
 _NESTED = frozenset([list, dict])
 _TOO_DEEP = {STATUS: "malformed_row", ERROR: f"the JSON is nested over {DEEPEST} deep"}
 _GAP = re.compile(r"[\s,]*")
 
 
 def read_lines(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
-    """Arrow is fast, but puts no limit on depth or width. So it reads only blocks whose keys Python has met before."""
+    """Reads JSON Lines, a block at a time.
+
+    Arrow is fast, but puts no limit on depth or width. So it reads only blocks whose keys Python has met before.
+    """
     kinds: dict[str, pa.DataType] = {}
     for block in blocks(part.location, settings.encoding):
         check_cells(sum(map(_count_fields, kinds.values())), block.count("{"), part.location)
@@ -40,7 +43,7 @@ def read_lines(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
 
 
 def _read_with_arrow(data: bytes, schema: pa.Schema) -> pa.Table | None:
-    """None where the block does not fit the schema, or where long ids would lose their digits."""
+    """Parses a block with Arrow. Returns None if it does not fit the schema, or if long ids would lose their digits."""
     if re.search(rb"^\s*null", data[:4096]):  # Arrow cannot start on a row that is no object
         return None
     strict = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
@@ -56,7 +59,7 @@ def _read_with_arrow(data: bytes, schema: pa.Schema) -> pa.Table | None:
 
 
 def _records(block: str) -> list[Any]:
-    """One for each line, unless the whole block is objects that run over several lines, as `jq` prints them."""
+    """Parses a record from each line, unless the whole block is objects that span lines, as `jq` prints them."""
     decode, records, at = json.JSONDecoder().raw_decode, [], 0
     with contextlib.suppress(ValueError, RecursionError):
         while block.startswith("{", at := _skip_gap(block, at)):
@@ -73,7 +76,7 @@ def _record(line: str) -> Any:
 
 
 def read_document(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
-    """A list of rows, or an object that holds one."""
+    """Reads a JSON document that is a list of rows, or an object that holds one."""
     with open_text(part.location, settings.encoding) as stream:
         start = stream.read(BLOCK).lstrip()
         try:
@@ -113,7 +116,7 @@ def _unwrap(document: Any, location: str) -> pa.Table:
 
 
 def _items(text: str, stream: TextIO) -> Iterator[list[Any]]:
-    """The items of a list whose opening bracket has been read, a block at a time."""
+    """Yields the items of a list whose opening bracket has been read, a block at a time."""
     decode = json.JSONDecoder().raw_decode
     while True:
         items, at = [], 0
@@ -147,15 +150,15 @@ def _lists_of_objects(value: Any, name: str) -> Iterator[tuple[str, list[Any]]]:
 
 
 def to_table(records: list[Any], location: str) -> pa.Table:
-    """A column of mixed kinds becomes text."""
-    outline = _Outline()
-    rows = [_as_row(record) if outline.add(record) else _TOO_DEEP for record in records if record is not None]
-    check_cells(outline.fields, max(outline.objects, len(rows)), location)
+    """Converts parsed JSON records to a table. A column of mixed kinds becomes text."""
+    counter = _KeyCounter()
+    rows = [_as_row(record) if counter.add(record) else _TOO_DEEP for record in records if record is not None]
+    check_cells(counter.fields, max(counter.objects, len(rows)), location)
     names = dict.fromkeys(itertools.chain.from_iterable(rows))
     return pa.table({_encodable(name): _column([row.get(name) for row in rows]) for name in names})
 
 
-class _Outline:
+class _KeyCounter:
     """Counts the distinct keys of records at every depth, since each becomes a column with a cell for every object."""
 
     def __init__(self) -> None:
@@ -163,7 +166,7 @@ class _Outline:
         self._keys: dict[str, dict] = {}
 
     def add(self, value: Any, keys: dict[str, dict] | None = None, depth: int = 0) -> bool:
-        """False if the value is nested too deeply."""
+        """Counts a value's keys and objects. Returns False if it is nested too deeply."""
         keys = self._keys if keys is None else keys
         if depth > DEEPEST:
             return False
@@ -198,7 +201,10 @@ def _encodable(text: str) -> str:
 
 
 def with_one_schema(read: Callable[[], Iterable[pa.Table]], location: str) -> Iterator[pa.Table]:
-    """Any row may bring a new key or another type, so an input of several blocks is read twice."""
+    """Yields the tables of `read()`, all cast to one schema.
+
+    Any row may bring a new key or another type, so an input of several blocks is read twice.
+    """
     kinds: dict[str, pa.DataType] = {}
     only: list[pa.Table] = []
     most = 0

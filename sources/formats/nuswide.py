@@ -1,4 +1,4 @@
-"""NUS-WIDE as distributed: the URL file, tag files, and concept labels."""
+"""Reads NUS-WIDE as it is distributed: the URL file, tag files, and concept labels."""
 
 import posixpath
 import re
@@ -22,7 +22,7 @@ _ENCODING = "utf-8-sig"
 
 
 def _nearby(location: str, name: str, usual_folder: str) -> str | None:
-    """The archives unpack into folders of their own, up to two deep."""
+    """Looks for a file near `location`, and up to two folders above: the archives unpack into folders of their own."""
     folder = posixpath.dirname(location)
     for _ in range(3):
         for candidate in (f"{folder}/{name}", f"{folder}/{usual_folder}/{name}"):
@@ -40,7 +40,7 @@ def url_part(location: str) -> Part:
 
 
 def label_parts(locations: list[str]) -> list[Part]:
-    """The labels of all photos if they are there, and else those of the training and test photos."""
+    """Returns parts for the labels of all photos if they are there, and else for the training and test photos'."""
     splits: dict[str, list[str]] = {}
     for location in locations:
         if match := LABELS.match(posixpath.basename(location)):
@@ -64,7 +64,7 @@ def _all_lines(location: str) -> pa.Array:
 
 
 def _photo_ids(names: pa.Array) -> pa.Array:
-    """`actor\\0001_2124494179.jpg` is photo 2124494179."""
+    """Extracts the ids from file names: `actor\\0001_2124494179.jpg` is photo 2124494179."""
     return pc.replace_substring_regex(names, r"^.*_(\d+)\.\w+$", r"\1")
 
 

@@ -22,7 +22,7 @@ _LAZY = ("data-src", "data-lazy-src", "data-original")
 
 
 def described_images(page: LexborHTMLParser) -> Iterator[tuple[str, str]]:
-    """The address, as written, and the words of each image outside the navigation. Changes `page`."""
+    """Yields the address, as written, and the words of each image outside the navigation. It changes `page`."""
     for node in reversed(page.css(_NOT_CONTENT)):  # inner ones first
         node.decompose()
     for node in page.css(_BLOCKS):
@@ -48,7 +48,10 @@ def described_images(page: LexborHTMLParser) -> Iterator[tuple[str, str]]:
 
 
 def _address(image: LexborNode) -> str | None:
-    """Lazy attributes come first, since `src` then holds a placeholder."""
+    """Returns an image's address, or None if it has no usable one.
+
+    Lazy-loading attributes come first, since `src` then holds a placeholder.
+    """
     given = image.attrs.sget
     if any(re.fullmatch(r"[0-2](px)?", given(side)) for side in ("width", "height")):  # counters and spacers
         return None
@@ -60,13 +63,16 @@ def _address(image: LexborNode) -> str | None:
 
 
 def _largest(srcset: str) -> str:
-    """A comma ends a candidate only after a size or before a space: URLs have commas too."""
+    """Returns the URL of the largest candidate in a `srcset`.
+
+    A comma ends a candidate only after a size or before a space, because URLs have commas too.
+    """
     candidates = re.findall(r"[\s,]*(\S*[^\s,])(?:\s+(\d+(?:\.\d+)?)[wx])?", srcset[:8192])
     return max(candidates, key=lambda candidate: float(candidate[1] or 1), default=("",))[0]
 
 
 def _cut(parent: LexborNode, holders: set[int]) -> dict[int, str] | None:
-    """The words for each child that holds images. None if `parent` has none to give, so that its own parent may.
+    """Returns the words for each child that holds images, or None if there are none and the search must go up.
 
     Headings and rules start new blocks. A block is text and runs of images in turn, starting and ending with text.
     """
@@ -102,7 +108,7 @@ def _nearest(text: str) -> str:
 
 
 def _words(node: LexborNode) -> str:
-    """The text of a node, unless it is a menu in all but name: several links and little else."""
+    """Returns the text of a node, unless it is a menu in all but name: several links and little else."""
     if node.is_comment_node or not (text := node.text()).strip():
         return ""
     if node.is_element_node and node.tag != "figcaption":

@@ -30,8 +30,9 @@ _BLOCKS = _names(
 )
 _CELLS = _names("td th caption")
 _TABLE = _CELLS | _names("table tbody tfoot thead tr")
-_WALLS = _names("applet marquee object template")  # as in a table, an end tag inside these closes nothing outside
-_END_UNSAID = {  # a start tag, and the open elements that it closes
+# As in a table, an end tag inside these closes nothing outside.
+_SCOPE_MARKERS = _names("applet marquee object template")
+_IMPLIED_ENDS = {  # a start tag, and the open elements that it closes
     **dict.fromkeys(("dd", "dt"), _names("dd dt p")),
     **dict.fromkeys(("td", "th"), _names("td th p")),
     **{"li": _names("li p"), "tr": _names("tr td th p"), "option": _names("option"), "p": _names("p")},
@@ -52,7 +53,7 @@ def is_too_deep(html: str | bytes) -> bool:
         if is_end:
             repairs += _close(stack, name, reopened)
         elif name not in _NEVER_NESTED and not (attributes.endswith("/") and _is_in_drawing(stack)):
-            while stack and stack[-1][0] in _END_UNSAID.get(name, ()):
+            while stack and stack[-1][0] in _IMPLIED_ENDS.get(name, ()):
                 stack.pop()
             stack.append((name, attributes))
             repairs += len(reopened)
@@ -67,7 +68,7 @@ def _is_in_drawing(stack: list[tuple[str, str]]) -> bool:
 
 
 def _close(stack: list[tuple[str, str]], name: str, reopened: set[tuple[str, str]]) -> int:
-    """Apply an end tag. Gives the number of elements that were searched in vain."""
+    """Applies an end tag to the stack. Returns the number of elements that were searched in vain."""
     for depth, (inner, _) in enumerate(reversed(stack), 1):
         if inner == name and name in _FORMATTING:  # the blocks inside it stay open
             del stack[-depth]
@@ -78,6 +79,6 @@ def _close(stack: list[tuple[str, str]], name: str, reopened: set[tuple[str, str
             del stack[-depth:]
             return 0
         stops_it = inner in _TABLE or (inner in _BLOCKS and name not in _BLOCKS and name not in _FORMATTING)
-        if inner in _WALLS or (stops_it and name not in _TABLE):
+        if inner in _SCOPE_MARKERS or (stops_it and name not in _TABLE):
             return depth
     return len(stack)

@@ -1,4 +1,4 @@
-"""Parquet, a bounded batch at a time."""
+"""Reads Parquet, a bounded batch at a time."""
 
 import dataclasses
 import math
@@ -16,7 +16,7 @@ PART_BYTES = 128 << 20
 
 
 def parquet_parts(location: str, format: str = "parquet") -> list[Part]:
-    """Runs of row groups."""
+    """Divides a file into parts, each of consecutive row groups that hold about `PART_BYTES`."""
     with files.open_input(location) as stream:
         metadata = pq.read_metadata(stream)
     starts, size = [0], 0
@@ -30,7 +30,7 @@ def parquet_parts(location: str, format: str = "parquet") -> list[Part]:
 
 
 def _size(group: Any) -> int:
-    """About how many bytes a row group takes in memory. Dictionary encoding can make it far smaller on disk."""
+    """Estimates the bytes that a row group takes in memory. Dictionary encoding can make it far smaller on disk."""
     columns = map(group.column, range(group.num_columns))
     return sum(max(column.total_uncompressed_size, 4 * column.num_values) for column in columns)
 

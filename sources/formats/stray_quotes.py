@@ -7,7 +7,7 @@ from ..text_files import BLOCK
 
 
 def mend_quotes(text: Iterable[str], delimiter: str) -> Iterator[str]:
-    """Blocks of whole rows, in which a quote that opens a cell and never closes it is ordinary text.
+    """Yields blocks of whole rows, in which a quote that opens a cell and never closes it is ordinary text.
 
     Left alone, such a quote makes one cell of all the rows up to the next quote.
     """

@@ -1,4 +1,4 @@
-"""Web pages as a source of images and captions: saved on disk, or fetched politely from a list."""
+"""Reads images and captions from web pages, which are saved on disk or fetched politely from a list."""
 
 import contextlib
 import itertools
@@ -38,7 +38,10 @@ def read_saved_page(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
 def read_pages(
     locations: Iterable[str], fetching: FetchSettings, root: str | None, *, has_urls: bool
 ) -> Iterator[pa.Table]:
-    """Each page gives its images, or one row that says why it gave none. A list that `has_urls` is kept to `root`."""
+    """Yields a row for each image of each page, or one row that says why a page gave none.
+
+    If the list `has_urls`, it may name saved pages only under `root`.
+    """
     may_open = folder_test(root) if root and has_urls else lambda _: True
     for group in map(dict.fromkeys, chunked(locations, 10_000)):
         saved = (
@@ -57,7 +60,7 @@ def _failure(page: str, status: str, error: str | None) -> list[Row]:
 
 
 def _saved_rows(location: str, root: str | None) -> list[Row]:
-    """With a `root`, the page may show only files that lie there or beside itself."""
+    """Returns the rows of a saved page. With a `root`, the page may show only files that lie there or beside itself."""
     if not files.exists(location):
         return _failure(location, "not_found", "no such page")
     with open_bytes(location) as stream:
@@ -103,7 +106,10 @@ def _rows(content: bytes, location: str, charset: str | None) -> list[Row]:
 
 
 def _resolve(page: str, base: str, address: str) -> str | None:
-    """A web URL; or, only for a saved page, a file."""
+    """Resolves an address on a page to a web URL or, only for a saved page, to a file.
+
+    Returns None if it is neither.
+    """
     try:
         if WEB.match(page) or WEB.match(base):
             url = urljoin(urljoin(page, base) if WEB.match(page) else base, address).partition("#")[0]
