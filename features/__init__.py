@@ -1,1 +1,1 @@
-"""From an image file to a vector."""
+"""Turns image files into vectors."""

@@ -1,1 +1,1 @@
-"""All that is particular to scanned pages."""
+"""Holds all that is particular to scanned pages."""

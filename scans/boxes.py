@@ -1,4 +1,4 @@
-"""The user's own word boxes on scanned pages."""
+"""Reads the user's own word boxes on scanned pages."""
 
 from collections import defaultdict
 from typing import TYPE_CHECKING, cast
@@ -22,7 +22,7 @@ _SIDES = ("left", "top", "right", "bottom")
 
 
 def store_boxes(work: Work, members: list[Piece], location: str | None, reading: ReadSettings) -> Piece | None:
-    """The rows of `--boxes`, gathered by image and keyed by its content."""
+    """Stores the rows of `--boxes`, gathered by image and keyed by its content. Returns None if none were given."""
     if location is None:
         return None
     images = read_shard(members, columns=["key", "image_id", "uri"]).to_pydict()

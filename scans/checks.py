@@ -1,4 +1,4 @@
-"""What `--encoder words` refuses, before any page is encoded."""
+"""Refuses the inputs that `--encoder words` cannot work with, before any page is encoded."""
 
 from ..features.encoders.settings import EncoderSettings
 from ..store.errors import InputError

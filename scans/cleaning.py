@@ -1,4 +1,4 @@
-"""From a scan to level lines of ink at one size."""
+"""Cleans a scan into level lines of ink at a standard size."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ import numpy as np
 CORE = 14  # pixels: the height of a small letter on a cleaned page
 _MOST_SKEW = 15  # degrees
 _LONGEST_SIDE = 8000
-_FAINTEST_INK = 0.06  # of the range from black to white
+_FAINTEST_INK = 0.06  # as a share of the range from black to white; a page with only fainter strokes is blank
 
 
 @dataclass(frozen=True)
@@ -17,14 +17,14 @@ class Page:
     from_scan: np.ndarray  # (2, 3) affine, from the scan's pixels to those of `ink`
 
     def boxes_on_scan(self, boxes: np.ndarray) -> np.ndarray:
-        """(n, 4) left, top, right and bottom: the scan's upright boxes around these boxes of `ink`."""
+        """Maps (n, 4) boxes of `ink` to the upright boxes around them on the scan: left, top, right and bottom."""
         back = cv2.invertAffineTransform(self.from_scan)
         corners = boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] @ back[:, :2].T + back[:, 2]
         return np.hstack([np.floor(corners.min(1)), np.ceil(corners.max(1))])
 
 
 def ink_of(grey: np.ndarray) -> np.ndarray:
-    """A soft binarisation: paper, however unevenly lit, becomes 0. Faint strokes survive it, unlike a hard one."""
+    """Binarises a scan softly: paper, however unevenly lit, becomes 0, and faint strokes survive."""
     step = max(1, min(grey.shape) // 160)
     small = cv2.resize(grey, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
     is_strip = min(grey.shape) < 400
@@ -45,6 +45,7 @@ def ink_of(grey: np.ndarray) -> np.ndarray:
 
 
 def clean(grey: np.ndarray) -> Page:
+    """Binarises and deskews a scan, scales its small letters to `CORE` pixels, and removes ruled lines."""
     ink = ink_of(grey)
     angle = skew_of(ink)
     small, step = _shrunk(ink)
@@ -59,7 +60,7 @@ def _shrunk(ink: np.ndarray) -> tuple[np.ndarray, int]:
 
 
 def skew_of(ink: np.ndarray) -> float:
-    """The angle, in degrees, at which the rows' sums are most peaked."""
+    """Returns the page's skew in degrees: the angle at which the rows' sums are most peaked."""
     y, x = np.nonzero(_shrunk(ink)[0] > 0.4)
     stride = len(y) // 20_000 + 1
     y, x = y[::stride] + np.random.default_rng(0).random(len(y[::stride])), x[::stride]
@@ -76,7 +77,10 @@ def skew_of(ink: np.ndarray) -> float:
 
 
 def _core_height(ink: np.ndarray) -> float:
-    """Smeared sideways, the upright strokes of a line are a band as tall as its small letters."""
+    """Estimates the height of the small letters (the x-height), in pixels.
+
+    Smeared sideways, the upright strokes of a line are a band as tall as its small letters.
+    """
     smeared = cv2.blur(abs(cv2.Sobel(ink, -1, 1, 0)), (max(ink.shape) // 10 + 1, 1))[:, ::4].T
     tall = max(ink.shape) // 50 * 2 + 1
     peaks = cv2.dilate(smeared, np.ones((1, tall), np.uint8))

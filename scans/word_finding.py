@@ -8,9 +8,9 @@ import numpy as np
 
 from .cleaning import CORE
 
-_REACH = 3 * CORE  # from the middle of a line to the tip of a handwritten loop
+_REACH = 3 * CORE  # pixels from the middle of a line to the tip of a handwritten loop
 _NEVER_SPACE, _ALWAYS_SPACE = 0.3, 0.7  # shares of the page's typical space
-_MOST_PIECES = 5
+_MOST_PIECES = 5  # the most pieces, split by doubtful gaps, that one word may join
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Line:
 
 
 def find_words(ink: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each word's ink, and its box on the cleaned page.
+    """Yields each word's ink, and its box on the cleaned page.
 
     A gap that may or may not be a space gives both readings, so some of the words overlap.
     """
@@ -39,7 +39,10 @@ def find_words(ink: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 
 def _lines(ink: np.ndarray) -> Iterator[Line]:
-    """Lines are the ridges of the smeared page, so they may bend, and columns need not align."""
+    """Yields the lines of text.
+
+    They are the ridges of the smeared page, so they may bend, and columns need not align.
+    """
     step = CORE // 2
     narrow = cv2.resize(ink, (-(-ink.shape[1] // step), ink.shape[0]), interpolation=cv2.INTER_AREA)
     smeared = cv2.GaussianBlur(narrow, (0, 0), sigmaX=6, sigmaY=0.4 * CORE)
@@ -65,7 +68,7 @@ def _lines(ink: np.ndarray) -> Iterator[Line]:
 
 
 def _own_ink(strip: np.ndarray) -> np.ndarray:
-    """Cuts at the emptiest row on each side."""
+    """Erases the neighbouring lines from a line's strip, by cutting at the emptiest row above it and below it."""
     sums = cv2.blur(strip.sum(1, keepdims=True), (1, 3))[:, 0]
     strip[: np.argmin(sums[: _REACH - CORE])] = 0
     strip[len(sums) - np.argmin(sums[::-1][: _REACH - CORE]) :] = 0
@@ -73,7 +76,7 @@ def _own_ink(strip: np.ndarray) -> np.ndarray:
 
 
 def _columns(line: Line, slant: float) -> np.ndarray:
-    """The ink in each slanted column of the small letters."""
+    """Returns the mean ink in each slanted column of a line's small letters."""
     above, below = round(0.7 * CORE), round(0.65 * CORE)
     band = line.ink[_REACH - above : _REACH + below + 1]
     upright = cv2.warpAffine(band, np.array([[1, slant, -slant * above], [0, 1, 0]]), band.shape[::-1])
@@ -81,7 +84,10 @@ def _columns(line: Line, slant: float) -> np.ndarray:
 
 
 def _typical_space(runs: list[np.ndarray]) -> float:
-    """The median of the widest gaps, taking so few that even in handwriting most are spaces."""
+    """Estimates the width of a space between words.
+
+    It is the median of the widest gaps, taking so few that even in handwriting most are spaces.
+    """
     gaps = np.concatenate([run[1:, 0] - run[:-1, 1] for run in runs])
     gaps = np.sort(gaps[gaps < 4 * CORE])
     length = gaps.sum() + sum(np.diff(run).sum() for run in runs)
@@ -90,6 +96,7 @@ def _typical_space(runs: list[np.ndarray]) -> float:
 
 
 def _spans(runs: np.ndarray, space: float) -> Iterator[tuple[int, int]]:
+    """Yields the start and stop column of each possible word, given a line's runs of inked columns."""
     if not len(runs):
         return
     gaps = runs[1:, 0] - runs[:-1, 1]

@@ -1,7 +1,7 @@
-"""A linear map of word shapes that keeps which letter stands where, and plays down font and damage.
+"""Fits a linear map of word shapes that keeps which letter stands where, and plays down font and damage.
 
-It is fitted to random strings, drawn and damaged here. Each step has one solution (an eigenvector's sign would not),
-so every worker arrives at the same map.
+It is fitted to random strings, drawn and damaged here. Each step has one solution (an eigenvector's sign would not), so
+every worker arrives at the same map.
 """
 
 import functools
@@ -23,7 +23,10 @@ _HEIGHT, _BASELINE, _GLYPH = 56, 36, 48
 
 
 def load_projection() -> np.ndarray:
-    """(1 + SHAPE_VALUES, DIMENSIONS): an offset, then the matrix."""
+    """Returns the (1 + SHAPE_VALUES, DIMENSIONS) map: a row of offsets, then the matrix.
+
+    It is fitted once and cached.
+    """
     if (data := cache.read("words", str(VERSION))) is None:
         cache.write("words", str(VERSION), data := _fit().tobytes())
     return np.frombuffer(data, np.float32).reshape(-1, DIMENSIONS)

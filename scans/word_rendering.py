@@ -1,4 +1,4 @@
-"""Keywords drawn as a scanner would see them."""
+"""Draws keywords as a scanner would see them."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -62,7 +62,7 @@ def open_fonts(own: Sequence[str]) -> list[Font]:
 
 
 def render(keyword: str, fonts: Sequence[Font]) -> list[np.ndarray]:
-    """The keyword as typed and in lower, title and upper case, in each font that has its letters."""
+    """Draws the keyword as typed and in lower, title and upper case, in each font that has its letters."""
     typed = unicodedata.normalize("NFC", keyword)
     texts = dict.fromkeys([typed.lower(), typed.capitalize(), typed.upper(), typed])
     return [font.draw(text) for font in fonts for text in texts if all(map(font.has, text))]

@@ -1,4 +1,4 @@
-"""A word image's shape: histograms of its gradients, on a grid laid over its small letters."""
+"""Describes a word image's shape by histograms of its gradients, on a grid laid over its small letters."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +17,10 @@ _SAMPLED = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
 class Framing(NamedTuple):
-    """A change to where a word seems to lie. Its ends move by about a tenth of a small letter's height a unit."""
+    """Adjusts where a word is taken to lie.
+
+    `left` and `right` move its ends, by about a tenth of a small letter's height a unit, and `height` scales it.
+    """
 
     left: float = 0
     right: float = 0
@@ -35,7 +38,7 @@ FRAMINGS = (
 
 
 def bumps(places: np.ndarray, count: int, width: float = 0.55) -> np.ndarray:
-    """(places, count): soft membership of places from 0 to 1 in evenly spaced cells."""
+    """Returns the (places, count) soft membership of places in 0..1 in `count` evenly spaced cells."""
     return np.exp(-0.5 * ((places[:, None] * count - 0.5 - np.arange(count)) / width) ** 2).astype(np.float32)
 
 
@@ -44,7 +47,7 @@ _OVER_COLUMNS = bumps((np.arange(_WIDTH) + 0.5) / _WIDTH, _COLUMNS)
 
 
 def shapes(inks: Sequence[np.ndarray], framing: Framing = _USUAL) -> np.ndarray:
-    """(words, SHAPE_VALUES), whatever the size and darkness of each."""
+    """Returns the (words, SHAPE_VALUES) shapes of word images, which do not depend on their size or darkness."""
     result = np.empty((len(inks), SHAPE_VALUES), np.float32)
     for start in range(0, len(inks), _BLOCK):
         framed, aspects = zip(*(_framed(ink, framing) for ink in inks[start : start + _BLOCK]), strict=True)
@@ -67,7 +70,7 @@ def _histograms(words: np.ndarray) -> np.ndarray:
 
 
 def _framed(ink: np.ndarray, framing: Framing) -> tuple[np.ndarray, float]:
-    """The word at the standard size, and how wide it was for its height."""
+    """Returns the word stretched to the standard size, and its aspect ratio before that."""
     middle, core = _small_letters(ink.sum(1))
     step = 2 * _REACH * core * framing.height / _HEIGHT
     if step >= 2:
@@ -85,7 +88,7 @@ def _framed(ink: np.ndarray, framing: Framing) -> tuple[np.ndarray, float]:
 
 
 def _small_letters(rows: np.ndarray) -> tuple[float, float]:
-    """The middle and height of the densest band of rows. Parts of other lines fall outside it."""
+    """Returns the middle and height of the densest band of rows. Parts of other lines fall outside it."""
     y = np.arange(len(rows))
     smooth = cv2.GaussianBlur(rows[None], (0, 0), len(rows) / 25, borderType=cv2.BORDER_CONSTANT)[0]
     peak = smooth.argmax()
@@ -97,7 +100,10 @@ def _small_letters(rows: np.ndarray) -> tuple[float, float]:
 
 
 def _ends(strip: np.ndarray) -> tuple[float, float]:
-    """Leaves out a short piece that touches the edge and stands apart: a loose box has caught the next word."""
+    """Returns the columns at which a word starts and ends.
+
+    A short piece that touches the edge and stands apart is left out: a loose box has caught the next word.
+    """
     core = _HEIGHT / 2 / _REACH
     columns = strip[_HEIGHT // 4 : _HEIGHT * 9 // 16 + 1].sum(0) + 1e-6  # Stops and commas lie lower.
     with_feet = strip[_HEIGHT // 4 : _HEIGHT * 3 // 4].sum(0)
@@ -119,7 +125,7 @@ def _ends(strip: np.ndarray) -> tuple[float, float]:
 
 
 def _extent(weights: np.ndarray) -> tuple[float, float]:
-    """The middle and length of the even band that has the same mean and variance."""
+    """Returns the middle and length of the uniform band that has the same mean and variance as these weights."""
     places, shares = np.arange(len(weights)), weights / weights.sum()
     middle = shares @ places
     return float(middle), float(np.sqrt(12 * shares @ (places - middle) ** 2))

@@ -1,1 +1,1 @@
-"""The encoders, and the parts that their networks are built from."""
+"""Holds the encoders, and the parts that their networks are built from."""

@@ -1,4 +1,4 @@
-"""What is slow to compute and the same in every run, kept in the user's cache folder. It may be deleted at any time."""
+"""Keeps what is slow to compute and the same in every run in the user's cache folder, which is safe to delete."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from ...store.hashes import digest
 
 
 def read(kind: str, key: str) -> bytes | None:
-    """None if the entry is missing or damaged."""
+    """Returns a cached entry, or None if it is missing or damaged."""
     try:
         entry = read_bytes(_path(kind, key))
     except OSError:

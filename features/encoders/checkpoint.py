@@ -1,4 +1,4 @@
-"""A network's files: its publisher's at a pinned revision, or those in a folder that the user names."""
+"""Finds a network's files: its publisher's at a pinned revision, or those in a folder that the user names."""
 
 import functools
 import hashlib
@@ -37,7 +37,10 @@ def ranges_file(tower: str) -> Path:
 
 
 class Weights(Mapping[str, np.ndarray]):
-    """Reads a tensor when it is asked for, so that a whole network is never in memory as floats."""
+    """Maps names to the tensors of a safetensors file.
+
+    It reads a tensor when it is asked for, so that a whole network is never in memory as floats.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -55,12 +58,15 @@ class Weights(Mapping[str, np.ndarray]):
         return len(self._names)
 
     def layers(self, stem: str) -> list[str]:
+        """Returns the names of the numbered layers under `stem`, in order."""
         numbers = {int(name[len(stem) + 1 :].partition(".")[0]) for name in self if name.startswith(f"{stem}.")}
         return [f"{stem}.{number}" for number in sorted(numbers)]
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """Identifies a published network at a pinned revision, and compiles it."""
+
     name: str
     repository: str
     revision: str
@@ -70,7 +76,10 @@ class Checkpoint:
         return file_hash(self.file(settings)) if settings.weights else self.sha256
 
     def precision(self, settings: EncoderSettings) -> str:
-        """The ranges that 8-bit arithmetic needs are known for the published weights alone."""
+        """Returns the precision to run at.
+
+        The ranges that int8 needs are known only for the published weights, so others fall back to fp32.
+        """
         unmeasured = settings.precision == "int8" and self.weights_hash(settings) != self.sha256
         return "fp32" if unmeasured else settings.precision
 

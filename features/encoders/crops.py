@@ -1,4 +1,4 @@
-"""Any encoder, run on a few crops of each photo too, so that a small object fills more of the picture."""
+"""Runs any encoder on a few crops of each photo too, so that a small object fills more of the picture."""
 
 import io
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class Cropping:
     whole: Encoder
 
     def encode(self, files: Sequence[bytes]) -> Encoded:
-        """An image's regions are all of it, and then its crops."""
+        """Encodes each image and its crops. An image's first region is the whole of it, and the rest are its crops."""
         parts, boxes = [], []
         for data in files:
             photo = decode(data)

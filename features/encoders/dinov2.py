@@ -1,4 +1,4 @@
-"""DINOv2 (Oquab et al. 2023): a vision transformer's class token, then the mean of its tokens."""
+"""Encodes pictures with DINOv2 (Oquab et al. 2023). A vector is the class token, followed by the mean of the tokens."""
 
 import functools
 
@@ -31,7 +31,7 @@ def load(settings: EncoderSettings) -> PatchEncoder:
 
 
 def late_tokens(cut: Patches, graph: Graph, weights: Weights) -> tuple[Node, Node]:
-    """The tokens that enter the last layer, the class token first, and their mask."""
+    """Returns the tokens that enter the last layer, the class token first, and their mask."""
     positions = weights["embeddings.position_embeddings"][0]
     kernel = Linear.read(weights, "embeddings.patch_embeddings.projection")
     x, mask = cut.embed(graph, kernel, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225), positions[1:])

@@ -1,4 +1,4 @@
-"""What every encoder offers."""
+"""Defines the interface of every encoder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,8 +16,11 @@ class Encoded:
 
 
 class Encoder(Protocol):
-    """Shared by the threads of a process. A call uses one core, and a vector depends on its own image alone."""
+    """Turns image files into vectors.
+
+    The threads of a process share one encoder. A call uses one core, and a vector depends on its own image alone.
+    """
 
     def encode(self, files: Sequence[bytes]) -> Encoded:
-        """Decode and encode image files, each of which has passed `examine`."""
+        """Decodes and encodes image files, each of which has passed `examine`."""
         ...

@@ -1,4 +1,4 @@
-"""A user's ONNX network: one batch of RGB pictures in, a vector for each out."""
+"""Runs a user's ONNX network, which takes one batch of RGB pictures and gives a vector for each."""
 
 import functools
 import json
@@ -75,7 +75,7 @@ def _precision(settings: EncoderSettings) -> str:
 
 
 def _vectors(model: Any) -> Any:
-    """The output that is a vector already, else a transformer's first token, else the mean of a feature map."""
+    """Picks the output that is a vector already, else a transformer's first token, else the mean of a feature map."""
     op = runtime.openvino().opset13
     named = [port for name in VECTOR_OUTPUTS for port in model.outputs if name in port.names]
     x = min(named or model.outputs, key=lambda port: len(port.partial_shape) != 2).node.input_value(0)
@@ -85,13 +85,16 @@ def _vectors(model: Any) -> Any:
 
 @functools.cache
 def _weight_files(path: Path, _hash: str) -> list[Path]:
-    """Large networks keep their weights in other files, which belong to the identity too."""
+    """Lists the external files in which a large network keeps its weights. They are part of its identity too."""
     names = {text[: length[0]] for length, text in _EXTERNAL_DATA.findall(path.read_bytes())}
     return [path.parent / name.decode(errors="replace") for name in sorted(names)]
 
 
 def _standardisation(path: Path) -> np.ndarray:
-    """(2, 3): the mean and deviation of colours from 0 to 1."""
+    """Returns the (2, 3) mean and deviation that standardise colours in 0..1.
+
+    They come from a preprocessor_config.json beside the network, or else are ImageNet's.
+    """
     config = path.with_name("preprocessor_config.json")
     try:
         values = IMAGENET | (json.loads(config.read_bytes()) if config.exists() else {})

@@ -1,4 +1,4 @@
-"""How a whole picture becomes the tokens of a vision transformer."""
+"""Turns a whole picture into the tokens of a vision transformer."""
 
 import math
 from collections.abc import Sequence
@@ -15,24 +15,24 @@ from .transformer import Graph, Linear, Node
 
 @dataclass(frozen=True)
 class Patches:
-    """At most `side` squared patches, on the grid whose shape is nearest the picture's. Spare tokens are masked."""
+    """Cuts a picture into at most `side` squared patches, on the grid nearest its shape. Spare tokens are masked."""
 
-    pixels: int  # along one patch
+    pixels: int  # the side of one patch
     side: int
-    aspects: tuple[float, ...] = ()  # of the grids besides the square one, each lying and standing
+    aspects: tuple[float, ...] = ()  # the aspect ratios of the grids besides the square one, each used both ways round
 
     @property
     def grids(self) -> list[tuple[int, int]]:
-        """Rows and columns."""
+        """Returns the rows and columns of each grid that a picture may be cut on."""
         rows = {round(self.side / aspect**0.5) for aspect in (1, *self.aspects)}
-        lying = [(count, self.side**2 // count) for count in rows]
-        return sorted({*lying, *((long, short) for short, long in lying)})
+        landscape = [(count, self.side**2 // count) for count in rows]
+        return sorted({*landscape, *((long, short) for short, long in landscape)})
 
     def grid(self, image: Image.Image) -> tuple[int, int]:
         return min(self.grids, key=lambda grid: abs(math.log(grid[0] * image.width / grid[1] / image.height)))
 
     def cut(self, file: bytes) -> tuple[np.ndarray, int]:
-        """The inputs that `embed` declares: the patches, and the number of their grid."""
+        """Returns the inputs that `embed` declares: the patches, and the number of their grid."""
         image = decode(file, self.side * self.pixels)
         rows, columns = self.grid(image)
         resized = np.asarray(image.resize((columns * self.pixels, rows * self.pixels), Image.Resampling.BICUBIC))
@@ -42,7 +42,7 @@ class Patches:
     def embed(
         self, graph: Graph, kernel: Linear, mean: Sequence[float], deviation: Sequence[float], positions: np.ndarray
     ) -> tuple[Node, Node]:
-        """The tokens and their mask. `kernel` is the published convolution over standardised colours."""
+        """Returns the tokens and their mask. `kernel` is the published convolution over standardised colours."""
         patches = graph.parameter(np.uint8, self.side**2, 3 * self.pixels**2)
         grid = graph.parameter(np.int32)
         centre, spread = (np.tile(np.array(values, np.float32), self.pixels**2) for values in (mean, deviation))
@@ -72,7 +72,7 @@ def _interpolated(positions: np.ndarray, rows: int, columns: int) -> np.ndarray:
 
 
 def _bicubic(old: int, new: int) -> np.ndarray:
-    """(new, old) weights of Keys' kernel with a = -0.75 and no smoothing, as the networks' publishers use."""
+    """Returns (new, old) resampling weights: Keys' kernel with a = -0.75 and no smoothing, as the publishers use."""
     centres = (np.arange(new) + 0.5) * old / new - 0.5
     taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
     d = np.abs(taps - centres[:, None])

@@ -1,4 +1,4 @@
-"""The static 8-bit form of a linear layer. benchmarks/calibrate.py measures the ranges that it needs."""
+"""Quantises a linear layer statically to 8 bits. benchmarks/calibrate.py measures the ranges that this needs."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,10 @@ import numpy as np
 
 
 class Quantised(NamedTuple):
-    """The layer is about `bytes @ levels.T * scale + bias`, where the bytes map each input's low..high to 0..255."""
+    """Holds a linear layer in 8 bits.
+
+    The layer is about `bytes @ levels.T * scale + bias`, where the bytes map each input's low..high to 0..255.
+    """
 
     levels: np.ndarray  # (outputs, inputs) int8
     scale: np.ndarray  # (outputs,)
@@ -14,7 +17,10 @@ class Quantised(NamedTuple):
 
 
 def quantise(weight: np.ndarray, bias: np.ndarray, ranges: np.ndarray) -> Quantised:
-    """`ranges` is (3, inputs): low, high and mean. Each input's step moves into the weights, as in SmoothQuant."""
+    """Rounds a layer's weights to 8 bits, given the (3, inputs) `ranges` of its inputs: low, high and mean.
+
+    Each input's step moves into the weights, as in SmoothQuant.
+    """
     low, high, mean = ranges.astype(np.float32)
     step = (high - low) / 255
     scaled = weight * step

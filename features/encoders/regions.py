@@ -1,4 +1,4 @@
-"""The first paper's features (section 5.1): 1 to 10 segmented regions an image, with 36 values each.
+"""Computes the first paper's features (section 5.1): 1 to 10 segmented regions an image, with 36 values each.
 
 The paper's own values are lost and its segmenter takes seconds an image, so these follow its description only.
 """
@@ -16,8 +16,9 @@ from .settings import EncoderSettings
 
 SIDE = 192
 VALUES = 36
+# Where k-means starts: (y, x) in 0..1.
 SEEDS = [(y, (x + 0.5) / across) for y, across in ((1 / 6, 3), (1 / 2, 4), (5 / 6, 3)) for x in range(across)]
-SMALLEST = 0.015  # of the image's area
+SMALLEST = 0.015  # the least share of the image's area that a region may have
 _TO_XYZ = np.array([[0.4339, 0.3762, 0.1899], [0.2126, 0.7152, 0.0722], [0.0177, 0.1095, 0.8728]], np.float32)
 _LEVELS = np.arange(256, dtype=np.float32) / 255
 _LINEAR = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)
@@ -41,7 +42,7 @@ class RegionEncoder:
 
 
 def _lab(pixels: np.ndarray) -> np.ndarray:
-    """CIELAB over 100."""
+    """Converts sRGB pixels to three planes of CIELAB, divided by 100."""
     xyz = _LINEAR[pixels] @ _TO_XYZ.T
     x, y, z = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 16 / 116).transpose(2, 0, 1)
     return np.stack([1.16 * y - 0.16, 5 * (x - y), 2 * (y - z)])
@@ -53,7 +54,7 @@ def _halved(planes: np.ndarray) -> np.ndarray:
 
 
 def _texture(lightness: np.ndarray) -> np.ndarray:
-    """(15, SIDE / 2, SIDE / 2): edge energy in four directions and spot energy, at three scales."""
+    """Returns (15, SIDE / 2, SIDE / 2) planes: edge energy in four directions and spot energy, at three scales."""
     scales = []
     for scale in range(3):
         down, across = np.gradient(lightness)
@@ -65,7 +66,7 @@ def _texture(lightness: np.ndarray) -> np.ndarray:
 
 
 def segment(points: np.ndarray, side: int) -> np.ndarray:
-    """Labels from 0 for a square of pixels, by k-means from a fixed grid of seeds."""
+    """Returns a region number, from 0, for each pixel of a square, by k-means from a fixed grid of seeds."""
     centres = points[[int(y * side) * side + int(x * side) for y, x in SEEDS]]
     for _ in range(6):
         members = _members(_nearest(points, centres), len(centres))
@@ -83,6 +84,7 @@ def _members(labels: np.ndarray, count: int) -> np.ndarray:
 
 
 def describe(picture: Image.Image) -> np.ndarray:
+    """Segments a picture, and returns the (regions, VALUES) features of its regions."""
     pixels = np.asarray(picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC))
     side = SIDE // 2
     lab = _lab(pixels)
@@ -103,7 +105,7 @@ def describe(picture: Image.Image) -> np.ndarray:
 
 
 def _values(areas: np.ndarray, means: np.ndarray, spreads: np.ndarray) -> np.ndarray:
-    """(regions, 36), scaled so that L1 distance heeds them all.
+    """Returns the (regions, 36) features, scaled so that each of them counts in an L1 distance.
 
     Raw edge energies nearly all measure contrast, so that is given once and the rest are ratios.
     """
@@ -136,6 +138,9 @@ def _root(values: np.ndarray) -> np.ndarray:
 
 
 def pool(regions: np.ndarray) -> np.ndarray:
-    """Mean random Fourier features: the product of two such vectors is the mean Gaussian kernel between regions."""
+    """Pools an image's regions into one vector, the mean of their random Fourier features.
+
+    The dot product of two such vectors is proportional to the mean Gaussian kernel between their regions.
+    """
     phases = regions @ _WAVES
     return np.concatenate([np.cos(phases).mean(0), np.sin(phases).mean(0)])

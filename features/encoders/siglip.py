@@ -1,4 +1,4 @@
-"""SigLIP (Zhai et al. 2023): two transformers that put pictures and words in one space. This is the pictures' one."""
+"""Encodes pictures with the image tower of SigLIP (Zhai et al. 2023), which puts pictures and words in one space."""
 
 import functools
 import math
@@ -20,11 +20,11 @@ CHECKPOINT = Checkpoint(
 IMAGE_SIZE = 192
 TRAINED_SIZE = 224
 SIZES = range(128, 513)  # below these its vectors fall apart, and larger ones only cost more
-_REGISTER_LENGTH = 3  # times that of a usual row of the position table; the four registers have five to nine
+_REGISTER_LENGTH = 3  # a register's row of the position table is over this many times the median; the four have 5 to 9
 
 
 def patches(settings: EncoderSettings) -> Patches:
-    """One square grid, because the network was trained on pictures squeezed square."""
+    """Returns one square grid, because the network was trained on pictures squeezed square."""
     return Patches(16, round((settings.image_size or IMAGE_SIZE) / 16))
 
 
@@ -59,19 +59,19 @@ def build(cut: Patches, graph: Graph, weights: Weights) -> Node:
 
     # The head: one learnt probe attends to all the patches.
     packed = (np.split(weights[f"vision_model.head.attention.in_proj_{part}"], 3) for part in ("weight", "bias"))
-    asking, *answering = map(Linear, *packed)
-    query = graph.linear(graph.constant(weights["vision_model.head.probe"]), asking.times(HEAD_WIDTH**-0.5))
-    answering = [layer.after(*read("post_layernorm")) for layer in answering]
-    key, value = graph.linears(graph.normalise(x), answering, "head.attend")
+    to_query, *to_key_and_value = map(Linear, *packed)
+    query = graph.linear(graph.constant(weights["vision_model.head.probe"]), to_query.times(HEAD_WIDTH**-0.5))
+    to_key_and_value = [layer.after(*read("post_layernorm")) for layer in to_key_and_value]
+    key, value = graph.linears(graph.normalise(x), to_key_and_value, "head.attend")
     x = graph.linear(graph.attend(query, key, value, None), read("head.attention.out_proj"))
     return graph.perceptron(x, read("head.mlp.fc1").after(*read("head.layernorm")), read("head.mlp.fc2"))
 
 
 def split_registers(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The position table with its registers' places filled from their neighbours, and the registers' own rows.
+    """Returns the position table with its registers' rows filled from their neighbours, and the registers' own rows.
 
-    The network keeps working notes in a few tokens, which it knows by very long rows of this table. Resizing the
-    table would smear those over their neighbours.
+    Registers are the few tokens that the network uses as scratch space. It knows them by very long rows of this table,
+    which resizing the table would smear over their neighbours.
     """
     lengths, side = np.linalg.norm(positions, axis=1), math.isqrt(len(positions))
     is_register = lengths > _REGISTER_LENGTH * np.median(lengths)

@@ -1,4 +1,4 @@
-"""SigLIP's text tower, for keywords."""
+"""Encodes keywords with SigLIP's text tower."""
 
 import functools
 from collections.abc import Sequence
@@ -19,12 +19,12 @@ from .transformer import Graph, Linear, Node
 
 PROMPT = "an image tagged {}"
 EVERYDAY = Path(__file__).with_name("siglip-everyday.npz")  # benchmarks/everyday.py makes it
-CONTEXT = 64  # tokens. The network works in the padding and answers in the last, so none can be left out
+CONTEXT = 64  # tokens. The network computes in the padding too and its output is the last token, so none can be cut
 END = 1  # the token that both ends and pads a text
 
 
 def encode(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray:
-    """(words, dimensions) unit vectors, computed on every core and cached on disk."""
+    """Returns (words, dimensions) unit vectors, computed on every core and cached on disk."""
     identity = f"{CHECKPOINT.identity(settings, 'siglip-text')} v1"
     if settings.weights:
         identity += " " + file_hash(CHECKPOINT.file(settings, "tokenizer.json"))
@@ -46,6 +46,7 @@ def encode(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray:
 
 @functools.cache
 def _ready_words() -> dict[str, bytes]:
+    """Returns the vectors of the everyday words, which ship with the package."""
     with np.load(EVERYDAY) as stored:
         words, vectors = stored["words"].tolist(), unit(stored["vectors"].astype(np.float32))
     return {word: vector.tobytes() for word, vector in zip(words, vectors, strict=True)}
@@ -60,7 +61,7 @@ def tokenizer(settings: EncoderSettings) -> CompiledTokenizer:
 
 
 def tokens(tokenizer: CompiledTokenizer, word: str) -> list[list[int]]:
-    """The input that `build` declares."""
+    """Returns the padded token ids of a word's prompt, which are the input that `build` declares."""
     spaced = word.replace("_", " ").replace("-", " ")  # the tokenizer would drop these, and join the parts
     ids = tokenizer.encode(PROMPT.format(spaced)).ids[: CONTEXT - 1]
     return [ids + [END] * (CONTEXT - len(ids))]

@@ -1,4 +1,4 @@
-"""The parts of a transformer, as OpenVINO nodes. Tokens are (1, count, width): one input at a time is fastest."""
+"""Builds a transformer's parts as OpenVINO nodes. Tokens are (1, count, width): one input at a time is fastest."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ class Linear(NamedTuple):
         return cls(weights[f"{name}.weight"], weights[f"{name}.bias"])
 
     def after(self, scale: np.ndarray, shift: np.ndarray) -> "Linear":
-        """The layer that does `x * scale + shift` first."""
+        """Returns a layer that does `x * scale + shift` and then this one."""
         return Linear(self.weight * scale, self.bias + self.weight @ shift)
 
     def times(self, scale: np.ndarray | float) -> "Linear":
@@ -29,7 +29,7 @@ class Linear(NamedTuple):
 
 
 class Block(NamedTuple):
-    """One layer. The scale and shift of each layer norm are folded into the linear layers that follow it."""
+    """Holds one layer's weights. Each layer norm's scale and shift are folded into the linear layers after it."""
 
     query: Linear
     key: Linear
@@ -75,7 +75,10 @@ class Graph:
         return [self.op.matmul(x, self.constant(weight), False, True) + self.constant(bias) for weight, bias in layers]
 
     def attend(self, query: Node, key: Node, value: Node, mask: Node | None) -> Node:
-        """`query` is already divided by the root of the head width. `mask` is (1, keys), added to the logits."""
+        """Applies multi-head attention.
+
+        `query` is already divided by the root of the head width. `mask` is (1, keys), added to the logits.
+        """
         op = self.op
         shape = list(query.shape)
         query, key, value = (
@@ -95,7 +98,7 @@ class Graph:
         return self.perceptron(x, block.expand, block.contract, name)
 
     def last_layer(self, x: Node, block: Block, token: int, mask: Node | None) -> Node:
-        """As `layer`, for the one token that is read afterwards. It costs too little to be worth rounding."""
+        """Applies a layer to only the one token that is read afterwards. It costs too little to be worth quantising."""
         key, value = self.linears(self.normalise(x), [block.key, block.value], "last.attend")
         x = self.op.gather(x, [token], 1)
         query = self.linear(self.normalise(x), block.query.times(HEAD_WIDTH**-0.5))
@@ -112,7 +115,7 @@ class Graph:
         return x + self.linear(self.op.gelu(self.linear(self.normalise(x), expand, inner), "erf"), contract, outer)
 
     def _convolve(self, x: Node, layers: Sequence[Linear], ranges: np.ndarray) -> list[Node]:
-        """8-bit linear layers as 1x1 convolutions, which AVX2 runs twice as fast as the same matrix products."""
+        """Applies 8-bit linear layers as 1x1 convolutions, which AVX2 runs twice as fast as the matrix products."""
         op = self.op
         low, high, _ = ranges[:, None, :, None, None]
         x = op.fake_quantize(x, *map(self.constant, (low, high, 0, 255)), 256)

@@ -1,1 +1,1 @@
-"""Decoding and checking image files."""
+"""Decodes and checks image files."""

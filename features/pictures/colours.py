@@ -11,7 +11,7 @@ _PNG_SAMPLE_SCALE = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
 
 
 def load_rgb(image: Image.Image) -> Image.Image:
-    """The pixels of an image that is open but not yet loaded."""
+    """Loads an image that is open but not yet loaded, and returns it as sRGB with any transparency shown on white."""
     scale = _PNG_SAMPLE_SCALE.get(str(image.tile[0].args)) if image.format == "PNG" and image.tile else None  # pyright: ignore[reportAttributeAccessIssue]
     image.load()
     if scale and "transparency" in image.info:
@@ -35,7 +35,7 @@ def load_rgb(image: Image.Image) -> Image.Image:
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips deep greys at 255, which makes nearly all of them white."""
+    """Scales a deep grey image to 8 bits. Pillow's own conversion clips at 255, which makes nearly all of it white."""
     samples = np.asarray(image)
     if image.mode == "F":
         scaled = np.nan_to_num(samples) * (255 if samples.max() < 2 else 1)
@@ -50,7 +50,10 @@ def _eight_bits(image: Image.Image) -> Image.Image:
 
 @lru_cache(maxsize=32)
 def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None where there is nothing to do. Viewers ignore a profile that is broken or is for other channels."""
+    """Returns the transform from an ICC profile to sRGB, or None if there is nothing to do.
+
+    As in viewers, a profile that is broken or is for other channels is ignored.
+    """
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         if ImageCms.getProfileDescription(source).startswith("sRGB"):

@@ -15,7 +15,9 @@ _JPEG_LEFTOVER = re.compile(r"\d{3,} extraneous bytes before marker 0xd9")  # So
 
 
 class Copying(NamedTuple):
-    side: int  # the copy's longest
+    """Says which files get a small copy, and how small it is."""
+
+    side: int  # the longest side of a copy
     above: int  # a file within this longest side, and within its square in bytes, needs no copy
 
 
@@ -26,8 +28,9 @@ class Examined(NamedTuple):
 
 
 def examine(data: bytes, max_pixels: int, copying: Copying | None = None, *, all_pages: bool = False) -> Examined:
-    """Raises BadImage unless the file's first picture decodes, or with `all_pages` each of its pages.
+    """Checks an image file, and returns its size and, if it is large and `copying` is given, a small copy.
 
+    Raises BadImage unless the file's first picture decodes, or with `all_pages` each of its pages.
     A copy holds the first picture alone. A TIFF of several pages always gets one, since the others were not checked.
     """
     with opened(data) as image:
@@ -49,7 +52,7 @@ def examine(data: bytes, max_pixels: int, copying: Copying | None = None, *, all
 
 
 def _read_jpeg(image: Image.Image, data: bytes, side: int | None) -> Image.Image:
-    """Reads every coefficient, but computes only the eighths of the picture that a longest `side` needs.
+    """Checks all of a JPEG's data, but decodes it only at the scale, in eighths, that a longest `side` needs.
 
     Pillow paints over damaged data without a word; simplejpeg reports it. It also objects to quirks that viewers
     accept, so Pillow has the last word on those.

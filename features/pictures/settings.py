@@ -1,4 +1,4 @@
-"""Limits on the pictures that are read and kept."""
+"""Declares the limits on the pictures that are read and kept."""
 
 from dataclasses import dataclass
 
