@@ -1,4 +1,4 @@
-"""Word-to-word relations, and the refinement of scores over them (Liu et al. 2008)."""
+"""Computes word-to-word relations, and refines scores over them (Liu et al. 2008)."""
 
 from collections.abc import Iterable
 
@@ -9,15 +9,16 @@ from .method import Words
 from .ranking import top_columns, unit_sums
 
 RELATED = 20  # entries kept for each word
-EPSILON = 0.5
+EPSILON = 0.5  # the share of co-occurrence in the combined relation (Eq. 17)
 BLOCK = 2_000_000  # word pairs held at once
 
 
 def correlate(
     rows: np.ndarray, tag_shards: Iterable[sparse.csr_array], words: Words
 ) -> tuple[sparse.csr_array, sparse.csr_array, sparse.csr_array]:
-    """Eq. 15, 16 and 17 for the words `rows`: each (rows, words), in 0..1, at the best entries of Eq. 17.
+    """Returns the co-occurrence, content and combined relations (Eq. 15, 16 and 17) of the words `rows`.
 
+    Each is (rows, words), in 0..1, and is stored only at the best entries of Eq. 17.
     A row of Eq. 15 is divided by its bound, n log N. Eq. 16 is the mean cosine between two words' exemplars.
     Any word may point to a keyword, but only keywords are pointed to, so a long tail of other tags costs little.
     """
@@ -51,7 +52,7 @@ def correlate(
 def refine(
     scores: sparse.csr_array, relation: sparse.csr_array, beta: float = 0.3, rounds: int = 1
 ) -> sparse.csr_array:
-    """Eq. 22 on (images, words) scores, with the rows of the (words, words) relation scaled to sum to 1."""
+    """Applies Eq. 22 to (images, words) scores, with the rows of the (words, words) relation scaled to sum to 1."""
     relation, refined = unit_sums(relation), scores
     for _ in range(rounds):
         refined = beta * (refined @ relation) + (1 - beta) * scores

@@ -1,4 +1,7 @@
-"""A survey of the reference: each word's top search results, and how far its images' neighbours agree on it."""
+"""Surveys the reference to find each word's exemplars, and how far its images' neighbours agree on it.
+
+A word's exemplars are its top search results: the images with that tag whose neighbours most often have it too.
+"""
 
 from dataclasses import dataclass
 
@@ -10,11 +13,11 @@ from .method import Reference
 from .neighbours import Neighbourhood, neighbourhood
 from .ranking import entry_rows, places
 
-EXEMPLARS = 10
+EXEMPLARS = 10  # the most that a word has
 NEIGHBOURS = 16
 CANDIDATES = 20  # kept for each word, since near-duplicates are dropped later
-CARRIERS = 12  # of each word, at least, are surveyed on average
-SURVEYED = 5000  # images, at least, are surveyed on average
+CARRIERS = 12  # the sample is expected to hold at least this many images with each word
+SURVEYED = 5000  # the sample is expected to hold at least this many images in all
 BLOCK = 1024
 
 CANDIDATE = np.dtype([("word", np.int32), ("agreement", np.float32), ("key", np.int64)])
@@ -28,7 +31,7 @@ class Survey:
 
 
 def survey(images: Images, reference: Reference, counts: np.ndarray) -> Survey:
-    """Survey one shard. An image's key and tags alone decide whether it takes part."""
+    """Surveys a sample of one shard. An image's key and tags alone decide whether it takes part."""
     rows = entry_rows(images.tags)
     chance = np.maximum(CARRIERS / np.maximum(counts, 1), SURVEYED / reference.size)
     chosen = np.unique(rows[scatter(images.keys)[rows] < chance[images.tags.indices]])
@@ -48,13 +51,18 @@ def _survey_block(images: Images, reference: Reference, albums: Albums, size: in
 
 
 def independent_neighbours(images: Images, reference: Reference, albums: Albums) -> tuple[Neighbourhood, np.ndarray]:
-    """Neighbours, and their weights, which fall with rank and sum to at most 1. Each other album counts once."""
+    """Returns the images' neighbours and their weights, which fall with rank and sum to at most 1.
+
+    An image's own album has no weight, and each other album counts once.
+    """
     near = neighbourhood(reference, images, NEIGHBOURS)
     vectors = near.images.vectors[near.rows]
     firsts = albums.firsts(albums.owners(near.images)[near.rows], vectors @ vectors.transpose(0, 2, 1))
-    heard = near.found & ~albums.shared(images, near) & (firsts == np.arange(NEIGHBOURS)) & ~tagged_alike(images, near)
+    is_counted = (
+        near.found & ~albums.shared(images, near) & (firsts == np.arange(NEIGHBOURS)) & ~tagged_alike(images, near)
+    )
     ranks = np.arange(1, np.clip(reference.size, 2, NEIGHBOURS + 1))
-    return near, heard / np.maximum(heard.cumsum(axis=1), 1) / (1 / ranks).sum()
+    return near, is_counted / np.maximum(is_counted.cumsum(axis=1), 1) / (1 / ranks).sum()
 
 
 def merge_surveys(surveys: list[Survey]) -> Survey:
@@ -68,7 +76,10 @@ def merge_surveys(surveys: list[Survey]) -> Survey:
 
 
 def choose_exemplars(candidates: np.ndarray, words: int, reference: Reference) -> tuple[np.ndarray, Regions]:
-    """Their keys and vectors, as `Words` holds them."""
+    """Picks each word's best candidates that are not near-duplicates of each other.
+
+    Returns their keys and vectors, as `Words` holds them.
+    """
     ranked = np.full((words, CANDIDATES), -1, np.int64)
     ranked[candidates["word"], places(candidates["word"])] = candidates["key"]
     duplicate = Albums.measure(reference).duplicate

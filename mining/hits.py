@@ -1,4 +1,4 @@
-"""Where in each image its keywords were found."""
+"""Finds where in each image its keywords appear."""
 
 from dataclasses import dataclass
 
@@ -9,12 +9,13 @@ from ..store.images import Regions
 from .ranking import entry_rows, places
 from .reverse import Matches
 
-MOST_READINGS = 1000  # of one keyword in one image; several may be of one word
+MOST_READINGS = 1000  # the most boxes for one keyword in one image; several may cover the same written word
+_SAME_WORD_OVERLAP = 0.6  # two boxes that share more than this of the smaller one are on the same word
 
 
 @dataclass(frozen=True)
 class Hits:
-    """Pair i owns rows `offsets[i]:offsets[i + 1]`, best first."""
+    """Holds the boxes of (target, word) pairs. Pair i owns rows `offsets[i]:offsets[i + 1]`, best first."""
 
     offsets: np.ndarray
     boxes: np.ndarray  # laid out as `Regions.boxes`
@@ -22,7 +23,7 @@ class Hits:
 
 
 def locate(pairs: sparse.csr_array, matches: Matches, regions: Regions, cut: float) -> Hits:
-    """For each stored (target, word), its best box and the others that reach the cut."""
+    """Returns, for each stored (target, word) pair, its best box and the others that reach the cut."""
     assert regions.boxes is not None
     numbers = sparse.csr_array((np.arange(pairs.nnz) + 1, pairs.indices, pairs.indptr), pairs.shape)
     pair = numbers[regions.items[matches.regions], matches.words] - 1 if len(matches.odds) else entry_rows(pairs)[:0]
@@ -36,7 +37,7 @@ def locate(pairs: sparse.csr_array, matches: Matches, regions: Regions, cut: flo
 
 
 def _repeats(groups: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """True for a box that mostly coincides with an earlier one of its group: another reading of the same word."""
+    """Marks each box that mostly coincides with an earlier one of its group: another reading of the same word."""
     place, repeats = places(groups), np.zeros(len(groups), bool)
     areas = np.prod(boxes[:, 3:] - boxes[:, 1:3], axis=1)
     later = np.arange(len(groups))
@@ -45,5 +46,5 @@ def _repeats(groups: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         one, other = boxes[later], boxes[later - back]
         sides = np.minimum(one[:, 3:], other[:, 3:]) - np.maximum(one[:, 1:3], other[:, 1:3])
         shared = np.prod(sides.clip(0), axis=1) * (one[:, 0] == other[:, 0])
-        repeats[later] |= shared > 0.6 * np.minimum(areas[later], areas[later - back])
+        repeats[later] |= shared > _SAME_WORD_OVERLAP * np.minimum(areas[later], areas[later - back])
     return repeats

@@ -1,4 +1,4 @@
-"""Logistic regression, which turns evidence into probabilities."""
+"""Fits logistic regression, which turns evidence into probabilities."""
 
 import numpy as np
 from scipy.optimize import lsq_linear
@@ -8,8 +8,9 @@ from scipy.special import expit
 def fit_logistic(
     features: np.ndarray, true: np.ndarray, counts: np.ndarray, prior: np.ndarray, firmness: float, signed: bool = False
 ) -> np.ndarray:
-    """Weights for (features, examples), and then the intercept. Example i stands for `counts[i]` like it.
+    """Fits a logistic regression to (features, examples), and returns the weights followed by the intercept.
 
+    Example i stands for `counts[i]` like it. `firmness` is the strength of an L2 penalty that is centred on `prior`.
     With few examples the weights stay near `prior`. Unless they are `signed`, none but the intercept is negative, so
     more evidence never lowers a score. That also guards against a trap of held-out data: leaving an image out makes its
     own tags rarer.

@@ -1,4 +1,4 @@
-"""How good keywords are, by the protocol of the Corel5k literature."""
+"""Measures how good keywords are, by the protocol of the Corel5k literature."""
 
 from dataclasses import dataclass
 
@@ -10,18 +10,21 @@ from .ranking import entry_rows
 
 @dataclass(frozen=True)
 class Quality:
-    """In 0..1, but for `n_plus`. Averages run over the words that are true of some image."""
+    """Holds figures that lie in 0..1, except `n_plus`. Averages run over the words that are true of some image."""
 
     precision: float
     recall: float
     f1: float  # the harmonic mean of those two averages
     n_plus: int  # words with any recall
     micro_f1: float  # over all pairs, whatever their word
-    map: float
+    map: float  # mean average precision
 
 
 def evaluate(truth: sparse.csr_array, given: sparse.csr_array, ranking: sparse.csr_array) -> Quality:
-    """All are (images, words). `given` marks the keywords; `ranking` stores a score for each pair in the index."""
+    """Measures keywords against the truth.
+
+    All three are (images, words). `given` marks the keywords; `ranking` stores a score for each pair in the index.
+    """
     true, chosen, right = (pairs.astype(bool).sum(axis=0) for pairs in (truth, given, truth * given))
     words = true > 0
     if not words.any():
@@ -39,7 +42,7 @@ def evaluate(truth: sparse.csr_array, given: sparse.csr_array, ranking: sparse.c
 
 
 def word_figures(truth: sparse.csr_array, indexed: sparse.csr_array) -> tuple[np.ndarray, ...]:
-    """Each (words,): the true images, the indexed ones, and their precision, recall and F1."""
+    """Returns five (words,) arrays: the counts of true and of indexed images, and precision, recall and F1."""
     true, chosen, right = (pairs.astype(bool).sum(axis=0) for pairs in (truth, indexed, truth * indexed))
     return (
         true,
@@ -51,14 +54,17 @@ def word_figures(truth: sparse.csr_array, indexed: sparse.csr_array) -> tuple[np
 
 
 def bias(truth: sparse.csr_array, scores: sparse.csr_array) -> float:
-    """The mean score less the share that is true, over the stored scores of words that are true of some image."""
+    """Returns the mean stored score less the share that is true, over the words that are true of some image."""
     scores = sparse.csr_array(scores[:, np.flatnonzero(truth.sum(axis=0))])
     right = truth[:, np.flatnonzero(truth.sum(axis=0))] * scores
     return float((scores.sum() - right.count_nonzero()) / max(scores.count_nonzero(), 1))
 
 
 def average_precisions(truth: sparse.csr_array, ranking: sparse.csr_array) -> np.ndarray:
-    """(words,). Pairs missing from the ranking come last, and in any tie the true pairs come last."""
+    """Returns each word's average precision.
+
+    Pairs missing from the ranking come last, and in any tie the true pairs come last.
+    """
     images = len(truth.indptr) - 1
     true = truth.astype(bool).sum(axis=0)
     true_columns, columns = truth.astype(bool).tocsc(), ranking.tocsc()
@@ -73,7 +79,10 @@ def average_precisions(truth: sparse.csr_array, ranking: sparse.csr_array) -> np
 
 
 def calibration_error(truth: sparse.csr_array, scores: sparse.csr_array, bins: int = 10) -> float:
-    """Expected calibration error of the stored scores: the mean gap to the share that is true, in bins of one width."""
+    """Returns the expected calibration error of the stored scores.
+
+    That is their mean gap to the share that is true, in bins of equal width.
+    """
     if not scores.nnz:
         return 0.0
     true = truth[entry_rows(scores), scores.indices] != 0

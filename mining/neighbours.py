@@ -1,4 +1,4 @@
-"""The nearest reference images of some queries."""
+"""Finds the nearest reference images of some queries."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ BLOCK = 4_000_000  # cosines held at once
 
 
 class InMemory:
-    """A reference that is searched exactly."""
+    """Implements `Reference` by exact search over images that are held in memory."""
 
     def __init__(self, images: Images) -> None:
         self.images = images.take(np.argsort(images.keys))
@@ -57,19 +57,22 @@ class Neighbourhood:
         return np.isfinite(self.cosines)
 
     def matrix(self, weights: np.ndarray) -> sparse.csr_array:
-        """(queries, k) weights as a (queries, images) matrix."""
+        """Converts (queries, k) weights to a (queries, images) matrix."""
         found = self.found
         starts = np.concatenate([[0], np.cumsum(found.sum(axis=1))])
         entries = (weights[found].astype(np.float32), self.rows[found], starts)
         return sparse.csr_array(entries, shape=(len(found), len(self.images)))
 
     def vote(self, weights: np.ndarray) -> sparse.csr_array:
-        """(queries, words): the sum of the weights of the neighbours that carry each word."""
+        """Returns the (queries, words) sums of the weights of the neighbours that carry each word."""
         return self.matrix(weights) @ self.images.tags
 
 
 def neighbourhood(reference: Reference, queries: Images, k: int, *, vectors: bool = True) -> Neighbourhood:
-    """With `vectors` it holds up to queries x k of them, so callers bound that product."""
+    """Finds and gathers each query's k nearest reference images.
+
+    With `vectors` the result holds up to queries x k vectors, so callers bound that product.
+    """
     keys, cosines = reference.search(queries, k)
     distinct = np.unique(keys[keys >= 0])
     images = reference.gather(distinct, vectors=vectors) if len(distinct) else reference.sample(1)

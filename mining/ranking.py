@@ -1,11 +1,11 @@
-"""The best entries of each row, of dense and sparse matrices."""
+"""Picks the best entries of each row of dense and sparse matrices."""
 
 import numpy as np
 from scipy import sparse
 
 
 def top_columns(values: np.ndarray, k: int) -> np.ndarray:
-    """(rows, at most k): the columns of each row's largest values, best first."""
+    """Returns the (rows, at most k) columns of each row's largest values, best first."""
     if k < values.shape[1]:
         columns = np.sort(np.argpartition(values, -k, axis=1)[:, -k:], axis=1)
     else:
@@ -15,29 +15,29 @@ def top_columns(values: np.ndarray, k: int) -> np.ndarray:
 
 
 def entry_rows(matrix: sparse.csr_array) -> np.ndarray:
-    """The row of each stored entry."""
+    """Returns the row of each stored entry."""
     return np.repeat(np.arange(len(matrix.indptr) - 1), np.diff(matrix.indptr))
 
 
 def places(groups: np.ndarray) -> np.ndarray:
-    """Each item's place in its group, from 0, given the groups in ascending order."""
+    """Returns each item's place in its group, from 0, given the groups in ascending order."""
     return np.arange(len(groups)) - np.searchsorted(groups, groups)
 
 
 def top_entries(matrix: sparse.csr_array, k: int) -> sparse.csr_array:
-    """Each row's k largest stored entries. Ties go to the lower column."""
+    """Keeps each row's k largest stored entries. Ties go to the lower column."""
     rows = entry_rows(matrix)
     kept = np.lexsort((matrix.indices, np.negative(matrix.data), rows))[places(rows) < k]
     return sparse.csr_array((matrix.data[kept], (rows[kept], matrix.indices[kept])), shape=matrix.shape)
 
 
 def from_columns(values: np.ndarray, columns: np.ndarray, width: int) -> sparse.csr_array:
-    """The matrix that holds `values[i, j]` at `[i, columns[i, j]]`, zeros included."""
+    """Returns the matrix that holds `values[i, j]` at `[i, columns[i, j]]`, zeros included."""
     starts = np.arange(len(values) + 1) * values.shape[1]
     return sparse.csr_array((values.ravel(), columns.ravel(), starts), shape=(len(values), width)).sorted_indices()
 
 
 def unit_sums(matrix: sparse.csr_array) -> sparse.csr_array:
-    """Rows scaled to sum to 1. An empty row stays so."""
+    """Scales each row to sum to 1. An empty row stays empty."""
     sums = np.maximum(matrix.sum(axis=1), 1e-30)
     return sparse.csr_array((matrix.data / sums[entry_rows(matrix)], matrix.indices, matrix.indptr), shape=matrix.shape)

@@ -1,1 +1,1 @@
-"""The papers' methods, and the parts that they share."""
+"""Holds the papers' methods, and the parts that they share."""

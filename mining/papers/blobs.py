@@ -1,4 +1,4 @@
-"""Blobs, the clusters that turn regions into a visual vocabulary, and the image relation of CMRM and CLM."""
+"""Clusters regions into blobs, a visual vocabulary, and computes the image relation of CMRM and CLM from them."""
 
 import faiss
 import numpy as np
@@ -23,7 +23,7 @@ def train_blobs(sample: Images) -> np.ndarray:
 
 
 def count_blobs(images: Images, centres: np.ndarray) -> sparse.csr_array:
-    """(images, blobs)."""
+    """Returns (images, blobs) counts of the blobs nearest to each image's regions, or else to its whole vector."""
     points = _points(images)
     each = 1 if is_segmented(images) else min(WHOLE, max(1, len(centres) // 4))
     parts = np.split(points, range(4096, len(points), 4096))
@@ -40,14 +40,14 @@ def blob_prior(counts: sparse.csr_array) -> np.ndarray:
 
 
 def blob_gains(counts: sparse.csr_array, prior: np.ndarray) -> sparse.csr_array:
-    """(images, blobs) log P(blob | image), less its value for an image that lacks the blob."""
+    """Returns (images, blobs) log P(blob | image), less its value for an image that lacks the blob."""
     gains = unit_sums(counts)
     gains.data = np.log1p((1 - BETA) * gains.data / (BETA * prior[gains.indices]))
     return gains
 
 
 def blob_weights(near: Related, own: sparse.csr_array, others: sparse.csr_array, prior: np.ndarray) -> sparse.csr_array:
-    """(queries, images) P(image | query), from the likelihood of the query's blobs under each neighbour's."""
+    """Returns (queries, images) P(image | query), from the likelihood of the query's blobs under each neighbour's."""
     likelihood = near.products(own, blob_gains(others, prior))
     return near.matrix(kernel(np.where(near.found, -likelihood, np.inf), 1))
 

@@ -1,4 +1,4 @@
-"""Label propagation with outliers, on the compact graph of some targets and their neighbours (section 5.1)."""
+"""Propagates labels and finds outliers, on the compact graph of some targets and their neighbours (section 5.1)."""
 
 from typing import ClassVar
 
@@ -11,10 +11,10 @@ from ..ranking import from_columns, top_columns
 from .composed import TOGETHER, Composed, Grid
 from .relations import Related
 
-K = 10
-RIDGE = 0.03  # of the mean squared distance in a neighbourhood
-A = 0.99
-STRANGE = 0.05  # `a` falls for a target that is further from the reference than all but this share of its images
+K = 10  # the neighbours that reconstruct each point
+RIDGE = 0.03  # as a share of the mean squared distance in a neighbourhood
+A = 0.99  # the most of a target's score that comes from the graph; the rest is its chance of being an outlier
+OUTLIER_SHARE = 0.05  # `a` falls for a target further from the reference than all but this share of its images
 KEPT = 100  # labelled images that a target's scores come from
 
 
@@ -32,7 +32,7 @@ class CompactGraph(Composed):
         tags = sparse.csr_array(sparse.vstack([targets.tags, others.tags]))
         # Weights that sum to 1 tie even the strangest image to others, so the graph alone finds no lone outlier.
         as_far = (len(usual) - np.searchsorted(usual, near.distances[:, 0]) + 1) / (len(usual) + 1)
-        a = A * np.minimum(as_far / STRANGE, 1)
+        a = A * np.minimum(as_far / OUTLIER_SHARE, 1)
         z = compact_weights(np.vstack([targets.vectors, others.vectors]))
         # Without a loop, A joins only points that share a neighbour, and not a point to its neighbours themselves.
         loop = fitted.choices["loop"]
@@ -40,7 +40,7 @@ class CompactGraph(Composed):
 
 
 def compact_weights(vectors: np.ndarray) -> sparse.csr_array:
-    """Z: each point's lowest-error reconstruction from the other members of a neighbourhood that holds it."""
+    """Returns Z: each point's lowest-error reconstruction from the other members of a neighbourhood that holds it."""
     count, k = len(vectors), min(K, len(vectors) - 1)
     if not k:
         return sparse.csr_array(np.ones((1, 1)))
@@ -69,7 +69,7 @@ def compact_weights(vectors: np.ndarray) -> sparse.csr_array:
 
 
 def propagate(z: sparse.csr_array, tags: sparse.csr_array, a: np.ndarray) -> Scores:
-    """The fixed point of F <- F A I_a + Y (I - I_a), with A = Z D^-1 Z^T, at the first len(a) points: the targets.
+    """Solves F = F A I_a + Y (I - I_a), with A = Z D^-1 Z^T, and returns F at the first len(a) points: the targets.
 
     A point with tags has a = 0. A target that has some is read off by one more step, as if it had none.
     """

@@ -1,4 +1,4 @@
-"""What the papers' methods share: the search, the refinement, and fitting on held-out reference images."""
+"""Holds what the papers' methods share: the search, the refinement, and fitting on held-out reference images."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,10 +16,10 @@ from ..ranking import entry_rows, top_entries
 from ..settings import MiningSettings
 from .relations import BLOCK, Related, relate
 
-HELD_OUT = 1000
-TOGETHER = 1000
+HELD_OUT = 1000  # the most reference images that choices are fitted on
+TOGETHER = 1000  # the most targets that one graph links
 OWN_TAG = 0.5  # the chance that a target's own tag is right when no neighbour confirms it
-MOST_SCORES = 200  # kept for a target
+MOST_SCORES = 200  # the most scores that are kept for a target
 SPREAD = 100  # scores of a target that refinement passes on to related words
 WIDTHS = (0.18, 0.06, 0.12, 0.25, 0.35, 0.5, 1.0)  # in units of the choice `scale`
 
@@ -27,7 +27,10 @@ Grid = Mapping[str, tuple[float, ...]]  # the values that each choice may take; 
 
 
 class Composed:
-    """A method says how many `neighbours` it needs, which choices to fit, and how it mines."""
+    """Fits and scores for the papers' methods.
+
+    A subclass says how many `neighbours` it needs, which choices to fit, and how it mines.
+    """
 
     switches: ClassVar[tuple[str, ...]] = ("word_relation",)
     neighbours = 50
@@ -45,7 +48,7 @@ class Composed:
         raise NotImplementedError
 
     def learn(self, near: Related, truth: sparse.csr_array, context: Context, fitted: Fitted) -> dict[str, np.ndarray]:
-        """Any arrays that `mine` needs, given held-out images and their tags."""
+        """Returns any arrays that `mine` needs, given held-out images and their tags."""
         return {}
 
     def fit(self, context: Context) -> Fitted:
@@ -77,6 +80,7 @@ class Composed:
     def _finish(
         self, scores: sparse.csr_array, context: Context, fitted: Fitted, own: sparse.csr_array | None = None
     ) -> sparse.csr_array:
+        """Refines scores over the word relation, adds the targets' `own` tags, and keeps the best keywords."""
         words = context.words
         relations = {"sc": words.cooccurrence, "ccs": words.content, "both": words.combined, "wordnet": words.wordnet}
         if (relation := relations.get(self.word_relation)) is not None:
@@ -89,7 +93,10 @@ class Composed:
         return sparse.csr_array(top_entries(_indexed(scores, words), MOST_SCORES), dtype=np.float32)
 
     def _hold_out(self, context: Context) -> tuple[Related, sparse.csr_array]:
-        """Reference images, stripped of their words and of the neighbours that would give those away."""
+        """Returns the neighbours of a sample of reference images, and the sample's true tags.
+
+        The images are stripped of their words, and of the neighbours that would give those away.
+        """
         reference = context.reference
         held = reference.sample(min(HELD_OUT, max(1, reference.size // 5)) if self.together else HELD_OUT)
         if (tagged := np.flatnonzero(np.diff(held.tags.indptr))).size:
@@ -107,7 +114,7 @@ def width(fitted: Fitted) -> float:
 
 
 def best_cut(truth: sparse.csr_array, given: sparse.csr_array) -> float:
-    """The cut that gives the keywords their best micro F1; 0 if too few are right to tell."""
+    """Returns the score cut that gives the keywords their best micro F1, or 0 if too few are right to tell."""
     if not given.nnz:
         return 0.0
     order = np.argsort(given.data, kind="stable")[::-1]
@@ -120,14 +127,17 @@ def best_cut(truth: sparse.csr_array, given: sparse.csr_array) -> float:
 
 
 def _scale(near: Related) -> float:
-    """How much further the last neighbour usually is than the first, so that a width suits any encoder."""
+    """Returns how much further the last neighbour usually is than the first, so that a width suits any encoder."""
     found = near.distances[near.found[:, 0]]
     spans = np.where(np.isfinite(found), found, -np.inf).max(axis=1) - found[:, 0]
     return float(np.median(spans[spans > 1e-6])) if (spans > 1e-6).any() else 1.0
 
 
 def _overall_quality(truth: sparse.csr_array, scores: sparse.csr_array, top_k: int) -> float:
-    """Per-word F1 is left out: on noisy tags it rewards dumping junk on a few words."""
+    """Returns what fitting maximises: the share of words with any recall, plus micro F1, plus mean average precision.
+
+    Per-word F1 is left out: on noisy tags it rewards dumping junk on a few words.
+    """
     quality = evaluate(truth, top_entries(scores, top_k), scores)
     return quality.n_plus / max(len(np.unique(truth.indices)), 1) + quality.micro_f1 + quality.map
 

@@ -1,4 +1,4 @@
-"""The word-to-word relation that a hierarchy of senses gives (Jiang and Conrath 1997)."""
+"""Computes the word-to-word relation that a hierarchy of senses gives (Jiang and Conrath 1997)."""
 
 import numpy as np
 from scipy import sparse
@@ -8,7 +8,7 @@ from ..ranking import from_columns, top_columns
 
 
 def jiang_conrath(senses: list[list[list[int]]], counts: np.ndarray) -> sparse.csr_array:
-    """(words, words) 1 / (1 + distance) between the closest senses of two words, at the best entries of each row.
+    """Returns (words, words) 1 / (1 + distance) between two words' closest senses, at the best entries of each row.
 
     A sense lists itself and then its ancestors. Information content comes from the words' `counts` in the reference.
     """

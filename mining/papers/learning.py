@@ -1,4 +1,4 @@
-"""Learning rules: from (queries, images) weights and a word model to (queries, words) scores."""
+"""Holds the learning rules, which turn (queries, images) weights and a word model into (queries, words) scores."""
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ MOST_STEPS = 10
 
 
 def coherent(weights: sparse.csr_array, model: WordModel) -> sparse.csr_array:
-    """CLM's EM: the weights, moved towards the neighbours whose words the query's language model finds likely."""
+    """Runs CLM's EM, which moves the weights towards neighbours whose words the query's language model finds likely."""
     pairs = unit_sums(model.own)[weights.indices]
     pair, queries = entry_rows(pairs), entry_rows(weights)
     posterior = weights.copy()
@@ -26,7 +26,7 @@ def coherent(weights: sparse.csr_array, model: WordModel) -> sparse.csr_array:
 def progressive(
     weights: sparse.csr_array, model: WordModel, allowed: np.ndarray, steps: int, strength: float
 ) -> sparse.csr_array:
-    """Eq. 20: each chosen word reweights the neighbours by P(word | neighbour) ** strength.
+    """Chooses words in turn (Eq. 20): each one reweights the neighbours by P(word | neighbour) ** strength.
 
     Conditional probabilities neither fall from step to step nor compare across images. So they give only the order,
     and the words then take the query's unconditional scores in that order.

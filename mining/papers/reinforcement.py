@@ -1,4 +1,4 @@
-"""Reinforced image relations (Eq. 11 to 14) on the sparse graph of some targets and their neighbours."""
+"""Reinforces the image relations (Eq. 11 to 14) on the sparse graph of some targets and their neighbours."""
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ FAINT = 0.002  # a smaller share of a row is dropped, which bounds a row at 500 
 
 
 class Graphs:
-    """The nearest images of each target among the targets, and of each neighbour among the neighbours."""
+    """Links each target to its nearest among the targets, and each neighbour to its nearest among the neighbours."""
 
     def __init__(self, near: Related) -> None:
         self.near = near
@@ -28,7 +28,7 @@ class Graphs:
 def _graph(
     nodes: np.ndarray, keys: np.ndarray, distances: np.ndarray, own: np.ndarray, width: float
 ) -> sparse.csr_array:
-    """(nodes, nodes), with rows that sum to 1.
+    """Returns the (nodes, nodes) weights of the links that stay among `nodes`, with rows that sum to 1.
 
     An image stands as far from itself as from its nearest reference image: at 0, its loop would take all the weight.
     """
@@ -42,14 +42,15 @@ def _graph(
 
 
 def reinforce(s_s: sparse.csr_array, s_t: sparse.csr_array, s_st: sparse.csr_array, alpha: float) -> sparse.csr_array:
-    """One sweep, where s are the targets and t the reference images. Rows sum to 1, or the products would diverge.
+    """Returns the (targets, reference images) relation S_st after one sweep of Eq. 11 to 13.
 
-    S_ts is S_st transposed and scaled, so Eq. 14 would only repeat Eq. 13.
+    Here s stands for the targets and t for the reference images. Rows sum to 1, or the products would diverge. S_ts is
+    S_st transposed and scaled, so Eq. 14 would only repeat Eq. 13.
     """
     s_ts = unit_sums(s_st.T.tocsr())
 
     def through_t(rows: sparse.csr_array) -> sparse.csr_array:
-        """rows @ Eq. 11, multiplied out from the left, so that no product has a row for each reference image."""
+        """Returns rows @ Eq. 11, multiplied out from the left so that no product has a row for each reference image."""
         return _pruned(sparse.csr_array(alpha * (rows @ s_t) + (1 - alpha) * (_pruned(rows @ s_ts @ s_s) @ s_st)))
 
     new_s = _pruned(alpha * s_s + (1 - alpha) * (through_t(s_st) @ s_ts))

@@ -1,4 +1,4 @@
-"""The image-to-image relation: each query's nearest tagged images, by cosine or by the regions' L1 distance."""
+"""Computes the image-to-image relation: each query's nearest tagged images, by cosine or the regions' L1 distance."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -14,22 +14,30 @@ from ..neighbours import Neighbourhood, neighbourhood
 
 BLOCK = 512  # queries whose neighbours are held at once
 SHORTLIST = 3  # images that the regions compare, for each one kept
-BACK = 0.3  # the weight of the reverse match, without which a cluttered image is near to everything
-LINKS = 30  # of an image in the reference's own graph
+REVERSE_WEIGHT = 0.3  # without some of the reverse match, a cluttered image is near to everything
+LINKS = 30  # the neighbours of each image in the reference's own graph
 
 
 def is_segmented(images: Images) -> bool:
-    """Regions with boxes are the words of a page: hundreds of them, which say nothing of the picture."""
+    """Tells whether the images' regions are segments of a photo.
+
+    Regions with boxes are the words of a page: hundreds of them, which say nothing of the picture.
+    """
     return images.regions is not None and images.regions.boxes is None
 
 
 def distances(these: Images, rows: np.ndarray, those: Images, columns: np.ndarray) -> np.ndarray:
-    """(rows, columns): 1 - cosine, or D of Eq. 10, which matches each region of an image with the other's nearest."""
+    """Returns the (rows, columns) distances between two sets of images.
+
+    That is 1 - cosine or, for segmented images, D of Eq. 10, which matches each region with the other's nearest.
+    """
     if these.regions is None or those.regions is None or not is_segmented(these):
         return 1 - these.vectors[rows] @ those.vectors[columns].T
     own, other = these.regions.take(rows), those.regions.take(columns)
     apart = cdist(own.vectors, other.vectors, "cityblock")
-    return _matched(apart, own.offsets, other.offsets) + BACK * _matched(apart.T, other.offsets, own.offsets).T
+    return (
+        _matched(apart, own.offsets, other.offsets) + REVERSE_WEIGHT * _matched(apart.T, other.offsets, own.offsets).T
+    )
 
 
 def _matched(apart: np.ndarray, own: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -37,7 +45,10 @@ def _matched(apart: np.ndarray, own: np.ndarray, other: np.ndarray) -> np.ndarra
 
 
 def kernel(distances: np.ndarray, width: float) -> np.ndarray:
-    """Eq. 10 with sigma = 1 / width, scaled to sum to 1 along the last axis. An infinite distance has no weight."""
+    """Turns distances into weights by Eq. 10, with sigma = 1 / width.
+
+    They sum to 1 along the last axis, and an infinite distance has no weight.
+    """
     nearest = np.nan_to_num(distances.min(axis=-1, keepdims=True), posinf=0)
     return shares(np.exp(-np.minimum((distances - nearest) / width, 50)) * np.isfinite(distances))
 
@@ -48,7 +59,7 @@ def shares(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Local:
-    """One query's neighbours, nearest first, as small dense arrays."""
+    """Holds one query's neighbours, nearest first, as small dense arrays."""
 
     query: int
     rows: np.ndarray  # (neighbours,) into `Related.images`
@@ -59,12 +70,14 @@ class Local:
 
 @dataclass(frozen=True)
 class Related(Neighbourhood):
+    """Holds the neighbours of some queries, with their distances under the image relation."""
+
     distances: np.ndarray  # (queries, k) ascending; inf where there is no neighbour
     queries: Images
     reference: Reference
 
     def nearest(self, k: int, hidden: np.ndarray | bool = False) -> "Related":
-        """The k nearest of those that are not hidden, and no image that none of the queries needs."""
+        """Keeps each query's k nearest neighbours that are not hidden, and drops the images that no query needs."""
         distances = np.where(hidden, np.inf, self.distances)
         order = np.argsort(distances, axis=1, kind="stable")[:, :k]
         rows, cosines, distances = (np.take_along_axis(v, order, axis=1) for v in (self.rows, self.cosines, distances))
@@ -74,16 +87,16 @@ class Related(Neighbourhood):
         return replace(self, images=self.images.take(used), rows=rows, cosines=cosines, distances=distances)
 
     def weights(self, width: float) -> sparse.csr_array:
-        """(queries, images) P(image | query)."""
+        """Returns the (queries, images) matrix of P(image | query)."""
         return self.matrix(kernel(self.distances, width))
 
     def products(self, of_queries: sparse.csr_array, of_images: sparse.csr_array) -> np.ndarray:
-        """(queries, k) the dot product of each query's row with each of its neighbours' rows."""
+        """Returns the (queries, k) dot products of each query's row with each of its neighbours' rows."""
         queries = np.repeat(np.arange(len(self.rows)), self.rows.shape[1])
         return of_queries[queries].multiply(of_images[self.rows.ravel()]).sum(axis=1).reshape(self.rows.shape)
 
     def each(self, rule: Callable[[Local], np.ndarray]) -> sparse.csr_array:
-        """(queries, words) from a rule that scores the words of one neighbourhood."""
+        """Returns (queries, words) scores, by applying to each query a rule that scores its neighbours' words."""
         rows, words, scores = [np.empty(0, np.int64)], [np.empty(0, np.int64)], [np.empty(0)]
         for local in self.locals():
             kept = np.flatnonzero((values := rule(local)) > 0)
@@ -107,7 +120,7 @@ class Related(Neighbourhood):
 
     @cached_property
     def between(self) -> list[np.ndarray]:
-        """For each query, the distances between its neighbours."""
+        """Returns, for each query, the distances between its neighbours."""
         kept = [rows[found] for rows, found in zip(self.rows, self.found, strict=True)]
         return [distances(self.images, rows, self.images, rows) if len(rows) else np.empty((0, 0)) for rows in kept]
 
@@ -117,13 +130,16 @@ class Related(Neighbourhood):
 
 
 def relate(reference: Reference, queries: Images, k: int) -> Related:
-    """An image without tags has no opinion, so it is passed over."""
+    """Finds up to k nearest reference images for each query. One without tags cannot vote, so it is passed over."""
     near = _measured(reference, queries, k * SHORTLIST if is_segmented(queries) else k)
     return near.nearest(k, np.diff(near.images.tags.indptr)[near.rows] == 0)
 
 
 def links(reference: Reference, images: Images) -> tuple[np.ndarray, np.ndarray]:
-    """Keys and distances, each (images, LINKS), nearest first; -1 and inf where the search ran short."""
+    """Returns the keys of the images' nearest reference images, and their distances.
+
+    Each is (images, LINKS), nearest first, with -1 and inf where the search ran short.
+    """
     if not is_segmented(images):
         keys, cosines = reference.search(images, LINKS)
         return keys, 1 - cosines

@@ -1,4 +1,4 @@
-"""The first paper's systems: an image relation, a word model and a learning rule each."""
+"""Defines the first paper's systems. Each is an image relation, a word model and a learning rule."""
 
 from typing import ClassVar
 

@@ -1,4 +1,4 @@
-"""Reverse annotation alone: verified, as the paper has it, or as a yes or no."""
+"""Runs reverse annotation as a method of its own: verified, as the paper has it, or as a yes or no."""
 
 import numpy as np
 

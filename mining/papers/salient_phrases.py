@@ -1,4 +1,4 @@
-"""Phrases from the neighbours' captions, ranked by a salience regression (after Zeng et al. 2004)."""
+"""Ranks phrases from the neighbours' captions by a salience regression (after Zeng et al. 2004)."""
 
 import re
 from collections.abc import Callable
@@ -23,7 +23,10 @@ UNFITTED = np.array([0.0, 1, 0, 0, 0, 0, 0, 0])  # with nothing to learn from, s
 
 
 class SalientPhrases(Composed):
-    """The vocabulary holds the captions' phrases, and a tag counts as a phrase that stands alone."""
+    """Scores the phrases of a target's neighbours by their salience.
+
+    The vocabulary holds the captions' phrases, and a tag counts as a phrase that stands alone.
+    """
 
     neighbours = 30
     grid: ClassVar[Grid] = {"width": (0.35,)}
@@ -50,7 +53,10 @@ class SalientPhrases(Composed):
 
 
 def _describer(near: Related, context: Context, fitted: Fitted) -> Callable[[Local], tuple[np.ndarray, np.ndarray]]:
-    """From a neighbourhood to its candidates, as columns of its tags, and their (candidates, 8) properties."""
+    """Returns a function that gives a neighbourhood's candidate phrases and their (candidates, 8) properties.
+
+    The candidates are given as columns of the neighbourhood's tags.
+    """
     words = context.words
     idf, sides = rarity(words.counts, context.reference.size), _sides(near.images, words.names)
 
@@ -81,7 +87,7 @@ def _describer(near: Related, context: Context, fitted: Fitted) -> Callable[[Loc
 
 
 def _sides(images: Images, names: list[str]) -> list[sparse.csr_array]:
-    """Two (images, words) matrices: a number for the word to the left of each phrase, and to its right; 0 for none."""
+    """Returns two (images, words) matrices that number the word to the left and right of each phrase; 0 is for none."""
     tags, numbers = images.tags, {}
     found = np.zeros((2, tags.nnz), np.int64)
     for image, caption in enumerate(images.captions):
@@ -95,7 +101,10 @@ def _sides(images: Images, names: list[str]) -> list[sparse.csr_array]:
 
 
 def _entropy(contexts: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """(candidates,) over the captions that hold each. Every boundary is a context of its own."""
+    """Returns the entropy of the word beside each candidate, over the captions that hold it.
+
+    Every boundary counts as a context of its own.
+    """
     same = np.where(contexts > 0, (contexts[:, None] == contexts).sum(axis=1), 1)
     holders = held.sum(axis=0)
     return (held * np.log(holders / same)).sum(axis=0) / holders

@@ -1,4 +1,4 @@
-"""Search, then mine: the baseline, and the second paper's ways to weigh the neighbours' tags."""
+"""Holds the methods that search and then mine: the baseline, and the second paper's ways to weigh neighbours' tags."""
 
 from typing import ClassVar
 
@@ -9,10 +9,10 @@ from .composed import Composed, Grid, width
 from .relations import Local, Related, kernel, shares
 from .word_models import rarity
 
-GAMMA = 0.8
+GAMMA = 0.8  # a neighbour is kept if its similarity is at least this share of the best one's
 DUPLICATE = 0.2  # a neighbour within this share of the last one's distance is a near-duplicate of the query
 FEWEST = 5  # neighbours that survive any cut
-LIFT = 2
+LIFT = 2  # the least lift at which a pattern counts
 
 
 class Vote(Composed):
@@ -45,7 +45,10 @@ class GraphPatterns(SearchMine):
 
 
 class Seeded(Composed):
-    """AnnoSearch. The search is wide, so that a seed can reach an image that looks only somewhat alike."""
+    """Implements AnnoSearch, in which a target's own tags are seeds that favour the neighbours that share them.
+
+    The search is wide, so that a seed can reach an image that looks only somewhat alike.
+    """
 
     neighbours = 100
 
@@ -56,8 +59,9 @@ class Seeded(Composed):
 
 
 def kept_weights(distances: np.ndarray, fitted: Fitted) -> np.ndarray:
-    """(queries, k) P(i | q) under the cut sim(i) >= 0.8 sim(best), where sim = exp(-distance / (reach * scale)).
+    """Returns (queries, k) P(i | q) over the neighbours i that pass the cut sim(i) >= 0.8 sim(best).
 
+    Here sim = exp(-distance / (reach * scale)).
     Near-duplicates neither set the cut nor outweigh the best of the others.
     """
     last = np.where(np.isfinite(distances), distances, 0).max(axis=1, keepdims=True)
@@ -69,9 +73,10 @@ def kept_weights(distances: np.ndarray, fitted: Fitted) -> np.ndarray:
 
 
 def pattern_scores(weights: np.ndarray, tags: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """A pattern is the set of tags that two neighbours share. A word keeps half its vote; its patterns earn the rest.
+    """Scores the words of one neighbourhood. A word keeps half its vote, and its patterns earn the rest.
 
-    No set is commoner in the collection than its rarest word, which bounds the lift from below.
+    A pattern is the set of tags that two neighbours share. No set is commoner in the collection than its rarest word,
+    which bounds the lift from below.
     """
     votes = weights @ tags
     recurring = np.flatnonzero(tags.sum(axis=0) > 1)

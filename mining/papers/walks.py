@@ -1,4 +1,4 @@
-"""The second paper's walks, each on the small graph of one query's neighbours. Both are solved, not sampled."""
+"""Runs the second paper's two walks on the small graph of a query's neighbours. Both are solved, not sampled."""
 
 from dataclasses import replace
 from typing import ClassVar
@@ -52,7 +52,7 @@ class RandomWalk(Composed):
 
 
 def visits(start: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """The expected weight that walks leave on each image, if step k leaves p(walk) ** (1 / k)."""
+    """Returns the expected weight that walks leave on each image, if step k leaves p(walk) ** (1 / k)."""
     total = np.zeros(len(start))
     for k in range(1, STEPS + 1):
         total += start ** (1 + 1 / k) @ np.linalg.matrix_power(step ** (1 + 1 / k), k - 1)
@@ -60,7 +60,7 @@ def visits(start: np.ndarray, step: np.ndarray) -> np.ndarray:
 
 
 def _groups(context: Context) -> list[np.ndarray]:
-    """A (words,) mask for each group of exclusive keywords."""
+    """Returns a (words,) mask for each group of exclusive keywords."""
     names, groups = context.words.names, []
     if not context.settings.exclusive:
         return groups

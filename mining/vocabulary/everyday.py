@@ -1,7 +1,7 @@
-"""The built-in list of everyday words, in everyday.txt.
+"""Reads the built-in list of everyday words, in everyday.txt.
 
-It is the vocabulary where there are no tags. Where there are, it says which tags name the same thing, which do not,
-and which are presumed to be visible.
+It is the vocabulary where there are no tags. Where there are, it says which tags name the same thing, which do not, and
+which are presumed to be visible.
 """
 
 from functools import cache
@@ -32,12 +32,12 @@ def entries() -> list[Entry]:
 
 
 def find(word: str) -> Entry | None:
-    """By its name or any alias, in any spelling."""
+    """Returns the entry that has this word as its name or an alias, in any spelling, or None."""
     return _by_key().get(word_key(word))
 
 
 def lineage(entry: Entry) -> list[int]:
-    """The numbers of its kinds from the widest down, and then its own: animal, dog, poodle."""
+    """Returns the numbers of an entry's kinds from the widest down, and then its own: animal, dog, poodle."""
     kind = find(entry.kind) if entry.kind else None
     return [*(lineage(kind) if kind else []), entry.number]
 

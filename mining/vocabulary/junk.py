@@ -1,4 +1,4 @@
-"""Tags that say nothing of what a picture shows, however well they go with some pictures."""
+"""Recognises tags that say nothing of what a picture shows, however well they go with some pictures."""
 
 import re
 
@@ -41,7 +41,7 @@ _VAGUE = _SIZES | frozenset(
 
 
 def why_junk(tag: str) -> str | None:
-    """For a normalised tag. No everyday word is junk."""
+    """Returns the reason why a normalised tag is junk, or None if it is not. No everyday word is junk."""
     if everyday.find(tag):
         return None
     squashed = tag.replace(" ", "")

@@ -1,4 +1,4 @@
-"""The words and short phrases of a caption."""
+"""Extracts the words and short phrases of a caption."""
 
 import re
 import unicodedata
@@ -8,7 +8,7 @@ from itertools import pairwise
 from ...store.spelling import normalise
 
 LONGEST = 3  # words in a phrase
-MOST_WORDS = 200  # read from one line of a caption
+MOST_WORDS = 200  # the most that are read from one line of a caption
 
 # English grammar, which never names what a picture shows. In other languages, predictability does this work.
 FUNCTION_WORDS = frozenset(
@@ -37,7 +37,10 @@ LOOSE_JOINER = re.compile(r"(?<!\w)[-']|[-'](?!\w)")
 
 
 def caption_terms(caption: str) -> list[str]:
-    """Distinct and normalised. A phrase never crosses punctuation, a number, a function word or a likely verb."""
+    """Returns a caption's distinct words and phrases, normalised.
+
+    A phrase never crosses punctuation, a number, a function word or a likely verb.
+    """
     terms: dict[str, None] = {}
     for line in caption.splitlines():
         text = CLITIC.sub(" . ", ADDRESS.sub(" . ", normalise(line))).replace("’", "'")
@@ -57,7 +60,10 @@ def caption_terms(caption: str) -> list[str]:
 
 
 def _is_verb(word: str, opener: str, has_subject: bool, following: str) -> bool:
-    """True in "a dog runs" and "men wearing hats"; false in "dog toys", "a swimming pool" and "rock climbing."."""
+    """Guesses whether a word is a verb.
+
+    It is one in "a dog runs" and "men wearing hats", but not in "dog toys", "a swimming pool" or "rock climbing".
+    """
     if PARTICIPLE.search(word):
         return opener in ("is", "are", "and", "while") or (has_subject and following != ".")
     if has_subject and word in VERBS:

@@ -1,4 +1,4 @@
-"""Keywords that repeat each other, as "dog", "black dog" and "puppy" do, should not fill an image's five places."""
+"""Keeps keywords that repeat each other, as "dog", "black dog" and "puppy" do, from filling an image's five places."""
 
 import numpy as np
 
@@ -8,13 +8,14 @@ from ..ranking import places
 from . import everyday
 from .phrases import FUNCTION_WORDS, LONGEST
 
-ALIKE = 0.96  # the cosine of two words' text vectors
+ALIKE = 0.96  # the cosine of their text vectors from which two words are near-synonyms
 
 
 def word_parts(names: list[str], indexed: np.ndarray, text: WordVectors | None) -> np.ndarray:
-    """(words, LONGEST + 1) numbers, or -1. Two words that share a number repeat each other.
+    """Returns (words, LONGEST + 1) numbers, padded with -1, such that words that share a number repeat each other.
 
-    A phrase has those of its words, and so has one that is squashed together. The last is shared with a near-synonym.
+    A phrase has the numbers of its words, even if it is written without spaces. The last column holds the number of a
+    near-synonym.
     """
     numbers: dict[str, int] = {}
     parts = np.full((len(names), LONGEST + 1), -1, np.int32)
@@ -44,7 +45,10 @@ def _usual(part: str) -> str:
 
 
 def without_repeats(images: np.ndarray, words: np.ndarray, parts: np.ndarray, most: int) -> np.ndarray:
-    """Of pairs sorted by image and then best first, marks each image's first `most` that repeat no better one."""
+    """Marks each image's first `most` words that repeat no better one.
+
+    The pairs are sorted by image, then best first.
+    """
     rank, chosen = places(images), np.zeros(len(images), bool)
     rows = np.unique(images, return_inverse=True)[1]
     steps = rank.max(initial=-1) + 1

@@ -1,4 +1,4 @@
-"""Synonyms that the everyday list does not know: words that read alike, and whose pictures cannot be told apart."""
+"""Merges synonyms that the everyday list lacks: words whose text is alike, and whose pictures cannot be told apart."""
 
 from dataclasses import replace
 
@@ -8,16 +8,17 @@ from scipy import sparse
 from . import everyday
 from .words import Vocabulary
 
-ALIKE = 0.955  # the cosine of two words' text vectors
-APART = 1.3  # times the squared distance that chance alone puts between the means of their pictures
+ALIKE = 0.955  # the least cosine between the text vectors of two synonyms
+APART = 1.3  # the most squared distance between two synonyms' mean pictures, in units of what chance alone gives
 LEAST_IMAGES = 4
 
 
 def merge_synonyms(
     vocabulary: Vocabulary, read: np.ndarray, text: np.ndarray, vectors: np.ndarray, tags: sparse.csr_array
 ) -> Vocabulary:
-    """`text` has a row for each of the `read` words. `vectors` and `tags` are of a sample of the reference.
+    """Returns the vocabulary with each synonym merged into the word that it matches.
 
+    `text` has a row for each of the `read` words. `vectors` and `tags` are of a sample of the reference.
     Only a word that is neither everyday nor asked for can join another: the one that reads most like it.
     """
     names, carriers = vocabulary.names, sparse.csc_array(tags[:, read])
@@ -44,7 +45,10 @@ def merge_synonyms(
 
 
 def _look_alike(vectors: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> bool:
-    """Whether two sets of images could be draws from one. A breed and its cousin read alike, but do not pass this."""
+    """Tells whether two sets of images could be samples of one distribution.
+
+    The names of two related breeds have similar text vectors, but their images do not pass this.
+    """
     ours = np.setdiff1d(ours, theirs)
     if not len(ours):  # the one word never comes without the other
         return True

@@ -1,4 +1,4 @@
-"""Each image's terms, and their counts."""
+"""Lists each image's terms, which are its tags and its caption's words and phrases, and counts them."""
 
 import numpy as np
 import pyarrow as pa
@@ -8,11 +8,11 @@ from ...store.lists import owners_of
 from ..albums import scatter
 from .phrases import caption_terms
 
-MOST_TERMS = 2000  # of one image
+MOST_TERMS = 2000  # the most that one image may have
 
 
 def image_terms(tags: pa.ListArray, captions: pa.Array) -> pa.ListArray:
-    """Each image's tags, then the words and phrases of its caption."""
+    """Returns each image's tags, then the words and phrases of its caption."""
     if not pc.any(pc.not_equal(captions, "")).as_py():
         return pc.list_slice(tags, 0, MOST_TERMS) if len(tags.values) > MOST_TERMS else tags
     rows = zip(tags.to_pylist(), captions.to_pylist(), strict=True)
@@ -23,8 +23,11 @@ def image_terms(tags: pa.ListArray, captions: pa.Array) -> pa.ListArray:
 
 
 def count_terms(terms: pa.ListArray, owners: np.ndarray) -> pa.Table:
-    """Counts that add up across shards. Distinct owners do not, so each term sums a hash of its owners and the
-    square of that: their variance is zero when there is only one owner."""
+    """Counts each term's images, in columns that add up across shards.
+
+    Counts of distinct owners would not add up. So each term sums a hash of its images' owners, and the square of that
+    hash: their variance is zero when there is only one owner.
+    """
     pairs = pa.table({"term": terms.flatten(), "image": owners_of(terms)})
     pairs = pairs.group_by(["term", "image"], use_threads=False).aggregate([])
     hashes = (scatter(owners) * 2**16).astype(np.int64)[pairs["image"].to_numpy()]

@@ -1,4 +1,4 @@
-"""Which words can be seen in pictures, and so become keywords."""
+"""Decides which words can be seen in pictures, and so become keywords."""
 
 from dataclasses import dataclass
 
@@ -9,16 +9,16 @@ from .words import RAREST, TOO_RARE, UNWANTED, Vocabulary
 
 # An area is that under the ROC curve: the chance that an image with the word outranks one without it.
 HEAD_AREA, TEXT_AREA = 0.68, 0.78
-EVERYDAY_AREA = 0.7  # by either
-AGREEMENT, SOME_AGREEMENT = 0.35, 0.1
-DOUBT = 3  # imagined images on which a word does no better than chance
-MEASURABLE = 5  # images
-STRAYS = 0.02  # of all uses of tags
+EVERYDAY_AREA = 0.7  # the area that an everyday word needs, from either the head or its text
+AGREEMENT, SOME_AGREEMENT = 0.35, 0.1  # agreement above chance that keeps a word outright, and that makes it predicted
+PRIOR_IMAGES = 3  # estimates are shrunk as if by this many more images on which a word does no better than chance
+MEASURABLE = 5  # the fewest images on which a word can be measured
+CURATED_NOISE = 0.02  # in a curated collection, junk and rare tags make up less than this share of all uses of tags
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Each is (words,), on reference images whose own tags were hidden."""
+    """Holds (words,) measures of how visible each word is, taken on reference images whose own tags were hidden."""
 
     counts: np.ndarray  # the images that carry the word, in all the reference
     judged: np.ndarray  # those on which its areas were measured
@@ -28,17 +28,17 @@ class Evidence:
 
 
 def reasons_to_drop(vocabulary: Vocabulary, evidence: Evidence, reference_size: int) -> list[str | None]:
-    """For each word, None if it is to be a keyword."""
+    """Returns, for each word, the reason to drop it, or None if it is to be a keyword."""
     words = np.arange(len(vocabulary.names))
     if vocabulary.is_closed:
         return [None if word < vocabulary.asked else "not in --vocabulary" for word in words]
     counts, judged = evidence.counts, evidence.judged
-    head, text = (0.5 + (area - 0.5) * judged / (judged + DOUBT) for area in (evidence.head, evidence.text))
+    head, text = (0.5 + (area - 0.5) * judged / (judged + PRIOR_IMAGES) for area in (evidence.head, evidence.text))
     chance = counts / reference_size
-    agreement = (evidence.agreement - chance) / np.maximum(1 - chance, 0.05) * counts / (counts + DOUBT)
+    agreement = (evidence.agreement - chance) / np.maximum(1 - chance, 0.05) * counts / (counts + PRIOR_IMAGES)
     is_unmeasured = (counts < MEASURABLE) & (chance >= RAREST)
     # Neighbours see what a linear head cannot: a word with many separate looks.
-    is_predicted = _beats_luck(evidence.head, judged) & (head >= HEAD_AREA) | (agreement >= SOME_AGREEMENT)
+    is_predicted = _is_significant(evidence.head, judged) & (head >= HEAD_AREA) | (agreement >= SOME_AGREEMENT)
     text_bar = 0.5 + (TEXT_AREA - 0.5) * _readability(head, text)
     # Text cannot learn a name, or a code. If neighbours from other owners mostly agree on one, it is visible anyway.
     is_named = ~(np.where(is_unmeasured, evidence.text, text) < text_bar) | (agreement >= AGREEMENT)
@@ -60,19 +60,22 @@ def reasons_to_drop(vocabulary: Vocabulary, evidence: Evidence, reference_size: 
     return [str(reason) or None for reason in reasons]
 
 
-def _beats_luck(area: np.ndarray, images: np.ndarray) -> np.ndarray:
-    """By three standard errors: many words are tried."""
+def _is_significant(area: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """Tells whether each area beats chance by three standard errors. The bar is high because many words are tried."""
     return (area - 0.5) * np.sqrt(12 * images) >= 3
 
 
 def _is_curated(vocabulary: Vocabulary, counts: np.ndarray) -> bool:
-    """Tags that were picked from a list, such as genres, have next to no junk or strays among them."""
+    """Tells whether the tags seem picked from a list, as genres are: next to none of them are junk or very rare."""
     junk = sum(count for count, reason in vocabulary.dropped.values() if reason != UNWANTED)
-    return bool(junk + counts[counts < MEASURABLE].sum() < STRAYS * counts.sum())
+    return bool(junk + counts[counts < MEASURABLE].sum() < CURATED_NOISE * counts.sum())
 
 
 def _readability(head: np.ndarray, text: np.ndarray) -> float:
-    """From 0 to 1: how far the text tower understands this collection's tags. It knows things better than genres."""
+    """Rates from 0 to 1 how well the text tower understands this collection's tags.
+
+    It knows things better than genres.
+    """
     learnt = (head >= HEAD_AREA) & ~np.isnan(text)
     if learnt.sum() < MEASURABLE:
         return 1.0
