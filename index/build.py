@@ -1,4 +1,4 @@
-"""Choosing, training and filling the FAISS index. Similarity is the inner product of unit vectors."""
+"""Chooses, trains and fills the FAISS index. Similarity is the inner product of unit vectors."""
 
 import math
 import re
@@ -13,13 +13,14 @@ from .settings import IndexSettings
 EXACT = "Flat"
 POINTS_A_LIST = 40  # k-means needs about 39
 _LEAST_LISTS, _MOST_LISTS = 16, 16_384
-_KEPT_GAP = 0.85
+_KEPT_GAP = 0.85  # the share of the squared distance between neighbours that a projection must keep
 
 
 def choose_index(size: int, dimensions: int, settings: IndexSettings) -> str:
-    """A FAISS factory string: exact while that is quick and fits in memory, else inverted lists of 2 bits a value.
+    """Returns a FAISS factory string: exact while that is quick and fits in memory, and otherwise inverted lists.
 
-    Those codes are scanned in SIMD registers, and only shortlist the images whose vectors are then compared.
+    The lists hold codes of 2 bits a value. Those are scanned in SIMD registers, and only shortlist the images whose
+    vectors are then compared.
     """
     lists = min(_MOST_LISTS, round(2 * math.sqrt(size)), size // POINTS_A_LIST)
     fits = size * dimensions * 6 <= settings.memory_gb * 2**30  # 4 bytes a value in the index, and 2 beside it
@@ -33,9 +34,10 @@ def list_count(factory: str) -> int:
 
 
 def with_projection(factory: str, sample: np.ndarray) -> str:
-    """Code only the principal axes that hold most of the gaps between neighbours, if that saves a fifth or more.
+    """Adds a PCA step to a factory string, if that saves a fifth or more of the dimensions.
 
-    Not most of the variance, which in tight clusters says nothing about the order of an image's neighbours.
+    It keeps the principal axes that hold most of the gaps between neighbours, not most of the variance, which in tight
+    clusters says nothing about the order of an image's neighbours.
     """
     if factory == EXACT:
         return factory
@@ -49,7 +51,7 @@ def with_projection(factory: str, sample: np.ndarray) -> str:
 
 
 def train_index(factory: str, sample: np.ndarray) -> np.ndarray:
-    """An empty, trained index, serialised."""
+    """Returns an empty, trained index, serialised."""
     index = faiss.index_factory(sample.shape[1], factory, faiss.METRIC_INNER_PRODUCT)
     if factory != EXACT:
         lists: Any = faiss.downcast_index(faiss.extract_index_ivf(index))
@@ -60,14 +62,17 @@ def train_index(factory: str, sample: np.ndarray) -> np.ndarray:
 
 
 def fill_index(empty: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """One shard of the index, serialised. Its ids are the rows of the shard's table, which holds the images' keys."""
+    """Returns one shard of the index, serialised.
+
+    Its ids are the rows of the shard's table, which holds the images' keys.
+    """
     index = faiss.deserialize_index(empty)
     index.add(vectors)
     return faiss.serialize_index(index)
 
 
 def merge_shards(serialised: Iterator[bytes]) -> Any:
-    """One index to search, whose ids run on from shard to shard.
+    """Merges serialised shards into one index to search, whose ids run on from shard to shard.
 
     Codes are packed for the fast scan only now, because merging packed lists overruns a buffer in FAISS 1.16.
     """

@@ -1,4 +1,4 @@
-"""The best images under several keywords at once, exactly, reading no more of each list than it must.
+"""Finds the best images under several keywords at once, exactly, reading no more of each list than it must.
 
 An image scores as its weakest keyword does. Lists are sorted by score, so once there are enough hits, the rest of a
 list cannot change them if it starts no higher than the last hit.
@@ -15,39 +15,41 @@ import pyarrow.compute as pc
 
 from .row_groups import RowGroup, Run, to_arrow, to_numpy
 
-_PRINT_BITS = 21
-_FIRST_ROWS = 4096
-_MOST_RUNS = 16  # that are held at once
+_HASH_BITS = 21
+_FIRST_ROWS = 4096  # the rows of the first list that are tried before the rest, since they often settle a query
+_MOST_RUNS = 16  # the most runs that are held at once
 
 
 class Postings(NamedTuple):
     ids: pa.Array
     scores: np.ndarray
-    prints: np.ndarray  # a short hash of each id: comparing these first spares comparing most ids
+    hashes: np.ndarray  # a short hash of each id: comparing these first spares comparing most ids
 
 
-class Hits(NamedTuple):
+class Candidates(NamedTuple):
+    """Holds the images that are in every list so far, each with its lowest score."""
+
     ids: pa.Array
     scores: np.ndarray
-    prints: np.ndarray
+    hashes: np.ndarray
     places: np.ndarray  # (hits, keywords so far): rank - 1 under each
 
-    def take(self, rows: np.ndarray) -> "Hits":
-        return Hits(self.ids.take(to_arrow(rows)), self.scores[rows], self.prints[rows], self.places[rows])
+    def take(self, rows: np.ndarray) -> "Candidates":
+        return Candidates(self.ids.take(to_arrow(rows)), self.scores[rows], self.hashes[rows], self.places[rows])
 
 
-def _joined(parts: Sequence[Hits]) -> Hits:
+def _joined(parts: Sequence[Candidates]) -> Candidates:
     ids, *arrays = zip(*parts, strict=True)
-    return Hits(pa.concat_arrays(ids), *map(np.concatenate, arrays))
+    return Candidates(pa.concat_arrays(ids), *map(np.concatenate, arrays))
 
 
 def _read_postings(group: RowGroup) -> Postings:
     rows = group.read(["image_id", "score"])
-    return Postings(rows["image_id"], to_numpy(rows["score"]), _prints(rows["image_id"]))
+    return Postings(rows["image_id"], to_numpy(rows["score"]), _id_hashes(rows["image_id"]))
 
 
-def _prints(ids: pa.Array) -> np.ndarray:
-    """From the first and the last eight bytes of each."""
+def _id_hashes(ids: pa.Array) -> np.ndarray:
+    """Returns a short hash of each id, made from its first and last eight bytes."""
     _, offsets, data = ids.buffers()
     offsets = np.frombuffer(offsets, np.int32, len(ids) + 1, 4 * ids.offset).astype(np.intp)
     padded = np.concatenate([np.frombuffer(data, np.uint8), np.zeros(8, np.uint8)])
@@ -57,12 +59,16 @@ def _prints(ids: pa.Array) -> np.ndarray:
     mixed = (windows[starts] << beyond) * np.uint64(0x9E3779B97F4A7C15)
     mixed ^= windows[np.maximum(ends - 8, starts)] << beyond
     mixed ^= mixed >> np.uint64(32)
-    return (mixed * np.uint64(0xD6E8FEB86659FD93) >> np.uint64(64 - _PRINT_BITS)).astype(np.int32)
+    return (mixed * np.uint64(0xD6E8FEB86659FD93) >> np.uint64(64 - _HASH_BITS)).astype(np.int32)
 
 
 class Intersector:
+    """Intersects keywords' lists, and caches the row groups that it read last.
+
+    A row of an excluded list counts only if its score is at least `likely`.
+    """
+
     def __init__(self, cached_groups: int, likely: float) -> None:
-        """A row of an excluded list counts only if its score is at least `likely`."""
         self._likely = likely
         self._postings = functools.lru_cache(cached_groups)(_read_postings)
         self._pool = ThreadPoolExecutor(min(pa.cpu_count(), 8))
@@ -70,36 +76,40 @@ class Intersector:
     def load(self, runs: Sequence[Run]) -> None:
         list(self._pool.map(self._postings, [run.group for run in runs]))
 
-    def best(self, required: Sequence[Sequence[Run]], excluded: Sequence[Sequence[Run]], top: int) -> Hits:
-        """`required` lists are best given shortest first."""
+    def best(self, required: Sequence[Sequence[Run]], excluded: Sequence[Sequence[Run]], top: int) -> Candidates:
+        """Returns the `top` images that are in every `required` list and in no `excluded` one, best first.
+
+        It is fastest if the required lists are given shortest first.
+        """
         leader, *others = required
-        kept: list[Hits] = []
+        kept: list[Candidates] = []
 
         def wanted(score: float) -> bool:
             return not kept or len(kept[0].scores) < top or score > kept[0].scores[-1]
 
-        def narrow(hits: Hits, lists: Sequence[Sequence[Run]]) -> None:
+        def narrow(hits: Candidates, lists: Sequence[Sequence[Run]]) -> None:
             if not lists:
                 hits = _joined([*kept, hits])
                 kept[:] = [hits.take(np.lexsort((hits.places[:, 0], -hits.scores))[:top])]
                 return
-            marked = _marks(hits)
+            bitmap = _hash_bitmap(hits)
             for batch in _batches(lists[0]):
                 if kept and not (len(hits.scores) and wanted(batch[0][1].group.best)):
                     return
-                narrow(_matched(hits, self._sift(batch, marked)), lists[1:])
+                narrow(_matched(hits, self._prefilter(batch, bitmap)), lists[1:])
 
-        for hits in self._growing(leader, wanted):
+        for hits in self._leading_chunks(leader, wanted):
             for runs in excluded:
                 hits = self._without(hits, runs)
             narrow(hits, others)
         return kept[0]
 
-    def _rows(self, place: int, run: Run) -> Hits:
-        ids, scores, prints = (column[run.rows] for column in self._postings(run.group))
-        return Hits(ids, scores, prints, np.arange(place, place + len(ids))[:, None])
+    def _rows(self, place: int, run: Run) -> Candidates:
+        ids, scores, hashes = (column[run.rows] for column in self._postings(run.group))
+        return Candidates(ids, scores, hashes, np.arange(place, place + len(ids))[:, None])
 
-    def _growing(self, runs: Sequence[Run], wanted: Callable[[float], bool]) -> Iterator[Hits]:
+    def _leading_chunks(self, runs: Sequence[Run], wanted: Callable[[float], bool]) -> Iterator[Candidates]:
+        """Yields the first list in growing chunks, for as long as their scores are `wanted`."""
         for number, batch in enumerate(_batches(runs)):
             if not wanted(batch[0][1].group.best):
                 return
@@ -107,33 +117,33 @@ class Intersector:
             parts = np.split(np.arange(len(hits.scores)), [] if number else [_FIRST_ROWS])
             yield from (hits.take(rows) for rows in parts if len(rows) and wanted(hits.scores[rows].max()))
 
-    def _sift(self, batch: Sequence[tuple[int, Run]], marked: np.ndarray) -> Hits:
-        """The rows whose prints are marked."""
+    def _prefilter(self, batch: Sequence[tuple[int, Run]], bitmap: np.ndarray) -> Candidates:
+        """Returns the rows of a batch whose hashes are set in the bitmap."""
 
-        def sift(place: int, run: Run) -> Hits:
-            ids, scores, prints = (column[run.rows] for column in self._postings(run.group))
-            rows = np.flatnonzero(marked.take(prints))
-            return Hits(ids.take(to_arrow(rows)), scores[rows], prints[rows], place + rows[:, None])
+        def prefilter(place: int, run: Run) -> Candidates:
+            ids, scores, hashes = (column[run.rows] for column in self._postings(run.group))
+            rows = np.flatnonzero(bitmap.take(hashes))
+            return Candidates(ids.take(to_arrow(rows)), scores[rows], hashes[rows], place + rows[:, None])
 
-        return _joined(list(self._pool.map(sift, *zip(*batch, strict=True))))
+        return _joined(list(self._pool.map(prefilter, *zip(*batch, strict=True))))
 
-    def _without(self, hits: Hits, runs: Sequence[Run]) -> Hits:
-        marked, absent = _marks(hits), np.ones(len(hits.scores), bool)
+    def _without(self, hits: Candidates, runs: Sequence[Run]) -> Candidates:
+        bitmap, absent = _hash_bitmap(hits), np.ones(len(hits.scores), bool)
         for batch in _batches([run for run in runs if run.group.best >= self._likely]):
-            found = self._sift(batch, marked)
+            found = self._prefilter(batch, bitmap)
             ours, theirs = _pairs(hits, found)
             absent[ours[found.scores[theirs] >= self._likely]] = False
         return hits.take(np.flatnonzero(absent))
 
 
-def _marks(hits: Hits) -> np.ndarray:
-    marked = np.zeros(1 << _PRINT_BITS, bool)
-    marked[hits.prints] = True
-    return marked
+def _hash_bitmap(hits: Candidates) -> np.ndarray:
+    bitmap = np.zeros(1 << _HASH_BITS, bool)
+    bitmap[hits.hashes] = True
+    return bitmap
 
 
 def _batches(runs: Sequence[Run]) -> Iterator[list[tuple[int, Run]]]:
-    """Ever more runs at a time, each with the place of its first row."""
+    """Yields ever more runs at a time, each with the place of its first row."""
     places = np.cumsum([0, *(run.rows.stop - run.rows.start for run in runs)]).tolist()
     placed, start = list(zip(places, runs, strict=False)), 0
     while batch := placed[start : start + min(start + 1, _MOST_RUNS)]:
@@ -141,14 +151,14 @@ def _batches(runs: Sequence[Run]) -> Iterator[list[tuple[int, Run]]]:
         start += len(batch)
 
 
-def _pairs(hits: Hits, found: Hits) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of each that have the same id."""
-    likely = np.flatnonzero(_marks(found).take(hits.prints))
+def _pairs(hits: Candidates, found: Candidates) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the rows of `hits` and of `found` that have the same id, as two aligned arrays."""
+    likely = np.flatnonzero(_hash_bitmap(found).take(hits.hashes))
     rows = pc.index_in(found.ids, hits.ids.take(to_arrow(likely)))
     return likely[to_numpy(rows.drop_null())], to_numpy(pc.indices_nonzero(rows.is_valid()))
 
 
-def _matched(hits: Hits, found: Hits) -> Hits:
+def _matched(hits: Candidates, found: Candidates) -> Candidates:
     ours, theirs = _pairs(hits, found)
     hits = hits.take(ours)
     scores = np.minimum(hits.scores, found.scores[theirs])

@@ -1,4 +1,4 @@
-"""Queries on the published keyword index."""
+"""Answers queries on the published keyword index."""
 
 import difflib
 import functools
@@ -33,7 +33,7 @@ class UnknownWord(InputError):
 
 
 class KeywordIndex:
-    """One snapshot's index. It remembers the row groups it used last, and may be shared between threads."""
+    """Searches one snapshot's index. It remembers the row groups it used last, and may be shared between threads."""
 
     def __init__(self, snapshot: Snapshot, cached_groups: int = _CACHED_GROUPS) -> None:
         self.snapshot = snapshot
@@ -49,9 +49,9 @@ class KeywordIndex:
     def search(
         self, words: str | Sequence[str], *, match_any: bool = False, exclude: str | Sequence[str] = (), top: int = TOP
     ) -> pa.Table:
-        """`image_id`, `score` and `uri`, best first, and `boxes` if the index has any. Raises `UnknownWord`.
+        """Returns the best images first, with `image_id`, `score`, `uri` and, if the index has any, `boxes`.
 
-        The score is the lowest of the words' scores, or with `match_any` the highest.
+        The score is the lowest of the words' scores, or with `match_any` the highest. Raises `UnknownWord`.
         """
         check_top(top)
         terms = self._terms(words)
@@ -68,7 +68,7 @@ class KeywordIndex:
         return hits.take(to_arrow(order[np.sort(firsts)[:top]]))
 
     def score(self, image_id: str, word: str) -> float | None:
-        """None if the index does not list the image under the word."""
+        """Returns an image's score for a word, or None if the index does not list the image under it."""
         for run in self._layout.runs(self.keyword(word)):
             rows = run.group.read(["image_id", "score"])[run.rows]
             if (row := pc.index(rows["image_id"], image_id).as_py()) >= 0:
@@ -76,20 +76,20 @@ class KeywordIndex:
         return None
 
     def keywords(self) -> pa.Table:
-        """Every `keyword`, its number of `images` and its `aliases`, the commonest first."""
+        """Returns every `keyword`, its number of `images` and its `aliases`, the commonest first."""
         names = self._commonest()
         columns = names, [self._layout.counts[name] for name in names], [self._aliases.get(name, []) for name in names]
         return pa.table(list(columns), schema=pa.schema(map(KEYWORDS.field, ("keyword", "images", "aliases"))))
 
     def dropped(self) -> dict[str, str]:
-        """The commonest tags that are no keywords, and why."""
+        """Returns the commonest tags that did not become keywords, each with the reason."""
         vocabulary = self.snapshot.manifest.get("vocabulary", {})
         return vocabulary.get("reasons") or dict.fromkeys(
             vocabulary.get("dropped", []), "not predicted by the pictures"
         )
 
     def keyword(self, word: str) -> str:
-        """The index's spelling of a word or phrase. Raises `UnknownWord`."""
+        """Returns the index's spelling of a word or phrase. Raises `UnknownWord`."""
         if found := self.find(word):
             return found
         text, names = normalise(word), {normalise(keyword): keyword for keyword in self._commonest()}
@@ -99,7 +99,7 @@ class KeywordIndex:
         raise UnknownWord(word, [names[name] for name in close][:3], dropped_as=reasons.get(word_key(word)))
 
     def preload(self) -> None:
-        """Read the commonest keywords' ids and scores now, so that no later query waits for a long list."""
+        """Reads the commonest keywords' ids and scores now, so that no later query waits for a long list."""
         runs = [run for keyword in self._commonest()[: self._cached_groups] for run in self._layout.runs(keyword)]
         self._intersector.load(runs[: self._cached_groups * 3 // 4][::-1])
 
@@ -107,7 +107,7 @@ class KeywordIndex:
         return sorted(self._layout.counts, key=self._layout.counts.__getitem__, reverse=True)
 
     def _terms(self, words: str | Sequence[str]) -> list[list[str]]:
-        """For each word or phrase, its keyword; for a phrase that is no keyword, those of its words."""
+        """Returns the keyword of each word or phrase; for a phrase that is no keyword, those of its words."""
         words = [word for word in ([words] if isinstance(words, str) else words) if word.strip()]
         if all(map(self.find, words)):
             return [[self.keyword(word)] for word in words]
@@ -123,7 +123,7 @@ class KeywordIndex:
         return terms
 
     def find(self, word: str) -> str | None:
-        """As `keyword`, but None for an unknown word."""
+        """Returns the index's spelling of a word or phrase, or None if it is unknown."""
         candidates = [word, *(self._listed.get(form, form) for form in spellings(word))]
         found = next((keyword for keyword in candidates if self._layout.runs(keyword)), None)
         return found or self._by_alias.get(word_key(word))
@@ -142,7 +142,10 @@ class KeywordIndex:
 
     @functools.cached_property
     def _listed(self) -> dict[str, str]:
-        """Only a keyword from a word list may be spelled otherwise than a tag is."""
+        """Maps the normalised form of each keyword from a word list to its spelling there.
+
+        Only such a keyword may be spelled otherwise than a tag is.
+        """
         listed = self.snapshot.manifest.get("vocabulary", {}).get("listed") or []
         return {normalise(keyword): keyword for keyword in reversed(listed)}
 
@@ -172,7 +175,7 @@ class KeywordIndex:
 
 
 def spellings(word: str) -> list[str]:
-    """Every normalised text that folds as this word does, its own first."""
+    """Returns every normalised text that folds as this word does, its own first."""
     key = fold(word)
     head, space, last = key.rpartition(" ")
     endings = [last + ending for ending in ("", "s", "e", "es")] + [last[:-1] + "ie", last[:-1] + "ies"]

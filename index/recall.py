@@ -9,22 +9,22 @@ import numpy as np
 from ..store.images import Images
 from .reference import Effort, ShardedReference
 
-K = 10
-TARGET = 0.95
+K = 10  # recall is measured on this many neighbours
+TARGET = 0.95  # the recall to reach
 QUERIES = 500
 _LONGEST_SHORTLIST = 5000
 
 
 def tune_effort(reference: ShardedReference, queries: Images, lists: int) -> tuple[Effort, float]:
-    """An effort whose recall@10 is two standard errors above the target, and that recall.
+    """Returns a search effort whose recall@10 is two standard errors above the target, and that recall.
 
-    Each step visits more lists or lengthens the shortlist, whichever gains more.
+    Each step visits more lists or lengthens the shortlist, whichever gains more. It stops short if neither can grow.
     """
-    bar = _exact_bar(reference, queries)
+    kth = _kth_cosines(reference, queries)
 
     def recalls(effort: Effort) -> np.ndarray:
-        """(queries,) the share of the results that are as near as the true tenth, so that ties count as found."""
-        return (reference.search(queries, K, effort)[1] >= bar[:, None] - 1e-6).mean(axis=1)
+        """Returns each query's share of results that are as near as the true tenth, so that ties count as found."""
+        return (reference.search(queries, K, effort)[1] >= kth[:, None] - 1e-6).mean(axis=1)
 
     effort = Effort()
     found = recalls(effort)
@@ -37,8 +37,8 @@ def tune_effort(reference: ShardedReference, queries: Images, lists: int) -> tup
     return effort, float(found.mean())
 
 
-def _exact_bar(reference: ShardedReference, queries: Images) -> np.ndarray:
-    """(queries,) the cosine of each query's true tenth neighbour."""
+def _kth_cosines(reference: ShardedReference, queries: Images) -> np.ndarray:
+    """Returns the cosine of each query's true tenth neighbour, by exact search."""
     best = np.full((len(queries), K), -np.inf, np.float32)
     for keys, vectors in reference.blocks(32_768):
         cosines, rows = faiss.knn(queries.vectors, vectors, K + 1, faiss.METRIC_INNER_PRODUCT)

@@ -1,4 +1,4 @@
-"""Where each keyword's rows lie in the published Parquet, found from its statistics, and reading them."""
+"""Finds each keyword's rows in the published Parquet from its statistics, and reads them."""
 
 import bisect
 import functools
@@ -29,7 +29,7 @@ def to_arrow(values: np.ndarray) -> pa.Array:
 
 
 class _File:
-    """A published file. While it is held open, it can be read even after a later run has pruned its snapshot."""
+    """Opens a published file. While it is held open, it can be read even after a later run has pruned its snapshot."""
 
     def __init__(self, snapshot: Snapshot, location: str, *, hold: bool) -> None:
         self._snapshot, self._location = snapshot, location
@@ -70,7 +70,7 @@ class RowGroup:
 
     @functools.cached_property
     def spans(self) -> dict[str, slice]:
-        """The rows of each keyword."""
+        """Maps each keyword in this row group to its rows."""
         if self.first == self.last:
             return {self.first: slice(0, self.rows)}
         column = self.read(["keyword"], dictionary=["keyword"])["keyword"]
@@ -80,7 +80,7 @@ class RowGroup:
 
 
 class Run(NamedTuple):
-    """Consecutive rows of one keyword."""
+    """Names the consecutive rows that one keyword has in one row group."""
 
     group: RowGroup
     rows: slice
@@ -91,21 +91,21 @@ def count_rows(runs: Sequence[Run]) -> int:
 
 
 class Layout:
-    """Reads a file's footer only when it is needed."""
+    """Knows which row groups hold each keyword. It reads a file's footer only when that is needed."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._files = open_table(snapshot, "keyword_index")
         self._groups = functools.cache(_groups_of)
 
     def runs(self, keyword: str) -> list[Run]:
-        """Best first; none if it is not a keyword."""
+        """Returns a keyword's runs of rows, best scores first, or none if it is not a keyword."""
         start = bisect.bisect_left(self._files, True, key=lambda at: self._reaches(at, keyword))
         groups = itertools.takewhile(lambda group: group.first <= keyword, self._groups_from(start))
         return [Run(g, g.spans[keyword]) for g in groups if g.last >= keyword and keyword in g.spans]
 
     @functools.cached_property
     def counts(self) -> dict[str, int]:
-        """Every keyword's number of rows."""
+        """Maps every keyword to its number of rows."""
         counts: dict[str, int] = {}
         for group in self._groups_from(0):
             for keyword, rows in group.spans.items():

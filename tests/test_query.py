@@ -80,8 +80,8 @@ def test_answers_are_exact_however_the_rows_are_split(tmp_path, monkeypatch, see
 def test_a_query_stops_reading_once_its_answer_is_certain(tmp_path, monkeypatch):
     falling = {str(number): 1 - number / 5000 for number in range(4000)}
     index, read = open_index(published(tmp_path, {"sea": falling, "sky": falling}, group_rows=100)), []
-    prints = intersection._prints
-    monkeypatch.setattr(intersection, "_prints", lambda ids: read.append(ids) or prints(ids))
+    id_hashes = intersection._id_hashes
+    monkeypatch.setattr(intersection, "_id_hashes", lambda ids: read.append(ids) or id_hashes(ids))
     assert ids(index.search(["sea", "sky"], top=3)) == ["0", "1", "2"]
     assert len(read) == 2
 
