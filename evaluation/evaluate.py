@@ -20,11 +20,11 @@ from ..store.spelling import fold, word_finder
 
 @dataclass(frozen=True)
 class WordFigures:
-    """For one true word, over its rows in the keyword index."""
+    """Holds the figures of one true word, measured over its rows in the keyword index."""
 
     word: str
-    keyword: str | None  # the one that it is, or is an alias of
-    true: int  # images
+    keyword: str | None  # the keyword that this word is, or is an alias of
+    true: int  # the images that the word is true of
     indexed: int
     precision: float
     recall: float
@@ -35,13 +35,13 @@ class WordFigures:
 @dataclass(frozen=True)
 class Evaluation:
     quality: metrics.Quality
-    calibration_error: float  # of the keywords given
+    calibration_error: float  # measured on the keywords that were given
     published_f1: float  # the mean over words of the F1 of all their rows in the keyword index
     bias: float  # the mean score of those rows, less the share of them that is true
     per_word: list[WordFigures]
-    images: int  # of the truth file, that were targets of the run; one that could not be read counts as missed
-    unmatched: int  # images of the truth file that were not
-    words: int  # true of some image and, if the run had a word list, in it
+    images: int  # images of the truth file that were targets of the run; an unreadable one counts as missed
+    unmatched: int  # images of the truth file that were not targets
+    words: int  # words that are true of some image and, if the run had a word list, are in it
 
 
 def evaluate(
@@ -98,7 +98,7 @@ def evaluate(
 
 
 def _target_ids(snapshot: Snapshot, truth: pa.Table) -> pa.ChunkedArray:
-    """The run's id for each row, matched by id or else by URI; null if it was not a target."""
+    """Returns the run's id for each truth row, matched by id or else by URI, or null if it was not a target."""
     targets = snapshot.dataset("images").to_table(["image_id", "uri"], pc.field("collection") == snapshot.targets)
     by_id = pc.index_in(truth["id"], targets["image_id"].combine_chunks(), skip_nulls=True)
     by_uri = pc.index_in(truth["uri"], targets["uri"].combine_chunks(), skip_nulls=True)
@@ -106,7 +106,10 @@ def _target_ids(snapshot: Snapshot, truth: pa.Table) -> pa.ChunkedArray:
 
 
 def _matrix(pairs: pa.Table, images: pa.Array, meant: list[tuple[str, int]], words: int) -> sparse.csr_array:
-    """(images, words) with each pair's best score, zeros included. `meant` has the words that a keyword stands for."""
+    """Returns an (images, words) matrix of each pair's best score, zeros included.
+
+    `meant` pairs each keyword with the column of a word that it stands for.
+    """
     columns = pa.table(
         {
             "keyword": pa.array([name for name, _ in meant], pa.string()),

@@ -23,7 +23,7 @@ def _mix(one: str | Colour, other: str | Colour, share: float) -> Colour:
 
 
 class _Canvas:
-    """Shapes are placed relative to the point and the size given to `at`."""
+    """Draws shapes, placed relative to the point and the size given to `at`."""
 
     def __init__(self, rng: random.Random, light: str) -> None:
         self.rng, self.light = rng, light
@@ -63,7 +63,7 @@ class _Canvas:
             self.at(0, top + 8 * layer).shape(colour, *ridge, _WIDTH, _HEIGHT, 0, _HEIGHT)
 
     def scatter(self, count: int, top: float, bottom: float) -> list[tuple[float, float]]:
-        """Points from back to front."""
+        """Returns random points between two heights, ordered from back to front."""
         ys = sorted(self.rng.uniform(top, bottom) for _ in range(count))
         return [(self.rng.uniform(0, _WIDTH), y) for y in ys]
 
@@ -226,7 +226,7 @@ def _sky(c: _Canvas) -> list[str]:
 
 
 def draw_landscape(rng: random.Random) -> tuple[Image.Image, list[str]]:
-    """The picture, and the words for what it shows."""
+    """Returns a random landscape, and the words for what it shows."""
     canvas, place = _Canvas(rng, rng.choice(("day", "day", "day", "sunset", "night"))), rng.choice(list(_PLACES))
     truth = [place, *_sky(canvas)]
     canvas.shade = _SKIES[canvas.light][2]

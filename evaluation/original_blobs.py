@@ -1,4 +1,4 @@
-"""CMRM on Corel5k's published blobs: the one check of the method code that needs no recomputed feature."""
+"""Runs CMRM on Corel5k's published blobs: the one check of the method code that needs no recomputed feature."""
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from ..store.errors import InputError
 
 
 def original_cmrm(train: str, test: str) -> Quality:
-    """Every training image is a neighbour, as in the paper."""
+    """Returns CMRM's quality on two ARFF files. Every training image is a neighbour, as in the paper."""
     (blobs, tags), (own, truth) = _read_arff(train), _read_arff(test)
     weights = kernel(-(own @ blob_gains(blobs, blob_prior(blobs)).T).toarray(), 1)
     scores = multinomial(tags, tags.sum(axis=0), len(weights.T)).expect(sparse.csr_array(weights))
@@ -22,7 +22,7 @@ def original_cmrm(train: str, test: str) -> Quality:
 
 
 def _read_arff(location: str) -> tuple[sparse.csr_array, sparse.csr_array]:
-    """(images, blobs) and (images, words), from sparse ARFF, which SciPy's reader does not take."""
+    """Reads (images, blobs) and (images, words) matrices from sparse ARFF, which SciPy's reader does not take."""
     with reading(location):
         lines = files.read_bytes(location).decode(errors="replace").splitlines()
     is_blob = np.array(["Cluster" in line for line in lines if line.startswith("@attribute")], bool)

@@ -1,4 +1,4 @@
-"""Tables 1 to 6 of "A graph-based image annotation framework" (Liu, Wang, Lu and Ma 2008), recomputed on Corel5k."""
+"""Recomputes Tables 1 to 6 of "A graph-based image annotation framework" (Liu, Wang, Lu and Ma 2008) on Corel5k."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace

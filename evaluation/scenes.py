@@ -1,4 +1,4 @@
-"""Synthetic landscapes with true tags, and tags as noisy as the web's. The same seed always gives the same scene."""
+"""Makes synthetic landscapes with true tags, and tags as noisy as the web's. A seed always gives the same scene."""
 
 import csv
 import functools

@@ -1,4 +1,7 @@
-"""Files on a local disk or an object store. A location is a local path or a URI such as `s3://bucket/key`."""
+"""Reads and writes files on a local disk or an object store.
+
+A location is a local path or a URI such as `s3://bucket/key`.
+"""
 
 import contextlib
 import errno
@@ -46,7 +49,7 @@ def _object_store(bucket: str) -> Any:
 
 
 def locate(location: str) -> tuple[Any, str]:
-    """The `pyarrow.fs` file system of a location, and the path in it. Names are taken literally, never unquoted."""
+    """Returns a location's `pyarrow.fs` file system, and its path there. Names are taken literally, never unquoted."""
     if bucket := _BUCKET.match(location):
         return _object_store(bucket[0]), location.partition("://")[2]
     return pafs.LocalFileSystem(), os.path.abspath(location)
@@ -63,7 +66,7 @@ def is_folder(location: str) -> bool:
 
 
 def stamp(location: str) -> str:
-    """Text that changes whenever the file does. Raises FileNotFoundError."""
+    """Returns text that changes whenever the file does. Raises FileNotFoundError."""
     if is_local(location):
         status = os.stat(location)
         return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"  # `cp -p` keeps mtime, not ctime
@@ -75,12 +78,15 @@ def stamp(location: str) -> str:
 
 
 def list_files(folder: str, *, recursive: bool = True) -> list[File]:
-    """The files under a folder, sorted by location; none if the folder is missing."""
+    """Lists the files under a folder, sorted by location. A missing folder has none."""
     return sorted(File(at, info.size, info.mtime_ns) for at, info in _entries(folder, recursive) if info.is_file)
 
 
 def list_folders(folder: str) -> list[str]:
-    """For a local disk only: Google Cloud Storage lists no folders."""
+    """Lists the folders directly inside a folder.
+
+    It is for a local disk only: Google Cloud Storage lists no folders.
+    """
     return sorted(at for at, info in _entries(folder, False) if info.type == pafs.FileType.Directory)
 
 
@@ -97,7 +103,7 @@ def open_input(location: str) -> pa.NativeFile:
 
 
 def open_dataset(locations: Sequence[str], schema: pa.Schema | None = None) -> "ds.Dataset":
-    """Parquet files of one file system, as one table."""
+    """Opens Parquet files of one file system as one table."""
     import pyarrow.dataset as ds  # it imports pandas, which would double the time of a query
 
     paths = [locate(location)[1] for location in locations]
@@ -113,7 +119,7 @@ def read_bytes(location: str) -> bytes:
 
 @contextlib.contextmanager
 def writing(location: str) -> Iterator[pa.NativeFile]:
-    """A stream to a file that appears whole or not at all, even after a power cut."""
+    """Opens a stream to a file that appears whole or not at all, even after a power cut."""
     if not is_local(location):
         yield (buffer := pa.BufferOutputStream())  # an object's stream would commit on an error too
         filesystem, path = locate(location)
@@ -141,7 +147,7 @@ def _make_folder(folder: Path) -> None:
 
 
 def sync(path: Path) -> None:
-    """Wait until a local file's bytes, or a folder's names, are on the disk."""
+    """Waits until a local file's bytes, or a folder's names, are on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -177,7 +183,7 @@ def remove_all(locations: Iterable[str]) -> None:
 
 
 def remove_if_empty(folder: str) -> None:
-    """Remove a folder that holds only other folders."""
+    """Removes a folder that holds only other folders."""
     if is_local(folder):
         for inner, _, _ in os.walk(folder, topdown=False):
             with contextlib.suppress(OSError):
@@ -189,7 +195,7 @@ def remove_if_empty(folder: str) -> None:
 
 
 def copy(source: str, destination: str) -> None:
-    """Copy within one file system. The copy outlives a power cut."""
+    """Copies a file within one file system. The copy outlives a power cut."""
     filesystem, path = locate(source)
     if not is_local(destination):
         return filesystem.copy_file(path, locate(destination)[1])

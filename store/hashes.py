@@ -1,4 +1,4 @@
-"""Names and keys that are the same on every machine and in every run."""
+"""Makes names and keys that are the same on every machine and in every run."""
 
 import hashlib
 from collections.abc import Iterable
@@ -13,14 +13,15 @@ def digest(*values: object) -> str:
 
 
 def keys_of(texts: Iterable[str]) -> np.ndarray:
-    """An evenly spread key for each text."""
+    """Returns an evenly spread key for each text."""
     return _keys(b"".join([hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts]))
 
 
 def content_keys(sha256: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Returns the key of each image's content, taken from its hexadecimal SHA-256."""
     return _keys(bytes.fromhex("".join(pc.utf8_slice_codeunits(sha256, 0, 16).to_pylist())))
 
 
 def _keys(hashes: bytes) -> np.ndarray:
-    """The first 63 bits of every eight bytes."""
+    """Returns the first 63 bits of every eight bytes, as int64."""
     return (np.frombuffer(hashes, ">u8") >> np.uint64(1)).astype(np.int64)

@@ -1,4 +1,4 @@
-"""Arrow's columns of lists."""
+"""Builds and takes apart Arrow's columns of lists."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Returns a column as one array, joining its chunks if it has several."""
     if not isinstance(column, pa.ChunkedArray):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
@@ -20,5 +21,8 @@ def offsets_of(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 
 def owners_of(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """The row of each value of the flattened column. Arrow's own function also counts what a null list hides."""
+    """Returns the row of each value of the flattened column.
+
+    Arrow's own function also counts what a null list hides.
+    """
     return np.repeat(np.arange(len(column)), pc.list_value_length(column).fill_null(0).to_numpy())

@@ -1,4 +1,4 @@
-"""The `user:password@` of a URL is for its host alone, so it is cut from all that is kept or shown."""
+"""Cuts the `user:password@` of URLs from all that is kept or shown, since it is for their host alone."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Fields of settings dataclasses. The command line and the TOML file are both made from them."""
+"""Declares the fields of settings dataclasses, from which both the command line and the TOML file are made."""
 
 from dataclasses import field, fields
 from typing import Any, TypeVar
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def option(default: T, help: str, *, metavar: str | None = None, **limits: Any) -> T:
-    """Declare `--field-name`. `limits` may hold `choices`, `least` and `most`.
+    """Declares a field as the option `--field-name`. `limits` may hold `choices`, `least` and `most`.
 
     A field is a bool, int, float or str, one of those or None, or a tuple of str (a repeatable option).
     """
@@ -21,7 +21,7 @@ def flag(name: str) -> str:
 
 
 def check(settings: Any) -> None:
-    """Refuse a value outside its option's limits, in a dataclass of settings dataclasses."""
+    """Refuses a value outside its option's limits, in a dataclass of settings dataclasses."""
     for group in vars(settings).values():
         for declared in fields(group):
             value, limits = getattr(group, declared.name), declared.metadata

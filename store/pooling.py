@@ -1,4 +1,4 @@
-"""Rows that name the same image, by URI or by content, become one image with all their tags and captions."""
+"""Pools rows that name the same image, by URI or by content, into one image with all their tags and captions."""
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +9,10 @@ from .lists import lists, offsets_of, whole
 
 
 def pool_rows(rows: pa.Table) -> pa.Table:
-    """One row for each `key`, with its rows' `tags`, their distinct captions as lines of one `caption`, and an `owner`.
+    """Returns one row for each `key`, with its rows' `tags`, a `caption` and an `owner`.
 
-    That is a key of the owner's name, or else the image's own key. The result does not depend on the order of the rows.
+    The caption has the rows' distinct captions as its lines. The owner is a key of the owner's name, or else the
+    image's own key. The result does not depend on the order of the rows.
     """
     rows = rows.sort_by([("key", "ascending"), ("owner", "ascending"), ("image_id", "ascending")])
     keys, starts = np.unique(rows["key"].to_numpy(), return_index=True)
@@ -32,13 +33,13 @@ def pool_rows(rows: pa.Table) -> pa.Table:
 
 
 def names_of(rows: pa.Table, keys: np.ndarray) -> dict[str, pa.Array]:
-    """For each key, the lists `image_id` and `uri`: the same picture may have several ids, and each gets keywords."""
+    """Returns the lists `image_id` and `uri` for each key: one picture may have several ids, and each gets keywords."""
     names = rows.group_by(["key", "image_id"], use_threads=False).aggregate([("uri", "min")])
     return grouped(names.rename_columns({"uri_min": "uri"}), keys)
 
 
 def grouped(rows: pa.Table, keys: np.ndarray) -> dict[str, pa.Array]:
-    """For each of the sorted keys, lists of its distinct rows' other columns."""
+    """Gathers the distinct rows of each of the sorted `keys`, and returns a list column for each other column."""
     others = [name for name in rows.column_names if name != "key"]
     rows = rows.group_by(["key", *others], use_threads=False).aggregate([])
     rows = rows.sort_by([(name, "ascending") for name in ("key", *others)])

@@ -1,4 +1,4 @@
-"""What is known of each URI, and the packs that hold pictures. Both outlive the run that wrote them."""
+"""Stores what is known of each URI, and the packs that hold pictures. Both outlive the run that wrote them."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ RECORDS = pa.schema(
         *OUTCOME_FIELDS,
         ("pack", pa.string()),  # the work file that holds the picture; null for a file that is read where it lies
         ("side", pa.int32()),  # the --stored-side that the stored picture was scaled to; null for the original
-        ("stamp", pa.string()),  # the record holds only while this does; null if it depends on nothing
+        ("stamp", pa.string()),  # the record is valid only while this is unchanged; null if it depends on nothing
         ("validators", pa.string()),  # what a conditional request for the URL sends
         ("time", pa.int64()),  # when the URI was last read, in nanoseconds since the epoch
         ("since", pa.int64()),  # the start of the first run that got this status
@@ -36,6 +36,8 @@ DAY = 86_400 * 10**9
 
 @dataclass(frozen=True)
 class Loaded:
+    """Holds the outcome of reading one URI. Its fields are those of `RECORDS`, and the picture to store."""
+
     uri: str
     status: str
     error: str | None = None
@@ -51,7 +53,7 @@ class Loaded:
 
 
 def store_pictures(work: Work, loaded: Sequence[Loaded]) -> tuple[pa.Table, list[Piece]]:
-    """Write the pictures into a pack, if there are any. Gives the records, and that pack."""
+    """Writes the pictures into a pack, if there are any. Returns the records, and that pack."""
     keys, now = keys_of(item.uri for item in loaded).tolist(), time.time_ns()
     rows = [{**vars(item), "key": key, "time": now} for item, key in zip(loaded, keys, strict=True)]
     packs = []
@@ -67,7 +69,7 @@ def store_pictures(work: Work, loaded: Sequence[Loaded]) -> tuple[pa.Table, list
 
 
 def store_as_they_come(work: Work, loaded: Iterable[Loaded]) -> None:
-    """Write records and packs every so often, so that memory is bounded and a crash loses little."""
+    """Writes records and packs every so often, so that memory is bounded and a crash loses little."""
     held: list[Loaded] = []
     size, due = 0, time.monotonic() + _PACK_SECONDS
     for item in loaded:
@@ -81,7 +83,7 @@ def store_as_they_come(work: Work, loaded: Iterable[Loaded]) -> None:
 
 
 def newest(records: Sequence[Piece], shard: Shard) -> pa.Table:
-    """One record for each URI."""
+    """Returns the newest record of each URI in a shard."""
     known = read_shard(records, shard, schema=RECORDS)
     known = known.take(np.argsort(-known["time"].to_numpy(), kind="stable"))
     known = known.take(np.sort(pc.index_in(known["uri"].unique(), known["uri"].combine_chunks())))
@@ -89,7 +91,10 @@ def newest(records: Sequence[Piece], shard: Shard) -> pa.Table:
 
 
 def _from_format_1(records: pa.Table) -> pa.Table:
-    """Such a record has no `since`, a copy's side ends its stamp, and its error may quote the file."""
+    """Upgrades the records that were written in format 1.
+
+    Such a record has no `since`, a copy's side ends its stamp, and its error may quote the file.
+    """
     old, stamps = records["since"].is_null(), records["stamp"]
     side = pc.struct_field(pc.extract_regex(stamps, r"[ -](?P<side>\d{1,5})$"), "side").cast(pa.int32())
     columns = {
@@ -104,5 +109,5 @@ def _from_format_1(records: pa.Table) -> pa.Table:
 
 
 def look_up(known: pa.Table, uris: pa.Array | pa.ChunkedArray) -> pa.Table:
-    """The record of each URI, or a row of nulls."""
+    """Returns the record of each URI, or a row of nulls where there is none."""
     return known.take(pc.index_in(uris, known["uri"].combine_chunks(), skip_nulls=True))

@@ -1,4 +1,4 @@
-"""Keyed tables: how work is divided, and how rows move between stages.
+"""Divides work by ranges of keys, and moves rows between stages in keyed tables.
 
 Every work table has a `key` column and is sorted by it. A shard is a range of keys, and a task reads its range from
 all the pieces that the stage before it wrote. So a shuffle goes through files, and no stage needs to know how
@@ -24,7 +24,7 @@ LAST_KEY = 2**63 - 1
 
 
 class Shard(NamedTuple):
-    """The keys from `first` to `last`, both included."""
+    """Covers the keys from `first` to `last`, both included."""
 
     first: int = 0
     last: int = LAST_KEY
@@ -35,7 +35,7 @@ EVERYTHING = Shard()
 
 @dataclass(frozen=True)
 class Piece:
-    """One work file. Its name stands for its content."""
+    """Describes one work file. Its name stands for its content."""
 
     location: str
     size: int
@@ -44,17 +44,17 @@ class Piece:
 
 
 def shard_count(amount: float, most: float, workers: int) -> int:
-    """Enough shards to keep each under `most`, and a multiple of `workers`, since work is dealt round-robin."""
+    """Returns how many shards keep each under `most`, as a multiple of `workers`, since work is dealt round-robin."""
     return max(1, math.ceil(amount / most / workers)) * workers
 
 
 def even_shards(count: int) -> list[Shard]:
-    """For keys that are hashes."""
+    """Divides all keys into `count` equal ranges, which suits keys that are hashes."""
     return _between([(LAST_KEY + 1) * number // count for number in range(1, count)])
 
 
 def balanced_shards(pieces: Sequence[Piece], count: int) -> list[Shard]:
-    """At most `count` shards with about equal rows, for keys that are not evenly spread."""
+    """Returns at most `count` shards with about equal rows, for keys that are not evenly spread."""
     filled = [piece for piece in pieces if piece.rows]
     if not filled:
         return [EVERYTHING]
@@ -80,7 +80,7 @@ def read_shard(
     columns: Sequence[str] | None = None,
     schema: pa.Schema | None = None,
 ) -> pa.Table:
-    """A shard's rows, sorted by key. Without pieces there must be a schema."""
+    """Reads a shard's rows, sorted by key. If there are no pieces, `schema` must be given."""
     try:
         table = _dataset(pieces, shard, schema).to_table(
             columns=None if columns is None else list(columns), filter=_within(shard), fragment_readahead=2
@@ -93,7 +93,10 @@ def read_shard(
 
 
 def _check_parquet(location: str) -> None:
-    """Parsed in memory, so that a failing disk or network is not taken for a damaged file."""
+    """Raises an error if a file is damaged.
+
+    It is parsed in memory, so that a failing disk or network is not taken for damage.
+    """
     data = files.read_bytes(location)
     try:
         pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
@@ -125,7 +128,7 @@ def _dataset(pieces: Sequence[Piece], shard: Shard, schema: pa.Schema | None) ->
 
 
 def _touched(pieces: Sequence[Piece], shard: Shard) -> Sequence[Piece]:
-    """The pieces that may hold keys of the shard; at least one, to give the columns."""
+    """Returns the pieces that may hold keys of the shard, and always at least one, to give the columns."""
     touched = [
         p for p in pieces if not p.quantiles or (p.quantiles[0] <= shard.last and p.quantiles[-1] >= shard.first)
     ]

@@ -1,4 +1,4 @@
-"""How tags, keywords and queries are spelled."""
+"""Defines how tags, keywords and queries are spelled."""
 
 import re
 import unicodedata
@@ -32,12 +32,12 @@ _JOINER = re.compile(r"(?<=[^\W\d])[-_](?=[^\W\d])")
 
 
 def normalise(text: str) -> str:
-    """One spelling for case, Unicode forms and spacing. Accents and other scripts are kept."""
+    """Returns a text with one spelling for case, Unicode forms and spacing. Accents and other scripts are kept."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def fold(text: str) -> str:
-    """A key that a word or phrase shares with its English plural. It is for matching, never for showing."""
+    """Returns a key that a word or phrase shares with its English plural. It is for matching, never for showing."""
     head, space, word = normalise(text).rpartition(" ")
     if word in IRREGULAR:
         word = IRREGULAR[word]
@@ -51,12 +51,15 @@ def fold(text: str) -> str:
 
 
 def word_finder(names: Sequence[str]) -> Callable[[str], int | None]:
-    """From a word to its place among the names: that of its own spelling, or else of its singular or plural."""
+    """Returns a function that finds a word's place among the names, or None.
+
+    It looks for the word's own spelling, and then for its singular or plural.
+    """
     places = list(enumerate(names))[::-1]  # the first of two alike wins
     exact, folded = ({spell(name): place for place, name in places} for spell in (normalise, fold))
     return lambda word: exact.get(normalise(word), folded.get(fold(word)))
 
 
 def word_key(text: str) -> str:
-    """As `fold`, and also the same however its words are joined: "polar bears", "polar-bear" and "polarbear"."""
+    """Returns a key like `fold`'s that ignores how words are joined: "polar bears", "polar-bear" or "polarbear"."""
     return fold(_JOINER.sub(" ", text)).replace(" ", "")

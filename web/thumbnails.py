@@ -1,4 +1,4 @@
-"""Small pictures for the report, from local files and the stored packs. Never fetches, and does not import Beam."""
+"""Makes the report's thumbnails from local files and the stored packs. It never fetches, and does not import Beam."""
 
 import base64
 import functools
@@ -30,14 +30,14 @@ Box = tuple[int, int, int, int]  # left, top, right and bottom
 
 
 class View(NamedTuple):
-    """What to show of an image."""
+    """Says what to show of an image."""
 
     uri: str
     sha256: str
-    side: int
+    side: int  # the thumbnail's longest side, in pixels
     page: int = 0  # from 1, if there is a box
     box: Box | None = None
-    close: bool = False  # only the box's surroundings
+    close: bool = False  # whether to show only the box's surroundings
 
 
 class Thumbnail(NamedTuple):
@@ -46,7 +46,7 @@ class Thumbnail(NamedTuple):
 
 
 def make_thumbnails(work: Work, views: Sequence[View]) -> dict[View, Thumbnail]:
-    """Leaves out a picture that is gone or has changed since the run."""
+    """Returns a thumbnail for each view, except where the picture is gone or has changed since the run."""
     by_image: dict[tuple[str, str], list[View]] = defaultdict(list)
     for view in dict.fromkeys(views):
         by_image[view.uri, view.sha256].append(view)

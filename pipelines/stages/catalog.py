@@ -1,4 +1,4 @@
-"""Stage: give every row its outcome, in `images/`, and key the good rows by their content."""
+"""Gives every row its outcome, in `images/`, and keys the good rows by their content."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -23,7 +23,10 @@ _MEMBER = ("sha256", "collection", "image_id", "uri", "tags", "caption", "owner"
 
 @dataclass(eq=False)
 class CatalogImages(Stage):
-    """Tasks are `Shard`s of the URIs' keys. Also rewrites the records into one piece."""
+    """Joins each row to its URI's record, and rewrites the records into one piece a task.
+
+    Tasks are `Shard`s of the URIs' keys.
+    """
 
     rows: list[Piece]
     schema: pa.Schema
@@ -65,7 +68,7 @@ class CatalogImages(Stage):
 class Catalog:
     images: list[Piece]
     members: list[Piece]  # the rows whose status is ok
-    pictures: int  # stored ones that these rows use
+    pictures: int  # how many stored pictures these rows use
     statuses: dict[str, dict[str, int]]  # by collection; the commonest first
     failing_hosts: dict[str, int]  # the twenty with most failed rows
 
@@ -95,14 +98,18 @@ def catalog_images(executor: Executor, rows: Rows) -> Catalog:
 
 
 def _example(images: list[Piece], collection: str, status: str) -> str:
-    """A file is named, since the usual cause is a path that starts from another folder. A URL may hold a secret."""
+    """Returns the error of one row with this status, for a message.
+
+    A file is named, since the usual cause is a path that starts from another folder. A URL is not, since it may hold a
+    secret.
+    """
     wanted = (pc.field("collection") == collection) & (pc.field("status") == status)
     [row] = files.open_dataset([piece.location for piece in images]).head(1, ["uri", "error"], wanted).to_pylist()
     return f"{row['uri']}: {row['error']}" if row["uri"] and is_file(row["uri"]) else row["error"] or status
 
 
 def _one_schema(pieces: list[Piece]) -> pa.Schema:
-    """Every input's columns. One that holds numbers here and text there becomes text."""
+    """Returns a schema with every input's columns. One that holds numbers here and text there becomes text."""
     types: dict[str, list[pa.DataType]] = defaultdict(list)
     for piece in pieces:
         for field in schema_of(piece):

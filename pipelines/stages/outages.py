@@ -1,4 +1,4 @@
-"""Stage: tell a host's bad night from dead URLs, by asking a few of them again."""
+"""Tells a host's passing outage from dead URLs, by requesting a few of its failed URLs again."""
 
 from dataclasses import dataclass
 
@@ -11,13 +11,17 @@ from ...store.records import DAY
 from ...store.shards import Piece, Shard, read_shard
 from ..engine.stage import Output, Stage, Tally
 
-PROBES = 3  # for each host, in each run
+PROBES = 3  # the failed URLs that each run requests again from each host
 LONGEST_OUTAGE = 7 * DAY  # a failure that has been seen to last longer is believed, until it expires
 
 
 @dataclass(eq=False)
 class ReconsiderFailures(Stage):
-    """Tasks are `Shard`s of the hosts' keys. Lists the probes; or, given those that `recovered`, the rest."""
+    """Lists failed URLs to request again. Tasks are `Shard`s of the hosts' keys.
+
+    Without `recovered` it lists a few probes for each host. Given the probes that recovered, it lists the other URLs
+    that failed together on their hosts.
+    """
 
     failed: list[Piece]
     asked: list[Piece]
@@ -38,7 +42,7 @@ class ReconsiderFailures(Stage):
 
 
 def failed_together(failed: pa.Table, asked: pa.Table) -> pa.Table:
-    """The failures whose status is that of most of the URLs that one run asked of their host."""
+    """Returns the failures that may be a recent outage: most URLs that one run asked of their host got that status."""
     alike = ["key", "since", "status"]
     groups = failed.group_by(alike).aggregate([([], "count_all"), ("time", "max")])
     groups = groups.join(asked.group_by(alike[:2]).aggregate([("count_all", "sum")]), alike[:2])

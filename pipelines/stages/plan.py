@@ -1,4 +1,4 @@
-"""Stage: check the ids, load the files that are new or changed, and list the URLs that need asking."""
+"""Checks the ids, loads the files that are new or changed, and lists the URLs that must be requested."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ FAILURES_EXPIRE = 30 * DAY
 
 @dataclass(eq=False)
 class PlanLoads(Stage):
-    """Tasks are `Shard`s of the URIs' keys. Writes three tables, all keyed by host.
+    """Loads local files, and sorts URLs into three tables keyed by host. Tasks are `Shard`s of the URIs' keys.
 
     `pending` is the URLs to ask now, and `failed` those whose failure may have been an outage of their host. `asked`
     counts each host's URLs by the run that first got their status.
@@ -72,9 +72,10 @@ class PlanLoads(Stage):
         return Output({kind: [put(self.work.scratch(kind), table)] for kind, table in tables.items() if len(table)})
 
     def _is_due(self) -> pc.Expression:
+        """Returns the filter for the URLs that must be requested in this run."""
         status, stamp, side = map(pc.field, ("status", "stamp", "side"))
         is_old = pc.field("time") < self.now - FAILURES_EXPIRE
-        has_login = pc.field("url") != pc.field("uri")  # which may have been put right
+        has_login = pc.field("url") != pc.field("uri")  # the login may have been corrected since it was refused
         reasons = [
             status.is_null() | pc.scalar(self.refetch == "all"),
             stamp.is_valid() & (stamp != self.fetch_stamp),
@@ -86,7 +87,7 @@ class PlanLoads(Stage):
 
 
 def _with_logins(uris: pa.ChunkedArray, logins: list[Piece], shard: Shard) -> list[str]:
-    """Each URL as it was typed."""
+    """Returns each URL as it was typed, with any `user:password@` put back."""
     typed: dict[str, str] = {}
     for row in read_shard(logins, shard).to_pylist() if logins else []:
         if login_name(typed.setdefault(row["uri"], row["url"])) != login_name(row["url"]):
@@ -95,9 +96,9 @@ def _with_logins(uris: pa.ChunkedArray, logins: list[Piece], shard: Shard) -> li
 
 
 def pending_table(known: pa.Table, urls: list[str], redirects: list[int] | None = None) -> pa.Table:
-    """Records, each with the `url` to ask next.
+    """Returns the records, each with the `url` to request next.
 
-    Keyed by host, so that one task has all of a host's URLs and alone decides how hard it is pressed.
+    They are keyed by host, so that one task has all of a host's URLs and alone decides how hard it is pressed.
     """
     hosts = pa.array([host_of(url) for url in urls]).dictionary_encode()
     keys = keys_of(hosts.dictionary.to_pylist())[hosts.indices.to_numpy()]

@@ -1,4 +1,4 @@
-"""Stage: sort all pairs by keyword and score into the keyword index."""
+"""Sorts all (image, keyword) pairs by keyword and score into the keyword index."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ _WORD_SHIFT = _SCORE_BITS + _TIE_BITS
 
 
 def pair_keys(names: pa.Array, words: np.ndarray, scores: np.ndarray, images: np.ndarray) -> np.ndarray:
-    """Keys that sort by keyword and then by falling score, so that a shard may end in the middle of a keyword.
+    """Returns keys that sort by keyword and then by falling score, so that a shard may end in the middle of a keyword.
 
     The bits of a float32 in 0..1 sort as it does. A few bits of the image's key split long runs of equal scores.
     """
@@ -29,7 +29,10 @@ def pair_keys(names: pa.Array, words: np.ndarray, scores: np.ndarray, images: np
 
 @dataclass(eq=False)
 class RankKeywords(Stage):
-    """Tasks are `Shard`s of the pairs' keys."""
+    """Sorts pairs, ranks them within each keyword, and writes the keyword index.
+
+    Tasks are `Shard`s of the pairs' keys.
+    """
 
     pairs: list[Piece]
     title = "Ranking"

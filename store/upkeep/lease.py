@@ -16,7 +16,7 @@ EXPIRY_SECONDS = 20
 
 @contextmanager
 def lease(work: Work) -> Iterator[Callable[[], bool]]:
-    """Hold the folder for a run. The function yielded asks for leave to delete files, and says if it was given."""
+    """Holds the output folder for a run. It yields a function that asks whether this run may now delete files."""
     with _lock(work) if files.is_local(work.out) else _announce(work) as may_prune:
         yield may_prune
 
@@ -33,10 +33,11 @@ def _lock(work: Work) -> Iterator[Callable[[], bool]]:
 
 @contextmanager
 def _announce(work: Work) -> Iterator[Callable[[], bool]]:
-    """Object stores have no locks. Runs only add files, so they may overlap, but only a run that is alone deletes.
+    """Holds a folder on an object store, which has no locks, by keeping a lease file fresh.
 
-    Each side announces itself before it looks for the other, so of a run that starts and one that wants to delete,
-    at least one sees the other and gives way.
+    Runs only add files, so they may overlap, but only a run that is alone deletes. Each side announces itself before it
+    looks for the other, so of a run that starts and one that wants to delete, at least one sees the other and gives
+    way.
     """
     running, pruning = work.at(f"leases/{work.run}.running"), work.at(f"leases/{work.run}.pruning")
     held = [running]
