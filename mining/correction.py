@@ -6,16 +6,20 @@ the whole reference does, at a cost that does not grow with the reference.
 
 import numpy as np
 
+from ..store.images import Images
+from .albums import Albums
 from .head import Estimate, Head
 from .neighbours import Neighbourhood
 
 SHARPNESS = 3.0  # the kernel is exp(SHARPNESS * (cosine - 1))
 NOISE = 0.5  # the variance of a tag, against the kernel's 1. Half of it is shared by the images of one owner
+TRUST = 0.6  # the share of the correction that is made
 _BLOCK = 32  # queries whose neighbours' vectors fit in the processor's cache
 
 
-def correction(head: Head, near: Neighbourhood, owners: np.ndarray, heard: np.ndarray) -> Estimate:
-    """`owners` is (queries, k), and so is `heard`, which marks the neighbours that count."""
+def corrected(head: Head, images: Images, near: Neighbourhood, albums: Albums, heard: np.ndarray) -> Estimate:
+    """The head's corrected estimate. `heard` is (images, k), and marks the neighbours that count."""
+    owners = albums.owners(near.images)[near.rows]
     weights = np.zeros(heard.shape, np.float32)
     blend = np.zeros((len(heard), len(head.centre)), np.float32)
     alone = np.eye(heard.shape[1], dtype=np.float32) * NOISE / 2
@@ -25,10 +29,11 @@ def correction(head: Head, near: Neighbourhood, owners: np.ndarray, heard: np.nd
         among = _kernel(vectors @ vectors.transpose(0, 2, 1))
         among += (owners[rows, :, None] == owners[rows, None, :]) * np.float32(NOISE / 2)
         among *= counts[:, :, None] & counts[:, None, :]
-        weights[rows] = np.linalg.solve(among + alone, (_kernel(near.cosines[rows]) * counts)[..., None])[..., 0]
+        wanted = TRUST * _kernel(near.cosines[rows]) * counts
+        weights[rows] = np.linalg.solve(among + alone, wanted[..., None])[..., 0]
         blend[rows] = (weights[rows, None] @ vectors)[:, 0]
     mass = weights.sum(axis=1)
-    return Estimate(mass[:, None] * head.centre - blend, near.vote(weights), mass)
+    return Estimate(images.vectors - blend - (1 - mass[:, None]) * head.centre, near.vote(weights), mass)
 
 
 def _kernel(cosines: np.ndarray) -> np.ndarray:

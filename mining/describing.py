@@ -35,7 +35,7 @@ def describe_words(
         for columns in word_blocks(len(head.words)):
             words = head.words[columns]
             tags = held.tags[:, words]
-            head_areas[words] = areas(head.evaluate(estimate, columns), tags)
+            head_areas[words] = areas(head.only(words).evaluate(estimate), tags)
             if text is not None:
                 is_read = np.isin(words, text.words)
                 text_areas[words[is_read]] = areas(held.vectors @ text.directions(words), tags)[is_read]

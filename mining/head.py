@@ -7,12 +7,13 @@ had that not been in the reference has a closed form, which gives honest scores 
 import functools
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from ..store.images import Images
+from .ranking import entries_in
 
 HEAD_WORDS = 3000  # the commonest. Rarer words are mined from neighbours alone
 RIDGE = 3.0  # for vectors of unit length
@@ -46,16 +47,17 @@ class Sums:
 @dataclass(frozen=True)
 class Estimate:
     """An estimate of n images' tags, before it is worked out: the head's answer to some vectors, plus a weighted sum of
-    reference images' tags. Estimates are added up in this form, so that the costly product with the head is taken once.
+    reference images' tags. Corrections are made in this form, so that the costly product with the head is taken once.
     """
 
     vectors: np.ndarray  # (n, d), centred as the head's are
     tags: sparse.csr_array  # (n, all words)
     mass: np.ndarray  # (n,) the sum of the weights in `tags`
 
-    def mixed(self, weight: float, other: "Estimate", other_weight: float) -> "Estimate":
-        parts = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Estimate(*(own * weight + theirs * other_weight for own, theirs in parts))
+    @classmethod
+    def stacked(cls, blocks: Iterable["Estimate"]) -> "Estimate":
+        vectors, tags, mass = zip(*(vars(block).values() for block in blocks), strict=True)
+        return cls(np.vstack(vectors), sparse.csr_array(sparse.vstack(tags)), np.concatenate(mass))
 
 
 @dataclass(frozen=True)
@@ -82,10 +84,18 @@ class Head:
         nothing = sparse.csr_array(images.tags.shape, dtype=np.float32)
         return Estimate(images.vectors - self.centre, nothing, np.zeros(len(images), np.float32))
 
-    def evaluate(self, estimate: Estimate, columns: np.ndarray) -> np.ndarray:
-        """(images, columns): by how much more than usual each image is expected to carry each word."""
-        summed = estimate.tags[:, self.words[columns]].toarray() - estimate.mass[:, None] * self.rates[columns]
-        return estimate.vectors @ self.weights[:, columns] + summed
+    def only(self, words: np.ndarray) -> "Head":
+        """The head of some of its words."""
+        columns = np.searchsorted(self.words, words)
+        return replace(self, words=words, rates=self.rates[columns], weights=self.weights.take(columns, axis=1))
+
+    def evaluate(self, estimate: Estimate) -> np.ndarray:
+        """(images, w): by how much more than usual each image is expected to carry each word."""
+        excess = estimate.vectors @ self.weights
+        excess -= estimate.mass[:, None] * self.rates
+        rows, columns, values = entries_in(estimate.tags, self.words)
+        excess[rows, columns] += values
+        return excess
 
     def held_out(self, estimate: Estimate, images: Images, groups: np.ndarray) -> Estimate:
         """The estimate for reference images, as a head fitted without each one's group would make it.

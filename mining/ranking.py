@@ -41,3 +41,11 @@ def unit_sums(matrix: sparse.csr_array) -> sparse.csr_array:
     """Scales each row to sum to 1. An empty row stays empty."""
     sums = np.maximum(matrix.sum(axis=1), 1e-30)
     return sparse.csr_array((matrix.data / sums[entry_rows(matrix)], matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def entries_in(matrix: sparse.csr_array, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row, the place among `columns` and the value of each entry in those columns. Far quicker than slicing."""
+    place = np.full(max(matrix.indices.max(initial=0), columns.max(initial=0)) + 1, -1)
+    place[columns] = np.arange(len(columns))
+    is_kept = (found := place[matrix.indices]) >= 0
+    return entry_rows(matrix)[is_kept], found[is_kept], matrix.data[is_kept]

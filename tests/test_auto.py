@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 from mining_job import as_images, prepare, scenes
 
+from tagmine.mining.albums import Albums
 from tagmine.mining.auto.audit import MISSING, WRONG, audit
 from tagmine.mining.auto.explain import explain
 from tagmine.mining.auto.judge import Judge
 from tagmine.mining.auto.look_alikes import LookAlikes
 from tagmine.mining.auto.method import Auto
 from tagmine.mining.auto.text_alone import everyday_fits
-from tagmine.mining.correction import NOISE, SHARPNESS, correction
+from tagmine.mining.correction import NOISE, SHARPNESS, TRUST, corrected
 from tagmine.mining.head import RIDGE, Head, Sums
 from tagmine.mining.method import WordVectors
 from tagmine.mining.vocabulary import everyday
@@ -62,7 +63,7 @@ def test_the_head_adds_up_over_shards_and_leaves_groups_out_exactly():
     assert np.allclose(head.weights, dense(np.arange(200)), atol=1e-4)
     groups = np.maximum(np.arange(200), 4)
     probes = unit(np.random.default_rng(0).normal(size=x.shape))
-    held = head.evaluate(head.held_out(replace(head.estimate(images), vectors=probes), images, groups), words)
+    held = head.evaluate(head.held_out(replace(head.estimate(images), vectors=probes), images, groups))
     for own in (groups == 4, groups == 50):
         assert np.allclose(held[own], probes[own] @ dense(~own), atol=1e-4)
 
@@ -70,12 +71,14 @@ def test_the_head_adds_up_over_shards_and_leaves_groups_out_exactly():
 def test_the_correction_is_a_kernel_regression_of_the_heads_errors():
     context, vocabulary = prepare(*scenes(300, kept=0.7)[:2], SUBJECTS)
     head, query, columns = context.words.head, as_images(scenes(1, 5)[0], None, vocabulary, 10**6), np.arange(8)
-    near = voters(context.reference, query)
+    near = voters(context.reference, query, vectors=True)
     others = near.images.take(near.rows[0])
     errors = others.tags[:, columns].toarray() - head.rates - (others.vectors - head.centre) @ head.weights
     among, to_query = (np.exp(SHARPNESS * (own.vectors @ others.vectors.T - 1)) for own in (others, query))
-    dense = to_query @ np.linalg.solve(among + NOISE * np.eye(len(others)), errors)
-    assert np.allclose(head.evaluate(correction(head, near, near.rows, near.found), columns), dense, atol=1e-4)
+    dense = (query.vectors - head.centre) @ head.weights + TRUST * to_query @ np.linalg.solve(
+        among + NOISE * np.eye(len(others)), errors
+    )
+    assert np.allclose(head.evaluate(corrected(head, query, near, Albums(1, -1), near.found)), dense, atol=1e-4)
 
 
 def test_nothing_leaks_when_tags_are_random():

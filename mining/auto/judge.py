@@ -10,13 +10,14 @@ from scipy.special import logit
 
 from ...store.images import Images
 from ..albums import Albums
+from ..correction import corrected
 from ..head import Estimate
 from ..method import Context, Fitted
-from ..ranking import entry_rows, places
-from ..votes import BLOCK, Votes, voters
+from ..ranking import entries_in, entry_rows, places
+from ..votes import BLOCK, vote_shares, voters
 from .cuts import chance_true
 from .look_alikes import LookAlikes
-from .scorer import Scorer, entries_in
+from .scorer import Scorer
 from .text_alone import TextAlone, everyday_fits
 
 MOST_PAIRS = 64  # of an image, besides its own tags
@@ -42,8 +43,9 @@ class Judge:
     def __init__(self, context: Context, fitted: Fitted) -> None:
         words = context.words
         assert words.head is not None
-        self.context, self.fitted, self._head = context, fitted, words.head
+        self.context, self.fitted = context, fitted
         self._scorer, self._taggers = Scorer.of(fitted.arrays), fitted.arrays["taggers"]
+        self._head = words.head.only(self._scorer.words)
         self._albums = Albums(fitted.choices["duplicate_cosine"], fitted.choices["main_owner"])
         self._least = np.minimum(fitted.arrays["cuts"], fitted.cut(context.settings))
         common = self._scorer.words
@@ -65,16 +67,19 @@ class Judge:
 
     def _judge(self, images: Images) -> Judgement:
         words, common = self.context.words, self._scorer.words
-        near = voters(self.context.reference, images)
-        votes = Votes.of(near, self._head, self._albums, near.found)
-        odds = self._scorer.odds(self._estimate(images, votes), images.vectors, votes.shares, slice(None))
+        near = voters(self.context.reference, images, vectors=bool(self._scorer.is_corrected))
+        votes, estimate = vote_shares(near, self._albums, near.found), self._head.estimate(images)
+        if self._scorer.is_corrected:
+            estimate = corrected(self._head, images, near, self._albums, near.found)
+        answers = self._head.evaluate(self._without_themselves(images, estimate))
+        odds = self._scorer.odds(answers, images.vectors, votes, slice(None))
         rows, columns, _ = entries_in(images.tags, common)
         is_wrong = odds[rows, columns] < self.fitted.arrays["wrong"][common[columns]]
         wrong = (rows * len(words.names) + common[columns])[is_wrong]
 
         image, word, chance = map(np.concatenate, zip(self._learnt(odds, images), self._voted(votes), strict=True))
         # The weights never saw an image so far from all others, and would give it the commonest words.
-        nearest = np.maximum(votes.nearest, 1e-3)
+        nearest = np.maximum(near.cosines[:, 0], 1e-3)
         chance *= ((nearest / np.maximum(nearest, self.fitted.choices["familiar_cosine"])) ** 3)[image]
         found = [(image, word, chance)]
         if words.text is not None and self._look_alikes:
@@ -87,11 +92,9 @@ class Judge:
                 found.append((rows, read[columns], chances[rows, columns]))
         return self._best(found, images.tags, wrong)
 
-    def _estimate(self, images: Images, votes: Votes) -> Estimate:
-        reference, estimate = (
-            self.context.reference,
-            self._scorer.weighed(self._head.estimate(images), votes.correction),
-        )
+    def _without_themselves(self, images: Images, estimate: Estimate) -> Estimate:
+        """The estimate of a head that was fitted without the image, for each one that is in the reference."""
+        reference = self.context.reference
         if not (is_known := reference.holds(images.keys)).any():
             return estimate
         # The others are left out as the mean vector without tags, which changes nothing.
@@ -108,9 +111,9 @@ class Judge:
         )
         return rows, common[columns], chance_true(odds[rows, columns], taggers[columns])
 
-    def _voted(self, votes: Votes) -> Pairs:
+    def _voted(self, votes: sparse.csr_array) -> Pairs:
         """The words that are too rare for the head."""
-        rows, columns, shares = entries_in(votes.shares, self._rare)
+        rows, columns, shares = entries_in(votes, self._rare)
         words = self._rare[columns]
         return rows, words, chance_true(self._scorer.rare_odds(shares), self._taggers[words])
 

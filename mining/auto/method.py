@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from ...store.images import Images
 from ..albums import Albums
-from ..held_out import WORDS_AT_ONCE, hold_out
+from ..held_out import hold_out, word_blocks
 from ..method import Context, Fitted, Scores
 from ..metrics import calibration_error, evaluate
 from ..ranking import from_columns, top_columns, top_entries
@@ -32,11 +32,11 @@ class Auto:
         assert head is not None
         held = hold_out(context.reference, head, albums)
         scorer, weights = fit_scorer(held, words, head)
-        common, weighed = scorer.words, scorer.weighed(held.plain, held.votes.correction)
+        common = scorer.words
         counted, reported = [histograms(np.zeros((0, 0)), np.zeros((0, 0), bool))], []
-        for first in range(0, len(common), WORDS_AT_ONCE):
-            own = slice(first, first + WORDS_AT_ONCE)
-            odds = scorer.odds(weighed, held.images.vectors, held.votes.shares, own)
+        for own in word_blocks(len(common)):
+            answers = head.only(common[own]).evaluate(held.estimates[int(scorer.is_corrected)])
+            odds = scorer.odds(answers, held.images.vectors, held.votes, own)
             counted.append(histograms(odds, held.images.tags[:, common[own]].toarray() > 0))
             reported.append(odds[:_REPORTED].copy())
         entries = [everyday.find(words.names[word]) for word in common]
@@ -51,10 +51,11 @@ class Auto:
             cuts[words.counts == 0] = text_alone.CUT
         choices = {
             "weights": weights,
+            "corrected": bool(scorer.is_corrected),
             "noted": round(found.noted, 3),
             "duplicate_cosine": albums.duplicate,
             "main_owner": albums.main_owner,
-            "familiar_cosine": float(np.quantile(held.votes.nearest, UNFAMILIAR)),
+            "familiar_cosine": float(np.quantile(held.nearest, UNFAMILIAR)),
         }
         if (tags := held.images.tags[:_REPORTED, common]).nnz >= 50:
             choices["held_out"] = _quality(np.hstack(reported), tags, context.settings.top_k)

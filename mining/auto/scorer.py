@@ -8,26 +8,19 @@ from scipy import sparse
 
 from ...store.images import Images
 from ..albums import scatter
-from ..head import Estimate, Head
+from ..head import Head
 from ..held_out import HeldOut, word_blocks
 from ..logistic import fit_logistic
 from ..method import Words
-from ..ranking import entry_rows
+from ..ranking import entries_in
 
-# The weights that a reference of a few images keeps. The first four are of scores in standard deviations.
-USUAL = {
-    "head": 0.4,
-    "correction": 0.2,
-    "text": 0.4,
-    "whitened text": 0.4,
-    "vote": 4.0,
-    "commonness": 0.9,
-    "intercept": -2.0,
-}
+# The weights that a reference of a few images keeps. The first three are of scores in standard deviations.
+USUAL = {"head": 0.4, "text": 0.4, "whitened text": 0.4, "vote": 4.0, "commonness": 0.9, "intercept": -2.0}
 USUAL_RARE = {"vote": 6.0, "intercept": -4.5}
 FIRMNESS = 20.0
 LEAST_TAGS = 3  # with fewer, a held-out image leaves too little of its word to learn weights from
 FITTED_PAIRS = 300_000  # untagged ones, about
+_STORED = ("words", "corrected", "mean", "deviation", "text", "offsets", "weights", "rare")
 
 
 @dataclass(frozen=True)
@@ -35,92 +28,81 @@ class Scorer:
     """The fitted weights, for the w keywords that the head knows."""
 
     words: np.ndarray  # (w,) ascending
-    weights: np.ndarray  # (3,) of the head's estimate, of its correction, and of the root of a word's share of the vote
-    scales: np.ndarray  # (w,) turn the head's answers into standard deviations
-    table: np.ndarray  # (2 + d, w), or (2 + 2 d, w) with text: what `odds` multiplies its dense features by
+    is_corrected: np.ndarray  # () whether the head is corrected by its errors on the neighbours
+    mean: np.ndarray  # (w,) of the head's answers
+    deviation: np.ndarray  # (w,) of the head's answers
+    text: np.ndarray  # (dimensions, w), or (0, w) with no text tower
+    offsets: np.ndarray  # (w,)
+    weights: np.ndarray  # (2,) of the head's answer, and of the root of a word's share of the vote
     rare: np.ndarray  # (2,) the vote's weight for the other keywords, and their intercept
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The weights under the names that they are stored by."""
-        return {
-            "words": self.words,
-            "weights": self.weights,
-            "scales": self.scales,
-            "table": self.table,
-            "rare": self.rare,
-        }
+        """The fields under the names that they are stored by."""
+        return dict(zip(_STORED, vars(self).values(), strict=True))
 
     @classmethod
     def of(cls, arrays: Mapping[str, np.ndarray]) -> "Scorer":
-        return cls(arrays["words"], arrays["weights"], arrays["scales"], arrays["table"], arrays["rare"])
+        return cls(*(arrays[name] for name in _STORED))
 
-    def weighed(self, plain: Estimate, correction: Estimate) -> Estimate:
-        return plain.mixed(self.weights[0], correction, self.weights[1])
-
-    def odds(self, weighed: Estimate, vectors: np.ndarray, votes: sparse.csr_array, own: slice) -> np.ndarray:
-        """(images, the `own` of the w) log odds that a tagger would use the word."""
-        dense = np.column_stack([np.ones_like(weighed.mass), weighed.mass, weighed.vectors, vectors])
-        odds = dense[:, : len(self.table)] @ self.table[:, own]
-        rows, columns, values = entries_in(weighed.tags, self.words[own])
-        odds[rows, columns] += values * self.scales[own][columns]
-        rows, columns, values = entries_in(votes, self.words[own])
-        odds[rows, columns] += self.weights[2] * np.sqrt(values)
+    def odds(self, answers: np.ndarray, vectors: np.ndarray, votes: sparse.csr_array, own: slice) -> np.ndarray:
+        """(images, the `own` of the w) log odds that a tagger would use the word, given the head's `answers`."""
+        odds = _standardised(answers, self.mean[own], self.deviation[own])
+        odds *= self.weights[0]
+        odds += self.offsets[own]
+        if len(self.text):
+            odds += vectors @ self.text[:, own]
+        rows, columns, shares = entries_in(votes, self.words[own])
+        odds[rows, columns] += self.weights[1] * np.sqrt(shares)
         return odds
 
     def rare_odds(self, shares: np.ndarray) -> np.ndarray:
         return self.rare[0] * np.sqrt(shares) + self.rare[1]
 
 
-def entries_in(matrix: sparse.csr_array, words: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, the place among `words` and the value of each entry in those columns."""
-    places = np.full(max(matrix.indices.max(initial=0), words.max(initial=0)) + 1, -1)
-    places[words] = np.arange(len(words))
-    is_kept = (columns := places[matrix.indices]) >= 0
-    return entry_rows(matrix)[is_kept], columns[is_kept], matrix.data[is_kept]
-
-
 def fit_scorer(held: HeldOut, words: Words, head: Head) -> tuple[Scorer, dict[str, float]]:
-    """Fit one set of weights for all words, whose scores are in standard deviations. Also gives the weights by name."""
-    columns, images = np.flatnonzero(words.indexed[head.words]), held.images
-    common, text = head.words[columns], _text_directions(words, head, images, head.words[columns])
-    rates, centred = head.rates[columns], images.vectors - head.centre
-    examples, (mean, deviation) = [], np.zeros((2, len(columns)), np.float32)
-    for own in word_blocks(len(columns)):
-        predicted, corrected = (head.evaluate(each, columns[own]) for each in (held.plain, held.votes.correction))
-        mean[own], deviation[own] = predicted.mean(axis=0), _deviation(predicted, rates[own], len(images))
-        features = {
-            "head": (predicted - mean[own]) / deviation[own],
-            "correction": corrected / deviation[own],
-            "text": centred @ text[0][:, own] if text else 0 * predicted,
-            "whitened text": centred @ text[1][:, own] if text else 0 * predicted,
-            "vote": np.sqrt(held.votes.shares[:, common[own]].toarray()),
-            "commonness": np.broadcast_to(np.log(rates[own]), predicted.shape),
-        }
+    """Fit one set of weights for all words, whose scores are in standard deviations. Also gives the weights by name.
+
+    The head's correction helps with clean tags and harms with noisy ones, so the held-out images decide on it.
+    """
+    images, known = held.images, head.only(head.words[words.indexed[head.words]])
+    common, rates, text = known.words, known.rates, _text_directions(words, head, images, known.words)
+    examples, (means, deviations) = [], np.zeros((2, 2, len(common)), np.float32)
+    for own in word_blocks(len(common)):
+        answers = np.array([known.only(common[own]).evaluate(estimate) for estimate in held.estimates])
+        means[:, own], deviations[:, own] = answers.mean(axis=1), _deviation(answers, rates[own], len(images))
+        heads = _standardised(answers, means[:, None, own], deviations[:, None, own])
+        read = [(images.vectors - head.centre) @ part[:, own] for part in text] or [0 * heads[0]] * 2
+        votes, commonness = np.sqrt(held.votes[:, common[own]].toarray()), np.log(rates[own])
+        features = [*heads, *read, votes, np.broadcast_to(commonness, votes.shape)]
         tagged, is_known = images.tags[:, common[own]].toarray() > 0, words.counts[common[own]] >= LEAST_TAGS
-        examples.append(_thinned(features, tagged, is_known, images.keys, len(columns)))
+        examples.append(_thinned(features, heads[0] + read[0] > 3, tagged, is_known, images.keys, len(common)))
     weights = USUAL if text else USUAL | {"head": USUAL["head"] + USUAL["text"], "text": 0, "whitened text": 0}
+    chosen = 0
     if examples:
         found, tagged, counts = map(np.hstack, zip(*examples, strict=True))
-        fitted = fit_logistic(found, tagged, counts, np.array(list(weights.values())), FIRMNESS)
+        usual = np.array(list(weights.values()))
+        chosen = int(np.argmax(fit_logistic(found, tagged, counts, np.append(usual[0], usual), FIRMNESS)[:2]))
+        fitted = fit_logistic(np.delete(found, 1 - chosen, axis=0), tagged, counts, usual, FIRMNESS)
         weights = dict(zip(USUAL, fitted.tolist(), strict=True))
 
-    read = weights["text"] * text[0] + weights["whitened text"] * text[1] if text else np.zeros((0, len(columns)))
-    offsets = weights["commonness"] * np.log(rates) + weights["intercept"] - weights["head"] * mean / deviation
-    offsets -= head.centre[: len(read)] @ read
-    table = np.vstack([offsets, -rates / deviation, head.weights[:, columns] / deviation, read])
-    parts = (
-        [weights[name] for name in ("head", "correction", "vote")],
-        1 / deviation,
-        table,
-        _fit_rare(held, words, head),
-    )
-    scorer = Scorer(common, *(np.ascontiguousarray(part, np.float32) for part in parts))
-    return scorer, {name: round(weight, 3) for name, weight in weights.items() if text or "text" not in name}
+    joined = weights["text"] * text[0] + weights["whitened text"] * text[1] if text else np.zeros((0, len(common)))
+    offsets = weights["commonness"] * np.log(rates) + weights["intercept"] - head.centre[: len(joined)] @ joined
+    parts = means[chosen], deviations[chosen], joined, offsets, [weights["head"], weights["vote"]]
+    arrays = (np.ascontiguousarray(part, np.float32) for part in (*parts, _fit_rare(held, words, head)))
+    named = {name: round(weight, 3) for name, weight in weights.items() if text or "text" not in name}
+    return Scorer(common, np.array(chosen == 1), *arrays), named
 
 
-def _deviation(predicted: np.ndarray, rates: np.ndarray, images: int) -> np.ndarray:
+def _standardised(answers: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+    """The head's answers in standard deviations. It estimates a chance, so beyond two they grow as their logarithm."""
+    scaled = answers - mean
+    scaled /= 2 * deviation
+    return np.multiply(np.arcsinh(scaled, out=scaled), 2, out=scaled)
+
+
+def _deviation(answers: np.ndarray, rates: np.ndarray, images: int) -> np.ndarray:
     """Each word's standard deviation, with a floor, or a word that nothing predicts would have its noise blown up."""
-    return np.sqrt(predicted.var(axis=0) + 0.01 * rates * (1 - rates) / images + 1e-4 / images**2 + 1e-10)
+    return np.sqrt(answers.var(axis=-2) + 0.01 * rates * (1 - rates) / images + 1e-4 / images**2 + 1e-10)
 
 
 def _text_directions(words: Words, head: Head, images: Images, common: np.ndarray) -> list[np.ndarray]:
@@ -138,21 +120,24 @@ def _text_directions(words: Words, head: Head, images: Images, common: np.ndarra
 
 
 def _thinned(
-    features: dict[str, np.ndarray], tagged: np.ndarray, is_known: np.ndarray, keys: np.ndarray, words: int
+    features: list[np.ndarray],
+    is_likely: np.ndarray,
+    tagged: np.ndarray,
+    is_known: np.ndarray,
+    keys: np.ndarray,
+    words: int,
 ) -> tuple[np.ndarray, ...]:
     """The examples for `fit_logistic`: every tag, and a sample of the other pairs that favours the likely ones."""
     share = min(1.0, FITTED_PAIRS / (len(keys) * words) / 2)
-    chance = np.where(tagged, 1, np.where(features["head"] + features["text"] > 3, min(1, 10 * share), share)).astype(
-        np.float32
-    )
+    chance = np.where(tagged, 1, np.where(is_likely, min(1, 10 * share), share)).astype(np.float32)
     draws = (scatter(keys)[:, None] + np.arange(tagged.shape[1]) * 0.618034).astype(np.float32) % 1
     kept = (draws < chance) & is_known
-    return np.array([feature[kept] for feature in features.values()]), tagged[kept], 1 / chance[kept]
+    return np.array([feature[kept] for feature in features]), tagged[kept], 1 / chance[kept]
 
 
 def _fit_rare(held: HeldOut, words: Words, head: Head) -> np.ndarray:
     rare = np.setdiff1d(np.flatnonzero(words.indexed), head.words)
-    voted = sparse.coo_array(held.votes.shares[:, rare])
+    voted = sparse.coo_array(held.votes[:, rare])
     usual = np.array(list(USUAL_RARE.values()))
     if not voted.nnz:
         return usual
