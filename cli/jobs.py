@@ -1,4 +1,4 @@
-"""The commands `run` and `crawl`."""
+"""The commands `run`, `tag` and `crawl`."""
 
 import argparse
 import functools
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ..store.errors import InputError, RunError
 from .options import GROUPS, add_settings, settings_of
 
 
@@ -19,9 +20,25 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument("reference", metavar="REFERENCE", help=f"images with tags or captions: {inputs}")
     parser.add_argument("--targets", help="the images to give keywords to (default: the reference itself)")
-    parser.add_argument("--out", required=True, help="a folder, or an s3:// or gs:// prefix")
+    _add_output(parser)
     add_settings(parser, GROUPS)
     parser.set_defaults(handle=_run, extra=[])
+
+    parser = commands.add_parser(
+        "tag",
+        help="give images keywords with the model of an earlier run",
+        usage="%(prog)s MODEL INPUT --out OUT [options]",
+    )
+    parser.add_argument("model", metavar="MODEL", help="an output folder of `run`, or a copy of its model/ folder")
+    parser.add_argument("input", metavar="INPUT", help=inputs)
+    _add_output(parser)
+    group = parser.add_argument_group("in place of the model's own")
+    group.add_argument("--top-k", type=int, metavar="N", help="the most keywords that an image gets")
+    group.add_argument("--min-score", type=float, metavar="P", help="drop less likely keywords")
+    group.add_argument("--encoder", metavar="FILE.onnx", help="where the model's ONNX encoder lies now")
+    group.add_argument("--weights", metavar="FOLDER", help="where its encoder's weights lie now")
+    add_settings(parser, ["reading", "fetching", "running"])
+    parser.set_defaults(handle=_tag, extra=[])
 
     parser = commands.add_parser(
         "crawl",
@@ -29,9 +46,14 @@ def add_commands(commands: Any) -> None:
         usage="%(prog)s INPUT --out OUT [options]",
     )
     parser.add_argument("input", metavar="INPUT", help=inputs)
-    parser.add_argument("--out", required=True, help="a folder, or an s3:// or gs:// prefix")
+    _add_output(parser)
     add_settings(parser, ["reading", "fetching", "pictures", "running"])
     parser.set_defaults(handle=_crawl, extra=[])
+
+
+def _add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", required=True, help="a folder, or an s3:// or gs:// prefix")
+    parser.add_argument("--json", action="store_true", help="print progress and the summary as JSON, an event a line")
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -39,6 +61,14 @@ def _run(arguments: argparse.Namespace) -> None:
         from ..pipelines.job import run
 
     _follow(functools.partial(run, arguments.reference, targets=arguments.targets), arguments)
+
+
+def _tag(arguments: argparse.Namespace) -> None:
+    with _importing_beam():
+        from ..pipelines.tag import tag
+
+    options = {name: vars(arguments).pop(name) for name in ("top_k", "min_score", "encoder", "weights")}
+    _follow(functools.partial(tag, arguments.model, arguments.input, **options), arguments)
 
 
 def _crawl(arguments: argparse.Namespace) -> None:
@@ -50,7 +80,7 @@ def _crawl(arguments: argparse.Namespace) -> None:
 
 @contextmanager
 def _importing_beam() -> Iterator[None]:
-    """That makes many objects and no garbage: never scanning them saves half a second."""
+    """Importing Beam makes many objects and no garbage: never scanning them saves half a second."""
     gc.disable()
     try:
         yield
@@ -60,10 +90,19 @@ def _importing_beam() -> Iterator[None]:
 
 
 def _follow(job: Callable[..., Any], arguments: argparse.Namespace) -> None:
-    from .progress import show_progress
-    from .summary import summary
+    from .progress import print_event, show_progress
+    from .summary import summary, summary_event
 
-    settings, beam_args = settings_of(arguments)
-    with show_progress() as progress:
-        snapshot = job(out=arguments.out, settings=settings, beam_args=beam_args + arguments.extra, progress=progress)
-    print(summary(snapshot.manifest, arguments.out))
+    try:
+        settings, beam_args = settings_of(arguments)
+        with show_progress(as_json=arguments.json) as progress:
+            beam_args += arguments.extra
+            snapshot = job(out=arguments.out, settings=settings, beam_args=beam_args, progress=progress)
+    except (InputError, RunError) as error:
+        if arguments.json:
+            print_event("error", {"kind": "input" if isinstance(error, InputError) else "run", "message": str(error)})
+        raise
+    if arguments.json:
+        print_event("summary", summary_event(snapshot.manifest, snapshot.out))
+    else:
+        print(summary(snapshot.manifest, arguments.out))

@@ -15,15 +15,21 @@ def summary(manifest: dict[str, Any], out: str) -> str:
         failed = {status: count for status, count in statuses.items() if status != "ok"}
         name = collection.capitalize() if manifest["command"] == "run" else "Images"
         lines[name] = f"{statuses['ok']:,} of {sum(statuses.values()):,} rows ok"
-        lines[name] += f"; failed: {_counted(failed, 20)}" if failed else ""
+        lines[name] += f"; failed: {counted(failed, 20)}" if failed else ""
     if counts["failing_hosts"]:
-        lines["Failed at"] = _counted(counts["failing_hosts"], 5)
+        lines["Failed at"] = counted(counts["failing_hosts"], 5)
     lines["New work"] = f"{counts['requested']:,} URLs requested"
-    if manifest["command"] == "run":
+    if manifest["command"] != "crawl":
         lines["New work"] += f", {counts['encoded']:,} images encoded"
         lines |= _keywords(manifest) | _unused(counts, out)
     lines["Published"] = f"{out} in {manifest['timings']['total']:.1f} s"
     return "\n".join(f"{name:<10} {printable(text)}" for name, text in lines.items())
+
+
+def summary_event(manifest: dict[str, Any], out: str) -> dict[str, Any]:
+    """The same for a program: the manifest's fields that say what the job did."""
+    names = ("command", "snapshot", "published", "encoder", "counts", "timings")
+    return {"out": out, **{name: manifest[name] for name in names if name in manifest}}
 
 
 def _keywords(manifest: dict[str, Any]) -> dict[str, str]:
@@ -32,15 +38,17 @@ def _keywords(manifest: dict[str, Any]) -> dict[str, str]:
         "Encoder": manifest["encoder"],
         "Keywords": f"{counts['keywords']:,} keywords, {counts['pairs']:,} index rows, "
         f"{counts['annotated']:,} images annotated, {counts['unannotated']:,} got no keyword",
-        "Commonest": _counted(counts["commonest"], 6) or "none was likely enough",
+        "Commonest": counted(counts["commonest"], 6) or "none was likely enough",
     }
+    if manifest["command"] == "tag":
+        return lines
     if vocabulary["built_in"]:
         lines["Words"] = "the built-in everyday vocabulary, since the input has no tags or captions"
     if unseen := vocabulary["unseen"]:
-        lines["Not found"] = f"{len(unseen):,} listed words that no reference image has: {_first(unseen, 5)}"
+        lines["Not found"] = f"{len(unseen):,} listed words that no reference image has: {first(unseen, 5)}"
     if vocabulary["reasons"] and not vocabulary["listed"]:
         reasons = (f"{tag} ({reason})" for tag, reason in vocabulary["reasons"].items())
-        lines["Left out"] = f"{_first(reasons, 3)}; see `tagmine keywords --dropped`"
+        lines["Left out"] = f"{first(reasons, 3)}; see `tagmine keywords --dropped`"
     if judged := {
         verdict: counts["tags"][verdict] for verdict in ("kept", "wrong", "missing") if verdict in counts["tags"]
     }:
@@ -56,10 +64,10 @@ def _unused(counts: dict[str, Any], out: str) -> dict[str, str]:
     return {"Unused": f"{held} are stored for other images; `tagmine gc {shlex.quote(out)}` deletes them"}
 
 
-def _counted(counts: dict[str, int], most: int) -> str:
-    return _first((f"{name or 'no host'} ({count:,})" for name, count in counts.items()), most)
+def counted(counts: dict[str, int], most: int) -> str:
+    return first((f"{name or 'no host'} ({count:,})" for name, count in counts.items()), most)
 
 
-def _first(texts: Iterable[str], most: int) -> str:
+def first(texts: Iterable[str], most: int) -> str:
     texts = list(texts)
     return ", ".join(texts[:most]) + (", ..." if len(texts) > most else "")

@@ -22,11 +22,12 @@ from ..mining.reverse import cluster_mass, link_keywords, train_centres
 from ..mining.settings import MiningSettings
 from ..mining.vocabulary.terms import count_terms
 from ..mining.vocabulary.words import Vocabulary, Wishes, choose_vocabulary
+from ..model.preparing import Centring
 from ..sources.inputs import read_input, read_word_list, reading
 from ..sources.settings import ReadSettings
 from ..store import files
 from ..store.errors import InputError
-from ..store.images import Images, Regions, unit
+from ..store.images import Images
 from ..store.process import cores
 
 BATCH = 32
@@ -83,12 +84,7 @@ def encode_rows(rows: pa.Table, encoder: Encoder) -> Encoded:
 
     paths = rows["uri"].to_pylist()
     with ThreadPoolExecutor(cores()) as pool:
-        parts = list(pool.map(encode, chunked(paths, BATCH)))
-    vectors, regions = np.vstack([part.vectors for part in parts]), [part.regions for part in parts if part.regions]
-    if not regions:
-        return Encoded(vectors)
-    offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in regions)]))
-    return Encoded(vectors, Regions(offsets, np.vstack([part.vectors for part in regions])))
+        return Encoded.stacked(list(pool.map(encode, chunked(paths, BATCH))))
 
 
 def _read(path: str) -> bytes:
@@ -100,12 +96,10 @@ def prepare_trial(data: DataSet, reference: Encoded, targets: Encoded) -> Trial:
     terms, size = data.reference["tags"].combine_chunks(), len(data.reference)
     keys = np.random.default_rng(0).permutation(size + len(data.targets))  # the lowest keys must be a fair sample
     vocabulary = choose_vocabulary(count_terms(terms, keys[:size]), Wishes(data.listed), size)
-    mean = unit(reference.vectors).mean(axis=0)
+    centring = Centring.measure(reference.vectors)
 
     def images(encoded: Encoded, own: np.ndarray, tags: sparse.csr_array) -> Images:
-        return Images(
-            own, unit(unit(encoded.vectors) - mean), tags, own, np.full(len(own), "", object), encoded.regions
-        )
+        return centring.prepare(pa.table({"key": own, "owner": own, "caption": [""] * len(own)}), encoded, tags)
 
     truth = vocabulary.matrix(data.truth)
     queries = images(targets, keys[size:], sparse.csr_array(truth.shape, dtype=np.float32))

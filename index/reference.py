@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ..store.columns import OWNER, images_of, unpack
 from ..store.images import Images
+from ..store.process import open_once
 from ..store.shards import LAST_KEY, Piece, Shard, read_shard, total_rows
 from ..store.work import read_checked
 from .build import merge_shards
@@ -78,13 +79,18 @@ class _Loaded:
 
 
 class ShardedReference:
-    """Safe to share between threads."""
+    """The `Reference` of a job. Threads may share it."""
 
     def __init__(self, stored: ReferenceFiles) -> None:
         self.stored = stored
         self.size = total_rows(stored.images)
         self._lock = threading.Lock()
-        self._whole: _Loaded | None = None
+        self._held: list[_Loaded] | None = None
+
+    def held(self) -> "ShardedReference":
+        """Read all of the reference into memory now, whatever its size. It is searched just as it would have been."""
+        self._held = [loaded for loaded in self._load() if loaded.index is not None]
+        return self
 
     def search(self, queries: Images, k: int, effort: Effort | None = None) -> tuple[np.ndarray, np.ndarray]:
         found = []
@@ -126,13 +132,21 @@ class ShardedReference:
 
     def _load(self) -> Iterator[_Loaded]:
         stored = self.stored
-        if not stored.resident:
+        if self._held is None and not stored.resident:
             return (_Loaded([images], [index]) for images, index in zip(stored.images, stored.indexes, strict=True))
         with self._lock:
-            if self._whole is None:
-                self._whole = _Loaded(stored.images, stored.indexes)
-                _ = self._whole.index  # here, so that two threads do not both build it
-        return iter([self._whole])
+            if self._held is None:
+                whole = _Loaded(stored.images, stored.indexes)
+                _ = whole.index  # here, so that two threads do not both build it
+                self._held = [whole]
+        return iter(self._held)
+
+
+def open_reference(stored: ReferenceFiles) -> ShardedReference:
+    """The reference as this process holds it for the tasks of a job."""
+    reference = open_once("reference", replace(stored, effort=Effort()), lambda: ShardedReference(stored))
+    reference.stored = stored  # the same files, perhaps with their search now tuned
+    return reference
 
 
 def lowest_keys(pieces: Sequence[Piece], most: int) -> pa.Table:

@@ -77,3 +77,14 @@ def neighbourhood(reference: Reference, queries: Images, k: int, *, vectors: boo
     distinct = np.unique(keys[keys >= 0])
     images = reference.gather(distinct, vectors=vectors) if len(distinct) else reference.sample(1)
     return Neighbourhood(images, np.searchsorted(distinct, keys), cosines)
+
+
+def known_images(reference: Reference, images: Images, *, vectors: bool) -> tuple[np.ndarray, Images | None]:
+    """Marks the images that are in the reference and, if any is, returns them as they are there.
+
+    The result has a row for every image. Those of the unmarked ones mean nothing.
+    """
+    if not (is_known := reference.holds(images.keys)).any():
+        return is_known, None
+    keys = np.unique(images.keys[is_known])
+    return is_known, reference.gather(keys, vectors=vectors).take(np.searchsorted(keys[:-1], images.keys))

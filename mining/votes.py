@@ -10,7 +10,7 @@ from .neighbours import Neighbourhood, neighbourhood
 
 NEIGHBOURS = 40
 FALL = 4.0  # the last neighbour weighs e to this power times less than the first, whatever the scale of the cosines
-BLOCK = 512
+BLOCK = 2048
 
 
 def voters(reference: Reference, images: Images, *, vectors: bool) -> Neighbourhood:

@@ -1,1 +1,1 @@
-"""What turns a picture into keywords."""
+"""The fitted model: its stored form, and the path from a picture to its keywords."""

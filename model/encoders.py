@@ -16,7 +16,7 @@ from ..features.encoders import runtime
 from ..features.encoders.crops import Cropping
 from ..features.encoders.encoder import Encoded, Encoder
 from ..features.encoders.settings import EncoderSettings
-from ..store.errors import InputError
+from ..store.errors import InputError, RunError
 from ..store.files import absolute
 from ..store.images import unit
 
@@ -66,7 +66,7 @@ class _Part:
 
 
 def inherit(settings: EncoderSettings, manifest: Mapping[str, Any]) -> EncoderSettings:
-    """With no encoder named, that of an earlier run, with each of its options that is not given now."""
+    """Take the encoder of an earlier run if none is named, and each of its options that is not given now."""
     if manifest.get("encoder", "embedding").startswith("embedding"):
         return settings
     stored = {field.name: manifest["settings"][field.name] for field in fields(settings)}
@@ -83,7 +83,7 @@ def inherit(settings: EncoderSettings, manifest: Mapping[str, Any]) -> EncoderSe
 
 
 def as_stored(settings: EncoderSettings, format_version: int) -> EncoderSettings:
-    """In format 1, SigLIP's own size was 224 px."""
+    """Translate stored settings into today's: in format 1, SigLIP's own size was 224 px."""
     if format_version > 1 or settings.image_size or _is_onnx(settings):
         return settings
     return replace(settings, encoder=re.sub("(?i)siglip", "siglip@224", settings.encoder or ""))
@@ -130,17 +130,20 @@ def reads_words(settings: EncoderSettings) -> bool:
 
 
 def encode_text(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray | None:
-    """(words, dimensions) unit vectors in the space of the image vectors, or None without a text tower."""
+    """(words, dimensions) unit vectors in the space of the image vectors, or None without a text tower.
+
+    They have zeros where the values of any other joined encoder go.
+    """
     if not reads_words(settings):
         return None
     [reader] = (part.text_tower for part in _parts(settings) if part.text_tower)
-    return _in_place(settings, reader.encode(settings, words))
-
-
-def _in_place(settings: EncoderSettings, rows: np.ndarray) -> np.ndarray:
-    """Vectors in the text tower's space, with zeros where the other joined encoders' values go."""
+    read = reader.encode(settings, words)
     widths = (None if part.text_tower else part.load().encode([]).vectors.shape[1] for part in _parts(settings))
-    return np.hstack([rows if width is None else np.zeros((len(rows), width), np.float32) for width in widths])
+    return np.hstack([read if width is None else np.zeros((len(read), width), np.float32) for width in widths])
+
+
+def not_finite(settings: EncoderSettings) -> RunError:
+    return RunError(f"the encoder {settings.encoder} gave a vector with NaN or an infinite value")
 
 
 def _is_onnx(settings: EncoderSettings) -> bool:
@@ -148,13 +151,13 @@ def _is_onnx(settings: EncoderSettings) -> bool:
 
 
 def _default(settings: EncoderSettings) -> str:
-    """SigLIP, unless it cannot work at the size that was asked for."""
+    """The default is SigLIP, unless it cannot work at the size that was asked for."""
     size = settings.image_size
     return "siglip" if size is None or size in _module(ENCODERS["siglip"]).SIZES else "dinov2"
 
 
 def _names(settings: EncoderSettings) -> list[str]:
-    """A name may end in a size of its own, as `siglip@224` does."""
+    """The sorted names of the encoders. A name may end in a size of its own, as `siglip@224` does."""
     named = _default(settings) if settings.encoder is None else settings.encoder
     names = sorted({name.strip().lower() for name in named.split("+")})
     for name in names:

@@ -11,14 +11,14 @@ from . import encoders
 
 
 def read_names(encoding: EncoderSettings, names: Sequence[str]) -> np.ndarray | None:
-    """An everyday word is read under its usual name, in whatever language it was given."""
+    """The names' vectors. An everyday word is read under its usual name, in whatever language it was given."""
     return encoders.encode_text(encoding, [entry.name if (entry := everyday.find(name)) else name for name in names])
 
 
-def read_words(
+def read_word_vectors(
     encoding: EncoderSettings | None, names: Sequence[str], words: np.ndarray, mean: np.ndarray
 ) -> WordVectors | None:
-    """None without a text tower, or if there are no `words` to read."""
+    """Read some of the named words, and the everyday list. None without a text tower, or with no `words`."""
     if encoding is None or not len(words):
         return None
     vectors = read_names(

@@ -1,9 +1,11 @@
-"""The job that only fetches."""
+"""`crawl`: only fetches."""
 
 from collections.abc import Sequence
 
+from ..store import files
 from ..store.options import check
-from ..store.snapshot import Snapshot
+from ..store.snapshot import MODEL, Snapshot
+from ..store.upkeep.publishing import ModelSource
 from .engine.executor import Progress
 from .lifecycle import DEFAULTS, Job, Location, find_inputs, run_job, table_files
 from .settings import Settings
@@ -26,8 +28,9 @@ def crawl(
 
 def _crawl(job: Job) -> Snapshot:
     catalog = job.load(read_rows(job.executor, job.inputs, job.settings))
-    tables, facts = {}, {}
-    if job.earlier and (run := job.earlier.last_run()).manifest["command"] == "run":
-        tables = {name: run.locations(name) for name in run.manifest["files"]}
-        facts = {"run": run.manifest}
-    return job.publish({**tables, "images": table_files(catalog.images)}, facts)
+    tables, model, facts = {}, None, {}
+    if job.earlier and (run := job.earlier.last_run()).manifest["command"] != "crawl":
+        tables, facts = run.folders, {"run": run.manifest}
+        if own := tables.pop(MODEL, None):
+            model = ModelSource(files.read_bytes(own[0]), own[1:])
+    return job.publish({**tables, "images": table_files(catalog.images)}, model, facts)

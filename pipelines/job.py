@@ -1,7 +1,6 @@
-"""The main job: loads and encodes the images, has them mined, and publishes a snapshot."""
+"""`run`: ingests the images, fits a model to the reference, tags the targets, and publishes a snapshot."""
 
 import functools
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,24 +8,24 @@ from ..features.encoders.settings import EncoderSettings
 from ..mining.registry import make_method
 from ..mining.vocabulary.words import Wishes
 from ..model import encoders
-from ..scans.boxes import store_boxes
 from ..scans.checks import check_scans
 from ..sources.inputs import read_word_list, read_word_options
 from ..sources.wordnet import check_wordnet
 from ..store import files
 from ..store.errors import InputError
-from ..store.hashes import digest
 from ..store.options import check
-from ..store.shards import EVERYTHING, count_shard
+from ..store.shards import total_rows
 from ..store.snapshot import Snapshot, find_snapshot
 from .engine.executor import Progress
-from .lifecycle import DEFAULTS, Job, Location, find_inputs, run_job, table_files
-from .mining import Encoded, mine
+from .engine.stage import pieces_of, summed
+from .fitting import fit
+from .ingest import ingest
+from .lifecycle import DEFAULTS, Job, Location, find_inputs, run_job
 from .settings import Settings, for_scans
 from .shrinkage import check_tags_remain
-from .stages.encode import encode_images
-from .stages.pool import pool_images
-from .stages.read import Rows, read_rows
+from .stages.audit import AuditTags
+from .stages.read import Rows
+from .tagging import tag_and_publish
 
 
 def run(
@@ -38,7 +37,10 @@ def run(
     beam_args: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Snapshot:
-    """The main job. Without `targets` it re-tags the reference. Raises `InputError` or `RunError`."""
+    """Fit a model to `reference`, and publish keywords for `targets` or else for the reference itself.
+
+    Raises `InputError` or `RunError`.
+    """
     check(settings)
     earlier = find_snapshot(files.absolute(out))
     encoding = encoders.inherit(settings.encoding, earlier.last_run().manifest if earlier else {})
@@ -60,39 +62,28 @@ def run(
 
 
 def _perform(job: Job, wishes: Wishes, encoding: EncoderSettings) -> Snapshot:
-    executor, inputs, settings = job.executor, job.inputs, job.settings
-    earlier = job.earlier.last_run().manifest if job.earlier else {}
-    # A model that cannot be had must end the run before the crawl, not after it.
-    get_model = functools.cache(lambda: encoders.download(encoding))
-    if any(part.stamp is None for _, parts in inputs.values() for part in parts):
-        get_model()
-    rows = read_rows(executor, inputs, settings)
-    wishes = _checked_wishes(job, rows, wishes, encoding)
-    identity = f"embedding column of {rows.length} values" if rows.length else encoders.identity(encoding)
-    if not rows.length and earlier.get("encoder") != identity:
-        get_model()
-    catalog = job.load(rows, get_model)
-    pooled = pool_images(executor, catalog.members, "targets" if "targets" in inputs else "reference")
-    if boxes := store_boxes(executor.work, catalog.members, encoding.boxes, settings.reading):
-        identity += f" in the boxes {digest(executor.work.name_of(boxes.location))}"
-    side = earlier["settings"]["stored_side"] if earlier.get("format_version") == 1 else math.inf
-    raised_from = int(side) if side < settings.pictures.stored_side else None
-    vectors = encode_images(executor, pooled.sources, encoding, identity, rows.vectors, boxes, raised_from)
-    tables, facts = mine(job, Encoded(pooled, vectors.pieces, identity, None if rows.length else encoding), wishes)
-    packs = executor.work.pieces("pictures")
-    unused = {"pictures": count_shard(packs, EVERYTHING) - catalog.pictures if packs else 0, "vectors": vectors.spare}
-    job.counts |= {"encoded": vectors.encoded, "unused": unused}
-    return job.publish({**tables, "images": table_files(catalog.images)}, facts)
+    executor = job.executor
+    images = ingest(job, encoding, lambda rows: _check_rows(job, rows, wishes, encoding))
+    is_untagged = not images.has_tags and not encoding.finds_words
+    fitted = fit(job, images, replace(wishes, built_in=is_untagged and wishes.listed is None))
+    tagged = total_rows(images.pooled.tagged)
+    auditing = AuditTags(executor.work, images.pooled.tagged, fitted.model)
+    audited = executor.run(auditing, executor.shards(tagged, 32_768), tagged)
+    job.counts |= {"tagged_images": tagged, "tags": dict(summed(audited, "verdicts"))}
+    tables = {"tag_audit": pieces_of(audited, "tag_audit"), "images": images.images}
+    return tag_and_publish(
+        job, fitted.model, fitted.targets, tables, {"encoder": images.identity, "index": fitted.index}
+    )
 
 
-def _checked_wishes(job: Job, rows: Rows, wishes: Wishes, encoding: EncoderSettings) -> Wishes:
-    """With no tags and no list, the everyday words are the list."""
+def _check_rows(job: Job, rows: Rows, wishes: Wishes, encoding: EncoderSettings) -> None:
+    """Refuse rows that leave nothing to learn from, or that have lost their tags since the last run."""
     name, mining = job.inputs["reference"][0], job.settings.mining
     if encoding.finds_words:
         facts = {"has_vectors": rows.length, "has_tags": rows.tagged, "has_exemplars": mining.exemplars}
         check_scans(wishes.listed, encoding, **{key: bool(fact) for key, fact in facts.items()})
     if rows.tagged or encoding.finds_words:
-        return wishes
+        return
     if rows.length or not encoders.reads_words(encoding) or (wishes.listed is None and mining.method != "auto"):
         raise InputError(
             f"{name} has no tags or captions: give a manifest that has some as the reference, and these images as "
@@ -100,4 +91,3 @@ def _checked_wishes(job: Job, rows: Rows, wishes: Wishes, encoding: EncoderSetti
         )
     if job.earlier and not job.settings.running.allow_shrink:
         check_tags_remain(name, job.earlier.last_run())
-    return replace(wishes, built_in=wishes.listed is None)

@@ -1,14 +1,13 @@
-"""What `crawl` and `run` share: holding the output folder, loading the images, publishing, and tidying up."""
+"""What `crawl`, `run` and `tag` share: holding the output folder, loading the images, publishing, and tidying up."""
 
 import errno
+import itertools
 import os
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
-
-from threadpoolctl import threadpool_limits
 
 from ..sources.inputs import find_parts
 from ..store import files
@@ -20,7 +19,7 @@ from ..store.snapshot import Snapshot, find_snapshot
 from ..store.upkeep import sweeping
 from ..store.upkeep.lease import lease
 from ..store.upkeep.ownership import claim
-from ..store.upkeep.publishing import prune_snapshots, publish
+from ..store.upkeep.publishing import ModelSource, prune_snapshots, publish
 from ..store.work import Work, read_checked
 from .engine.executor import Executor, Progress
 from .engine.runners import make_runner
@@ -37,13 +36,13 @@ DEFAULTS = Settings()
 def find_inputs(typed: dict[str, Location | None], settings: Settings) -> Inputs:
     names = {collection: os.fspath(location) for collection, location in typed.items() if location is not None}
     return {
-        collection: (without_logins(name), find_parts(name, settings.reading, main=collection == "reference"))
+        collection: (without_logins(name), find_parts(name, settings.reading, main=collection == next(iter(typed))))
         for collection, name in names.items()
     }
 
 
 def table_files(pieces: list[Piece]) -> list[str]:
-    """A table without rows still has one file, which gives its columns."""
+    """The files to publish. A table without rows still has one, which gives its columns."""
     return [piece.location for piece in [piece for piece in pieces if piece.rows] or pieces[:1]]
 
 
@@ -72,11 +71,11 @@ class Job:
     def _names(self) -> dict[str, str]:
         return {collection: name for collection, (name, _) in self.inputs.items()}
 
-    def publish(self, tables: dict[str, list[str]], facts: dict[str, Any]) -> Snapshot:
+    def publish(self, tables: dict[str, list[str]], model: ModelSource | None, facts: dict[str, Any]) -> Snapshot:
         work = self.executor.work
-        for location in (location for own in tables.values() for location in own):
+        for location in itertools.chain(*tables.values(), model.locations if model else ()):
             if files.is_local(location) and location.startswith(work.at("")):
-                read_checked(location)  # no stage reads these, so nothing else would notice damage
+                read_checked(location)  # no stage may have read these, so nothing else would notice damage
         earlier = [self.earlier.name, *self.earlier.manifest["earlier"]] if self.earlier else []
         timings = {**self.executor.seconds, "total": time.monotonic() - self.started}
         common = {
@@ -89,12 +88,12 @@ class Job:
             "timings": {title: round(seconds, 2) for title, seconds in timings.items()},
             "used": sweeping.record_used(work, self.executor.needed),
         }
-        snapshot = publish(work.out, tables, common | facts)
+        snapshot = publish(work.out, tables, model, common | facts)
         self._prune(snapshot)
         return snapshot
 
     def _prune(self, snapshot: Snapshot) -> None:
-        """Nothing is removed if another run is at work, or has published since."""
+        """Remove old snapshots and work files. Nothing is removed if another run is at work, or has published since."""
         current = find_snapshot(snapshot.out) if self.may_prune() else None
         if current and current.name == snapshot.name:
             kept = sweeping.kept_snapshots(snapshot)
@@ -117,8 +116,7 @@ def run_job(
     removed: set[str] = set()
     try:
         claim(folder)
-        # Tasks set the thread limits of the whole process; leaving the block restores the caller's.
-        with lease(Work(folder)) as may_prune, threadpool_limits(None):
+        with lease(Work(folder)) as may_prune:
             while True:
                 work = Work(folder)
                 executor = Executor(work, runner, progress, sweeping.remove_damaged(work))
@@ -126,7 +124,11 @@ def run_job(
                 try:
                     return _attempt(job, perform)
                 except RunError as error:
-                    if (location := damaged_file(error)) is None or location in removed:
+                    if (
+                        (location := damaged_file(error)) is None
+                        or location in removed
+                        or not location.startswith(work.at(""))
+                    ):
                         raise
                     files.remove(location)
                     removed.add(location)

@@ -1,6 +1,7 @@
 """The encoder for scanned text: an image's regions are its words."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import cv2
@@ -11,6 +12,7 @@ from ..features.encoders.encoder import Encoded
 from ..features.encoders.settings import EncoderSettings
 from ..features.pictures.decode import decode_pages
 from ..store.images import Regions, unit
+from ..store.process import borrowed
 from .cleaning import clean, ink_of, skew_of, turned
 from .word_finding import find_words
 from .word_projection import DIMENSIONS, VERSION, load_projection
@@ -25,14 +27,25 @@ def identity(settings: EncoderSettings) -> str:
 
 
 def load(settings: EncoderSettings) -> "WordEncoder":
-    cv2.setNumThreads(1)
     return WordEncoder(load_projection())
+
+
+@contextmanager
+def _on_one_thread() -> Iterator[None]:
+    def limit() -> Callable[[], object]:
+        before = cv2.getNumThreads()
+        cv2.setNumThreads(1)
+        return lambda: cv2.setNumThreads(before)
+
+    with borrowed("opencv", limit):
+        yield
 
 
 @dataclass(frozen=True)
 class WordEncoder:
     projection: np.ndarray
 
+    @_on_one_thread()
     def describe(self, inks: Iterable[np.ndarray], framing: Framing = FRAMINGS[0]) -> np.ndarray:
         """(words, DIMENSIONS) of unit length."""
         blocks = [np.empty((0, DIMENSIONS), np.float32)]
@@ -40,6 +53,7 @@ class WordEncoder:
             blocks.append(unit(shapes(block, framing) @ self.projection[1:] + self.projection[0]))
         return np.vstack(blocks)
 
+    @_on_one_thread()
     def encode(self, files: Sequence[bytes], given: Sequence[np.ndarray | None] = ()) -> Encoded:
         """`given` holds each file's own word boxes, if it has any, laid out as `Regions.boxes`.
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..store.errors import InputError
-from ..store.lists import owners_of
+from ..store.lists import list_rows
 from ..store.spelling import normalise
 
 NO_TEXT = pa.scalar(None, pa.string())
@@ -92,7 +92,7 @@ def has_phrases(column: pa.Array) -> bool | None:
 def tags(column: pa.Array, separator: str | None, phrases: bool) -> pa.Array:
     """Converts a column to lists of normalised tags, each once, in the order given."""
     lists = column.cast(pa.list_(pa.string())) if is_list(column.type) else _split(text(column), separator, phrases)
-    rows = owners_of(lists)
+    rows = list_rows(lists)
     typed = lists.flatten().fill_null("").dictionary_encode()
     spelled = pc.ascii_lower(pc.ascii_trim_whitespace(typed.dictionary))
     spelled = rewrite(spelled, r"[^ -~]|  ", normalise).dictionary_encode()

@@ -195,11 +195,23 @@ def remove_if_empty(folder: str) -> None:
 
 
 def copy(source: str, destination: str) -> None:
-    """Copies a file within one file system. The copy outlives a power cut."""
-    filesystem, path = locate(source)
+    """Copies a file, so that the copy outlives a power cut."""
+    (filesystem, path), (other, other_path) = locate(source), locate(destination)
+    if not filesystem.equals(other):
+        return write_bytes(destination, read_bytes(source))
     if not is_local(destination):
-        return filesystem.copy_file(path, locate(destination)[1])
+        return filesystem.copy_file(path, other_path)
     _make_folder(Path(destination).parent)
-    filesystem.copy_file(path, locate(destination)[1])
+    filesystem.copy_file(path, other_path)
     sync(Path(destination))
     sync(Path(destination).parent)
+
+
+def share(source: str, destination: str) -> None:
+    """Gives a file that never changes a second name: by a hard link where the disk has those, or else by a copy."""
+    if is_local(source) and is_local(destination):
+        _make_folder(Path(destination).parent)
+        with contextlib.suppress(OSError):
+            os.link(source, destination)
+            return sync(Path(destination).parent)
+    copy(source, destination)

@@ -20,7 +20,7 @@ def offsets_of(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(pc.list_value_length(column).to_numpy(), dtype=np.int64)])
 
 
-def owners_of(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
+def list_rows(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Returns the row of each value of the flattened column.
 
     Arrow's own function also counts what a null list hides.

@@ -23,13 +23,18 @@ def flag(name: str) -> str:
 def check(settings: Any) -> None:
     """Refuses a value outside its option's limits, in a dataclass of settings dataclasses."""
     for group in vars(settings).values():
-        for declared in fields(group):
-            value, limits = getattr(group, declared.name), declared.metadata
-            if value is None:
-                continue
-            if "choices" in limits and value not in limits["choices"]:
-                raise InputError(f"{flag(declared.name)} must be one of {', '.join(limits['choices'])}, not {value!r}")
-            if "least" in limits and not value >= limits["least"]:
-                raise InputError(f"{flag(declared.name)} must be at least {limits['least']}, not {value}")
-            if "most" in limits and not value <= limits["most"]:
-                raise InputError(f"{flag(declared.name)} must be at most {limits['most']}, not {value}")
+        check_group(group)
+
+
+def check_group(group: Any) -> None:
+    """Refuses a value outside its option's limits, in one settings dataclass."""
+    for declared in fields(group):
+        value, limits = getattr(group, declared.name), declared.metadata
+        if value is None:
+            continue
+        if "choices" in limits and value not in limits["choices"]:
+            raise InputError(f"{flag(declared.name)} must be one of {', '.join(limits['choices'])}, not {value!r}")
+        if "least" in limits and not value >= limits["least"]:
+            raise InputError(f"{flag(declared.name)} must be at least {limits['least']}, not {value}")
+        if "most" in limits and not value <= limits["most"]:
+            raise InputError(f"{flag(declared.name)} must be at most {limits['most']}, not {value}")

@@ -1,9 +1,10 @@
-"""What the threads of one process share: its cores, and the large things that it has opened."""
+"""What the threads of one process share: its cores, its settings, and the large things that it has opened."""
 
 import os
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,10 +12,13 @@ T = TypeVar("T")
 
 _opened: dict[str, tuple[Any, Any]] = {}
 _opening = threading.RLock()
+_borrowers: Counter[str] = Counter()
+_undo: dict[str, Callable[[], object]] = {}
+_borrowing = threading.Lock()
 
 
 def cores() -> int:
-    """In a container, no more than its CPU limit allows."""
+    """Count the cores that this process may use: in a container, no more than its CPU limit allows."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # no cgroup, or a quota of "max"
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
@@ -23,7 +27,7 @@ def cores() -> int:
 
 
 def open_once(slot: str, key: Any, make: Callable[[], T]) -> T:
-    """Some runners set a task up anew each time, so large things are held by process: the latest of each kind."""
+    """Make a large thing once a process, since some runners set each task up anew. A slot holds its latest key's."""
     with _opening:
         if slot not in _opened or _opened[slot][0] != key:
             _opened.pop(slot, None)
@@ -34,3 +38,22 @@ def open_once(slot: str, key: Any, make: Callable[[], T]) -> T:
 def close_all() -> None:
     with _opening:
         _opened.clear()
+
+
+@contextmanager
+def borrowed(setting: str, change: Callable[[], Callable[[], object]]) -> Iterator[None]:
+    """Hold a setting of the whole process for a while. `change` makes the change, and returns what undoes it.
+
+    Threads may overlap: the first to come makes the change, and the last to leave undoes it.
+    """
+    with _borrowing:
+        if not _borrowers[setting]:
+            _undo[setting] = change()
+        _borrowers[setting] += 1
+    try:
+        yield
+    finally:
+        with _borrowing:
+            _borrowers[setting] -= 1
+            if not _borrowers[setting]:
+                _undo.pop(setting)()

@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -133,3 +133,13 @@ def _touched(pieces: Sequence[Piece], shard: Shard) -> Sequence[Piece]:
         p for p in pieces if not p.quantiles or (p.quantiles[0] <= shard.last and p.quantiles[-1] >= shard.first)
     ]
     return touched or pieces[:1]
+
+
+def name_piece(piece: Piece, folder: str) -> list[Any]:
+    """Returns a piece as plain data, with its name relative to a folder, so that the folder can be moved."""
+    return [piece.location.removeprefix(f"{folder}/"), piece.size, piece.rows, list(piece.quantiles)]
+
+
+def named_piece(named: list[Any], folder: str) -> Piece:
+    """Undoes `name_piece`."""
+    return Piece(f"{folder}/{named[0]}", *named[1:])

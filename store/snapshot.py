@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     import pyarrow.dataset as ds
 
 TABLES = ("keyword_index", "annotations", "word_correlations", "keywords", "tag_audit", "images")
+MODEL, MODEL_LISTING = "model", "model.json"  # the folder, and the file in it that names the others
+MODEL_FILE = r"(?:model\.json|[0-9a-f]{32}\.(?:npz|parquet|faiss))"
 NAME = r"\d{8}T\d{6}\.\d{6}-[0-9a-f]{6}"  # of a snapshot: when it was published, and a random part
 _MANIFEST_START = b'{\n "format_version":'
 
@@ -38,6 +40,12 @@ class Snapshot:
             raise InputError(f"{self.out} holds only a crawl, with no {table}: use `tagmine run` first")
         return [f"{self.out}/{name}" for name in self.manifest["files"][table]]
 
+    @property
+    def folders(self) -> dict[str, list[str]]:
+        """The locations of the files of each table and of the model."""
+        names = self.manifest["files"] | ({MODEL: self.manifest[MODEL]} if MODEL in self.manifest else {})
+        return {folder: [f"{self.out}/{name}" for name in own] for folder, own in names.items()}
+
     def last_run(self) -> "Snapshot":
         """The snapshot that the keywords belong to: this one, unless a crawl has been published since."""
         return Snapshot(self.out, self.manifest.get("run", self.manifest))
@@ -53,7 +61,7 @@ class Snapshot:
 
 
 def find_snapshot(out: str) -> Snapshot | None:
-    """The current one. Where a copy has lost the links, or a power cut the manifest, that is the newest whole one."""
+    """Find the current snapshot: the newest whole one, if a copy has lost the links or a power cut the manifest."""
     if manifest := _read_manifest(out):
         return Snapshot(out, manifest)
     found = (older_snapshot(out, name) for name in reversed(snapshot_files(out)))
@@ -67,7 +75,8 @@ def older_snapshot(out: str, name: str) -> Snapshot | None:
 
 def snapshot_files(out: str) -> dict[str, list[files.File]]:
     """By snapshot, oldest first and unfinished ones included, the files that tagmine wrote there."""
-    ours = re.compile(rf"({NAME})/(manifest\.json|(\w+\.partial/)?\w+/\d{{6}}-\1\.parquet|\.[0-9a-f]{{32}}\.partial)")
+    inner = rf"\w+/\d{{6}}-\1\.parquet|{MODEL}/{MODEL_FILE}|(\w+/)?\.[0-9a-f]{{32}}\.partial"
+    ours = re.compile(rf"({NAME})/(manifest\.json|(\w+\.partial/)?({inner}))")
     found: dict[str, list[files.File]] = {}
     for file in files.list_files(f"{out}/snapshots") if files.is_folder(f"{out}/snapshots") else []:
         if match := ours.fullmatch(file.location.removeprefix(f"{out}/snapshots/")):
@@ -88,11 +97,12 @@ def open_snapshot(location: str | os.PathLike[str]) -> Snapshot:
             return Snapshot(out, snapshot.manifest)
     # It was copied out of its output folder, so the tables lie right here.
     tables = {table: [name.split("/", 2)[2] for name in names] for table, names in snapshot.manifest["files"].items()}
-    return Snapshot(folder, {**snapshot.last_run().manifest, "files": tables})
+    model = [name.split("/", 2)[2] for name in snapshot.manifest.get(MODEL, [])]
+    return Snapshot(folder, {**snapshot.last_run().manifest, "files": tables, MODEL: model})
 
 
 def _read_manifest(folder: str) -> dict[str, Any] | None:
-    """None if it is missing, was cut short, or is a link that a copy has turned into text."""
+    """Read a manifest. None if it is missing, was cut short, or is a link that a copy has turned into text."""
     location = f"{folder}/manifest.json"
     try:
         data = files.read_bytes(location).rstrip(b"\0")

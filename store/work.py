@@ -1,10 +1,8 @@
 """OUT/work: the files that stages leave for each other and for later runs."""
 
 import hashlib
-import io
 import re
 import uuid
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +12,7 @@ import pyarrow.parquet as pq
 
 from . import files
 from .errors import damaged
+from .serialising import from_bytes, to_bytes
 from .shards import Piece, by_key
 
 # A file under OUT/work is tagmine's only if its folder is one of ours and its name is a digest that we gave it.
@@ -41,14 +40,18 @@ class Work:
     out: str
     run: str = field(default_factory=lambda: uuid.uuid4().hex, repr=False, compare=False)
 
+    @property
+    def folder(self) -> str:
+        return f"{self.out}/work"
+
     def at(self, name: str) -> str:
-        return f"{self.out}/work/{name}"
+        return f"{self.folder}/{name}"
 
     def name_of(self, location: str) -> str:
         return location.removeprefix(self.at(""))
 
     def scratch(self, kind: str) -> str:
-        """A kind whose files are deleted when this run ends. Only these may hold a URL's password."""
+        """Name a kind of file that is deleted when this run ends. Only these may hold a URL's password."""
         return f"scratch/{self.run}/{kind}"
 
     def is_lasting(self, location: str) -> bool:
@@ -78,17 +81,16 @@ class Work:
         return Piece(piece.location, piece.size, len(table), table["key"].to_numpy()[places].tolist())
 
     def put_published(self, kind: str, table: pa.Table) -> Piece:
-        """A file that users will read: compressed, with statistics on every column."""
+        """Store a table that users will read: compressed, with statistics on every column."""
         sink = pa.BufferOutputStream()
         repeating: Any = [name for name in table.column_names if name not in _DISTINCT]
         pq.write_table(table, sink, compression="zstd", row_group_size=65_536, use_dictionary=repeating)
         piece = self.put(kind, sink.getvalue(), ".parquet")
         return Piece(piece.location, piece.size, len(table))
 
-    def put_arrays(self, kind: str, arrays: Mapping[str, Any]) -> Piece:
-        buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, **arrays)
-        return self.put(kind, buffer.getvalue(), ".npz")
+    def put_data(self, kind: str, data: Any) -> Piece:
+        """Store plain data with arrays, which `read_data` gives back."""
+        return self.put(kind, to_bytes(data), ".npz")
 
 
 def _name_for(data: bytes | pa.Buffer) -> str:
@@ -103,12 +105,12 @@ def read_checked(location: str) -> bytes:
     return data
 
 
-def read_arrays(piece: Piece) -> dict[str, np.ndarray]:
-    return dict(np.load(io.BytesIO(read_checked(piece.location))))
+def read_data(piece: Piece) -> Any:
+    return from_bytes(read_checked(piece.location))
 
 
 def write_keyed(table: pa.Table, sink: pa.NativeFile) -> None:
-    """Parquet that is quick to write, and to read a range of. Vectors and pictures do not compress."""
+    """Write Parquet that is quick to write, and to read a range of. Vectors and pictures do not compress."""
     groups = min(_ROW_GROUPS, table.nbytes // _LEAST_ROW_GROUP_BYTES + 1)
     pq.write_table(
         table.combine_chunks(),  # the bytes, and so the file's name, must not depend on how the rows arrived

@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,11 @@ def tagmine(*arguments, status=0, prefix=(), **more):
     done = subprocess.run([*prefix, TAGMINE, *map(str, arguments)], capture_output=True, text=True, timeout=480, **more)
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+def without_progress(log):
+    """The lines of an error stream, other than those that report a stage."""
+    return [line for line in log.splitlines() if not re.fullmatch(r"[A-Z][\w ']+: .* \d[\d.,]* s( left)?", line)]
 
 
 def program(name):

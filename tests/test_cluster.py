@@ -13,6 +13,7 @@ from jobs import (
     read,
     settings,
     tagmine,
+    without_progress,
     write_csv,
     write_parquet,
 )
@@ -54,7 +55,7 @@ Pool.start(port=50000)[1].wait_for_termination()
 # Tells the test when a task of the annotation stage is under way on this worker, and then lingers to be killed.
 DOOMED = """
 import pathlib, time
-from tagmine.pipelines.annotate import AnnotateTargets
+from tagmine.pipelines.stages.annotate import AnnotateTargets
 
 def linger(self, task, tally):
     pathlib.Path("annotating").touch()
@@ -125,7 +126,7 @@ def test_dask_gives_the_local_keywords_for_pictures(net, inputs, tmp_path):
     how = {"prefix": net.prefix, "env": net.environment}
     tagmine("run", inputs / "pictures.csv", "--out", tmp_path, "--workers", 3, *options, **how)
     done = tagmine("run", "s3://bucket/in/pictures.csv", "--out", "s3://bucket/pictures", *options, *DASK, **how)
-    assert done.stderr == ""
+    assert not without_progress(done.stderr)
     out = downloaded(net, "pictures")
     assert_same_keywords(out, tmp_path)
     assert open_snapshot(out).manifest["counts"]["rows"] == {"reference": {"ok": 48, "http_404": 1}}

@@ -18,6 +18,7 @@ from jobs import (
     program,
     served,
     settings,
+    without_progress,
     write_csv,
     write_parquet,
 )
@@ -93,7 +94,7 @@ def test_a_full_disk(change, tmp_path):
     command = [program("unshare"), "-rm", "sh", "-c", script, "sh", str(size + 150_000), folder, TAGMINE]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1
-    assert len(done.stderr.splitlines()) == 1
+    assert len(without_progress(done.stderr)) == 1
     assert "No space left" in done.stderr
     assert assert_whole(tmp_path / "out") == assert_whole(folder / "before")
     run(folder / "new.csv", out=tmp_path / "out", settings=settings())

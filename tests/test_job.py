@@ -19,6 +19,7 @@ from jobs import (
     read,
     settings,
     tagmine,
+    without_progress,
     write_csv,
     write_parquet,
 )
@@ -55,7 +56,8 @@ def job(tmp_path_factory):
 
 
 def test_the_terminal_shows_only_a_summary(job):
-    assert job[1].stderr == ""
+    assert "Encoding: 49 in" in job[1].stderr
+    assert not without_progress(job[1].stderr)
     assert "42 of 45 rows ok" in job[1].stdout
     assert "52 images encoded" in job[1].stdout
 

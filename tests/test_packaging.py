@@ -19,6 +19,7 @@ from tagmine.model import encoders
 ROOT = Path(__file__).parents[1]
 LAYERS = [
     "cli",
+    "api",
     "web",
     "evaluation",
     "pipelines",

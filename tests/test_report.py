@@ -6,7 +6,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from jobs import embeddings, keywords, pictures, program, settings, tagmine, write_csv, write_parquet
+from jobs import embeddings, keywords, pictures, program, settings, tagmine, without_progress, write_csv, write_parquet
 from PIL import Image, ImageDraw, ImageFont
 from playwright.sync_api import expect, sync_playwright
 
@@ -65,7 +65,7 @@ def demo(tmp_path_factory):
 
 def test_the_demo_runs_the_job_and_points_to_its_report(demo):
     out, done = demo
-    assert "synthetic" in done.stdout and "http_404" in done.stdout and not done.stderr
+    assert "synthetic" in done.stdout and "http_404" in done.stdout and not without_progress(done.stderr)
     assert float(re.search(r"mAP ([\d.]+)", done.stdout)[1]) > 40
     assert done.stdout.strip().endswith(f"{out}/report/index.html")
 

@@ -14,6 +14,18 @@ class Encoded:
     vectors: np.ndarray  # (n, dimensions) float32
     regions: Regions | None = None
 
+    @classmethod
+    def stacked(cls, parts: Sequence["Encoded"]) -> "Encoded":
+        """Joins the results of several calls of one encoder."""
+        vectors, regions = np.vstack([part.vectors for part in parts]), [part.regions for part in parts if part.regions]
+        if not regions:
+            return cls(vectors)
+        offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in regions)]))
+        boxes = [part.boxes for part in regions if part.boxes is not None]
+        return cls(
+            vectors, Regions(offsets, np.vstack([p.vectors for p in regions]), np.vstack(boxes) if boxes else None)
+        )
+
 
 class Encoder(Protocol):
     """Turns image files into vectors.

@@ -1,12 +1,13 @@
 """Files from the Hugging Face hub, through its cache."""
 
-import os
 import re
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ...store.errors import InputError
+from ...store.process import borrowed
 
 PATIENCE = 10  # seconds for the hub to answer
 BUSY_WAITS = (1, 2, 4, 8, 16)  # after an answer of 429 or 5xx that names no wait itself
@@ -15,7 +16,14 @@ LONGEST_WAIT = 300  # the hub counts requests in windows of this length
 
 
 def download(repository: str, revision: str, name: str) -> Path:
-    hub = _quiet_hub()
+    import huggingface_hub.constants
+    import huggingface_hub.utils
+
+    with borrowed("hub", lambda: _quieten(huggingface_hub)):
+        return _download(huggingface_hub, repository, revision, name)
+
+
+def _download(hub: Any, repository: str, revision: str, name: str) -> Path:
     if isinstance(cached := hub.try_to_load_from_cache(repository, name, revision=revision), str):
         return Path(cached)
     failures = 0
@@ -45,13 +53,18 @@ def _wait_after(error: BaseException, failures: int) -> float | None:
     return min(int(asked[1]), LONGEST_WAIT) if asked else BUSY_WAITS[failures]
 
 
-def _quiet_hub() -> Any:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    import huggingface_hub
-    from huggingface_hub import constants, logging
-    from huggingface_hub.utils.tqdm import disable_progress_bars
+def _quieten(hub: Any) -> Callable[[], None]:
+    """Turn off the hub client's telemetry, log and progress bars. Gives what turns them back."""
+    telemetry, verbosity = hub.constants.HF_HUB_DISABLE_TELEMETRY, hub.logging.get_verbosity()
+    had_bars = not hub.utils.are_progress_bars_disabled()
+    hub.constants.HF_HUB_DISABLE_TELEMETRY = True
+    hub.logging.set_verbosity_error()
+    hub.utils.disable_progress_bars()
 
-    constants.HF_HUB_DISABLE_TELEMETRY = True  # in case the library was imported before
-    logging.set_verbosity_error()
-    disable_progress_bars()
-    return huggingface_hub
+    def restore() -> None:
+        hub.constants.HF_HUB_DISABLE_TELEMETRY = telemetry
+        hub.logging.set_verbosity(verbosity)
+        if had_bars:
+            hub.utils.enable_progress_bars()
+
+    return restore

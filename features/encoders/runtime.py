@@ -1,6 +1,7 @@
 """Networks on OpenVINO: imported without its telemetry, compiled once a machine, run on one core a call."""
 
 import functools
+import importlib
 import queue
 import sys
 import threading
@@ -12,16 +13,31 @@ import numpy as np
 from ...store.process import cores
 from . import cache
 
+_CONVERTER = "openvino.tools.ovc"
 _first_use = threading.RLock()
 
 
 @functools.cache
 def openvino() -> Any:
-    # OpenVINO's model converter reports usage as soon as it is imported. OpenVINO works without it.
-    sys.modules.setdefault("openvino.tools.ovc", None)  # pyright: ignore[reportArgumentType]
-    import openvino
+    """Import OpenVINO without its model converter, which reports usage as soon as it is imported.
 
-    return openvino
+    The converter is still there for the program that tagmine runs in: it is imported when that first asks for it.
+    """
+    if "openvino" in sys.modules:
+        return importlib.import_module("openvino")
+    sys.modules[_CONVERTER] = None  # pyright: ignore[reportArgumentType]
+    try:
+        module: Any = importlib.import_module("openvino")
+    finally:
+        del sys.modules[_CONVERTER]
+
+    def converter(name: str) -> Any:
+        if name != "convert_model":
+            raise AttributeError(f"module 'openvino' has no attribute {name!r}")
+        return importlib.import_module(_CONVERTER).convert_model
+
+    module.__getattr__ = converter
+    return module
 
 
 @functools.cache
@@ -34,7 +50,7 @@ def has_bf16() -> bool:
 
 
 def cause(error: Exception) -> str:
-    """One line. OpenVINO's messages start with lines of source locations."""
+    """An error's cause in one line. OpenVINO's messages start with lines of source locations."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     return lines[-1] if lines else type(error).__name__
 
@@ -94,7 +110,7 @@ def compile_model(model: Any, precision: str) -> Network:
 
 
 def compile_once(identity: str, build: Callable[[], Any], precision: str) -> Network:
-    """As `compile_model(build(), ...)`, through the cache on disk."""
+    """Do as `compile_model(build(), ...)` does, through the cache on disk."""
     with _first_use:
         machine = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
         key = repr((identity, openvino().__version__, machine))

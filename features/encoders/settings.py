@@ -37,5 +37,9 @@ class EncoderSettings:
         return self.finds_words or self.crops or 2 * (self.image_size or 0) > stored_side
 
     @property
+    def finds_regions(self) -> bool:
+        return self.crops or self.finds_words or "regions" in (self.encoder or "").split("+")
+
+    @property
     def finds_words(self) -> bool:
         return (self.encoder or "").strip().lower() == "words"

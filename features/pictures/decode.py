@@ -2,7 +2,6 @@
 
 import ctypes
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -27,8 +26,6 @@ _MAX_PAGES = 2000
 _FREE_PAGES, _PIXELS_A_BYTE = 4, 500  # a file may hold this many of the largest pages, and more for each of its bytes
 
 Image.init()  # now, or the first threads to decode would race to load Pillow's formats
-# Pillow warns of odd metadata and of large sizes. The first is harmless, and `examine` rules on the second.
-warnings.filterwarnings("ignore", module=r"PIL\.")
 with suppress(OSError, AttributeError):  # libtiff prints its errors as well as returning them.
     ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
 

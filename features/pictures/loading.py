@@ -18,14 +18,21 @@ def is_file(uri: str) -> bool:
 
 
 def load_bytes(uri: str, data: bytes, settings: PictureSettings) -> Loaded:
-    """For bytes that cannot be read again: the record holds them, or their small copy."""
+    """Check bytes that cannot be read again. The record holds them or, if they are over --stored-side, a copy."""
+    return _loaded(uri, data, settings, Copying(settings.stored_side, settings.stored_side))
+
+
+def load_original(uri: str, data: bytes, settings: PictureSettings, *, copies: bool) -> Loaded:
+    """Check a file's bytes. The record holds them or, with `copies`, a small copy of a camera's photo.
+
+    Decoding such a photo again would cost as much as encoding it.
+    """
     side = settings.stored_side
-    loaded = _loaded(uri, data, settings, Copying(side, side))
-    return replace(loaded, data=data) if loaded.status == "ok" and loaded.data is None else loaded
+    return _loaded(uri, data, settings, Copying(side, 2 * side) if copies else None)
 
 
 def file_stamp(uri: str, settings: PictureSettings, *, copies: bool) -> str | None:
-    """Changes whenever `load_file` would give another record. None for a file that cannot be found."""
+    """Text that changes whenever `load_file` would give another record. None for a file that cannot be found."""
     side = settings.stored_side if copies or settings.stored_side == WHOLE else 0
     try:
         return f"{files.stamp(uri)}-{settings.max_pixels}-{side}"
@@ -33,20 +40,20 @@ def file_stamp(uri: str, settings: PictureSettings, *, copies: bool) -> str | No
         return None
 
 
-def load_file(uri: str, settings: PictureSettings, *, copies: bool) -> Loaded:
-    """With `copies`, a camera's photo gets a small copy, since decoding it again would cost as much as encoding it.
+def load_file(uri: str, settings: PictureSettings, *, copies: bool, keep: bool = False) -> Loaded:
+    """Read and check a file, as `load_original` does. The record holds the file itself only if asked to `keep` it.
 
     A file that could not be opened has no stamp.
     """
-    stamp, side = file_stamp(uri, settings, copies=copies), settings.stored_side
+    stamp = file_stamp(uri, settings, copies=copies)
     try:
         if stamp and files.is_local(uri) and not os.path.isfile(uri):
             return Loaded(uri, "unreadable", "not a regular file")
         with files.open_input(uri) as stream:
             if stream.size() > LARGEST_FILE:
                 return Loaded(uri, "too_large", f"the file is over {LARGEST_FILE:,} bytes", stamp=stamp)
-            loaded = _loaded(uri, stream.read(), settings, Copying(side, 2 * side) if copies else None)
-            return replace(loaded, stamp=stamp)
+            loaded = load_original(uri, stream.read(), settings, copies=copies)
+            return replace(loaded, stamp=stamp, data=loaded.data if keep or loaded.side else None)
     except (FileNotFoundError, NotADirectoryError):
         return Loaded(uri, "not_found", "no such file")
     except (OSError, ValueError) as error:
@@ -59,4 +66,4 @@ def _loaded(uri: str, data: bytes, settings: PictureSettings, copying: Copying |
     except BadImage as bad:
         return Loaded(uri, bad.status, str(bad))
     side = settings.stored_side if copy else None
-    return Loaded(uri, "ok", None, hashlib.sha256(data).hexdigest(), width, height, side=side, data=copy)
+    return Loaded(uri, "ok", None, hashlib.sha256(data).hexdigest(), width, height, side=side, data=copy or data)

@@ -13,6 +13,7 @@ from ..albums import Albums
 from ..correction import corrected
 from ..head import Estimate
 from ..method import Context, Fitted
+from ..neighbours import known_images
 from ..ranking import entries_in, entry_rows, places
 from ..votes import BLOCK, vote_shares, voters
 from .cuts import chance_true
@@ -94,12 +95,10 @@ class Judge:
 
     def _without_themselves(self, images: Images, estimate: Estimate) -> Estimate:
         """The estimate of a head that was fitted without the image, for each one that is in the reference."""
-        reference = self.context.reference
-        if not (is_known := reference.holds(images.keys)).any():
+        is_known, stored = known_images(self.context.reference, images, vectors=True)
+        if stored is None:
             return estimate
-        # The others are left out as the mean vector without tags, which changes nothing.
-        keys = np.unique(images.keys[is_known])
-        stored = reference.gather(keys).take(np.searchsorted(keys[:-1], images.keys))
+        # The others are left out as the mean vector, which changes nothing.
         stored = replace(stored, vectors=np.where(is_known[:, None], stored.vectors, self._head.centre))
         return self._head.held_out(estimate, stored, np.arange(len(images)))
 

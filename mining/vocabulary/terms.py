@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...store.lists import owners_of
+from ...store.lists import list_rows
 from ..albums import scatter
 from .phrases import caption_terms
 
@@ -28,7 +28,7 @@ def count_terms(terms: pa.ListArray, owners: np.ndarray) -> pa.Table:
     Counts of distinct owners would not add up. So each term sums a hash of its images' owners, and the square of that
     hash: their variance is zero when there is only one owner.
     """
-    pairs = pa.table({"term": terms.flatten(), "image": owners_of(terms)})
+    pairs = pa.table({"term": terms.flatten(), "image": list_rows(terms)})
     pairs = pairs.group_by(["term", "image"], use_threads=False).aggregate([])
     hashes = (scatter(owners) * 2**16).astype(np.int64)[pairs["image"].to_numpy()]
     columns = {"images": np.ones_like(hashes), "owner": hashes, "owner_squared": hashes**2}

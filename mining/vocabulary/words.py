@@ -12,7 +12,7 @@ from more_itertools import map_reduce
 from scipy import sparse
 
 from ...store.errors import InputError
-from ...store.lists import owners_of
+from ...store.lists import list_rows
 from ...store.spelling import fold, normalise, word_key
 from . import everyday
 from .junk import why_junk
@@ -66,7 +66,7 @@ class Vocabulary:
     def matrix(self, terms: pa.ListArray) -> sparse.csr_array:
         """(images, words) float32: 1 where an image's terms hold the word in any spelling."""
         found = self.find(terms.flatten())
-        pairs = (owners_of(terms)[found >= 0], found[found >= 0])
+        pairs = (list_rows(terms)[found >= 0], found[found >= 0])
         matrix = sparse.csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape=(len(terms), len(self.names)))
         matrix.data[:] = 1
         return matrix

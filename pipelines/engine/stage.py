@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 from ...store import files
 from ...store.errors import RunError
 from ...store.hashes import digest
-from ...store.process import cores, open_once
+from ...store.process import borrowed, cores, open_once
 from ...store.shards import Piece
 from ...store.work import Work
 
@@ -26,7 +26,7 @@ _stopped: set[str] = set()
 
 
 def stop_tasks(work: Work, *, wait: bool) -> None:
-    """When one task fails, Beam leaves the others running. Each of those ends at its next step of progress."""
+    """End a run's tasks at their next step of progress. When one task fails, Beam leaves the others running."""
     with _changed:
         _stopped.add(work.run)
         _changed.wait_for(lambda: not _running[work.run], _STOPPING_SECONDS if wait else 0)
@@ -75,7 +75,7 @@ class Tally:
 
 @dataclass(eq=False)
 class Stage(beam.PTransform):
-    """A stage's repr names all that its results depend on, so equal stages and tasks need not run twice."""
+    """One step of a job. Its repr names all that its results depend on, so equal tasks need not run twice."""
 
     work: Work
     title: ClassVar[str]  # what the progress bar says
@@ -98,21 +98,28 @@ class Stage(beam.PTransform):
             tally.add(0)
             _running[self.work.run] += 1
         try:
-            self._limit_threads(self.threads or cores())
-            yield tally
+            with self._limited_threads(self.threads or cores()):
+                yield tally
             tally.write()
         finally:
             with _changed:
                 _running[self.work.run] -= 1
                 _changed.notify_all()
 
-    def _limit_threads(self, count: int) -> None:
-        """Never restored, since other tasks may still be running.
+    @contextmanager
+    def _limited_threads(self, count: int) -> Iterator[None]:
+        """Limit the numerical libraries' threads. OpenMP's limit is each thread's own, and BLAS's is the process's.
 
         The libraries are listed once a stage, while its other tasks wait: listing them deadlocks with a thread that
         is importing one, as each holds one of the GIL and the loader's lock.
         """
-        open_once("libraries", self.progress_folder, ThreadpoolController).limit(limits=count)
+        libraries = open_once("libraries", self.progress_folder, ThreadpoolController)
+        blas = libraries.select(user_api="blas")
+        with (
+            libraries.select(user_api="openmp").limit(limits=count),
+            borrowed("blas", lambda: blas.limit(limits=count).restore_original_limits),
+        ):
+            yield
 
     @property
     def progress_folder(self) -> str:
@@ -141,5 +148,5 @@ class Reduction(Stage):
             return self.perform(task, tally)
 
     def _finished(self, merged: Any) -> Output:
-        self._limit_threads(cores())
-        return self.finish(merged)
+        with self._limited_threads(cores()):
+            return self.finish(merged)

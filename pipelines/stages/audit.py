@@ -1,4 +1,4 @@
-"""Stage: judge the reference's own tags, for `tag_audit/`."""
+"""Judges the reference's own tags, for `tag_audit/`."""
 
 from dataclasses import dataclass
 
@@ -7,16 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...mining.auto.audit import UNJUDGED, VERDICTS, Audit, audit
-from ...mining.auto.judge import Judge
+from ...mining.auto.method import Auto
 from ...mining.vocabulary.words import Vocabulary
+from ...model.folder import ModelFiles
+from ...model.model import open_model
 from ...store.columns import images_of
-from ...store.lists import owners_of, whole
-from ...store.objects import read_object
-from ...store.process import open_once
+from ...store.lists import list_rows, whole
 from ...store.schemas import TAG_AUDIT
 from ...store.shards import Piece, Shard, read_shard
 from ..engine.stage import Output, Stage, Tally
-from ..model import Model
+from .vocabulary import open_vocabulary
 
 _BLOCK = 8192
 
@@ -26,22 +26,20 @@ class AuditTags(Stage):
     """Tasks are `Shard`s of the reference. Only the method `auto` judges."""
 
     tagged: list[Piece]  # the pooled reference, with its ids and its tags as they were given
-    vocabulary: Piece
-    model: Model
+    model: ModelFiles
     title = "Auditing tags"
 
     def perform(self, task: Shard, tally: Tally) -> Output:
-        vocabulary = open_once(
-            "vocabulary", self.vocabulary, lambda: read_object(self.work, self.vocabulary, [Vocabulary])
-        )
+        assert self.model.vocabulary
+        vocabulary, model = open_vocabulary(self.model.vocabulary), open_model(self.model)
         given = read_shard(self.tagged, task, ["key", "image_id", "tags"])
         stored = read_shard(self.model.reference.images, task)
         tables = [TAG_AUDIT.empty_table()]
         for start in range(0, len(given), _BLOCK):
             images = images_of(stored.slice(start, _BLOCK), len(vocabulary.names))
             found = Audit(*np.zeros((4, 0), np.int64))
-            if self.model.settings.method == "auto":
-                found = audit(images, Judge(*self.model.open(self.work)))
+            if isinstance(model.method, Auto):
+                found = audit(images, model.method.judge(model.context, model.fitted))
             tables.append(audit_rows(given.slice(start, _BLOCK), found, vocabulary))
             tally.add(len(images))
         table = pa.concat_tables(tables).sort_by([("image_id", "ascending"), ("tag", "ascending")])
@@ -50,9 +48,9 @@ class AuditTags(Stage):
 
 
 def audit_rows(given: pa.Table, found: Audit, vocabulary: Vocabulary) -> pa.Table:
-    """Each tag as it was given. A keyword that comes from a caption, or is missing, goes by its own name."""
+    """Rows of `tag_audit/`. A tag is named as it was given; a keyword from a caption, or a missing one, by its name."""
     tags = whole(given["tags"])
-    typed = pa.table({"image": owners_of(tags), "tag": tags.flatten()}).group_by(["image", "tag"]).aggregate([])
+    typed = pa.table({"image": list_rows(tags), "tag": tags.flatten()}).group_by(["image", "tag"]).aggregate([])
     typed = typed.append_column("word", pa.array(vocabulary.find(whole(typed["tag"]))))
     images, words, verdicts = (column.astype(np.int64) for column in found[:3])
     judged = pa.table({"image": images, "word": words, "verdict": verdicts, "score": found.chances.astype(np.float32)})
@@ -64,4 +62,4 @@ def audit_rows(given: pa.Table, found: Audit, vocabulary: Vocabulary) -> pa.Tabl
         rows["score"],
     ]
     ids = given["image_id"].take(rows["image"])
-    return pa.table([pc.list_flatten(ids), *(column.take(owners_of(ids)) for column in columns)], schema=TAG_AUDIT)
+    return pa.table([pc.list_flatten(ids), *(column.take(list_rows(ids)) for column in columns)], schema=TAG_AUDIT)

@@ -1,4 +1,4 @@
-"""Stages: find the images that have no vector yet, encode them, and gather the vectors in use into shards."""
+"""Finds the images that have no vector yet, encodes them, and gathers the vectors in use into shards."""
 
 import hashlib
 import itertools
@@ -84,7 +84,7 @@ class FindUnencoded(Stage):
 
 
 @dataclass(eq=False)
-class EncodeImages(Stage):
+class EncodeNewImages(Stage):
     """Tasks are `Shard`s of `unencoded`. Each decodes and encodes on one core, so the two overlap across tasks."""
 
     unencoded: list[Piece]
@@ -106,7 +106,7 @@ class EncodeImages(Stage):
             sides = pa.array([row["side"] for row, _ in batch], pa.int32())
             encoded = encode_in_boxes(encoder, pictures, [boxes.get(key) for key in keys])
             if not np.isfinite(encoded.vectors).all():
-                raise RunError(f"the encoder {self.encoding.encoder} gave a vector with NaN or an infinite value")
+                raise encoders.not_finite(self.encoding)
             held.append(
                 pa.table(
                     {"key": keys, "vector": pack(encoded.vectors), **region_columns(encoded.regions), "side": sides}
@@ -164,18 +164,24 @@ class GatherVectors(Stage):
         )
 
 
-def vectors_of(vectors: list[Piece], shard: Shard, keys: np.ndarray) -> pa.Table:
-    return _with_keys(read_shard(vectors, shard), keys)
+def vectors_of(vectors: list[Piece], keys: np.ndarray, *, boxes: bool = False) -> pa.Table:
+    """The rows for some ascending keys, from pieces in key order. Regions with `boxes` are read only if asked for.
+
+    One piece is read at a time, since far more vectors of the other collection may lie between the keys.
+    """
+    names = schema_of(vectors[0]).names
+    columns = names if boxes or "boxes" not in names else ["key", "vector"]
+    found = []
+    for piece in vectors:
+        if piece.rows and piece.quantiles[0] <= keys[-1] and piece.quantiles[-1] >= keys[0]:
+            table = read_shard([piece], Shard(int(keys[0]), int(keys[-1])), columns)
+            is_wanted = np.isin(table["key"], keys)
+            found.append(table if is_wanted.all() else table.filter(is_wanted))
+    return _with_keys(pa.concat_tables(found), keys)
 
 
 def sampled_vectors(vectors: list[Piece], keys: np.ndarray) -> np.ndarray:
-    """Those of some low, ascending keys. Read one piece at a time, since the targets' vectors lie between them."""
-    found = []
-    for piece in vectors:
-        if piece.rows and piece.quantiles[0] <= keys[-1]:
-            table = read_shard([piece], Shard(0, keys[-1]), ["key", "vector"])
-            found.append(unpack(table["vector"], np.float32)[np.isin(table["key"], keys)])
-    return np.concatenate(found)
+    return unpack(vectors_of(vectors, keys)["vector"], np.float32)
 
 
 def _with_keys(table: pa.Table, keys: np.ndarray) -> pa.Table:
@@ -220,7 +226,7 @@ def encode_images(
         found = executor.run_anew(finding, executor.shards(count, 131_072), count)
         if encoded := total_rows(unencoded := pieces_of(found, "unencoded")):
             shards = balanced_shards(unencoded, shard_count(encoded, 16_384, executor.runner.workers))
-            executor.run_anew(EncodeImages(work, unencoded, encoding, identity, boxes), shards, encoded)
+            executor.run_anew(EncodeNewImages(work, unencoded, encoding, identity, boxes), shards, encoded)
         touched = {work.at(f"{kind}/{name}") for output in found for name in output.facts["touched"]}
         idle = {piece.location for piece in earlier} - touched
         return [piece for piece in work.pieces(kind) if piece.location not in idle]

@@ -1,4 +1,4 @@
-"""Stage: take the keywords' top images from outside the reference: a folder for each word, or a Flickr search."""
+"""Takes the keywords' top images from outside the reference: a folder for each word, or a Flickr search."""
 
 import itertools
 from collections import defaultdict
@@ -11,18 +11,18 @@ from ...crawl.fetch import fetch
 from ...features.encoders.settings import EncoderSettings
 from ...features.pictures.loading import load_bytes
 from ...model import encoders
-from ...model.centring import Centring
+from ...model.parts import store_words
+from ...model.preparing import Centring
 from ...sources.formats.flickr import top_photos
 from ...store import files
 from ...store.errors import InputError
 from ...store.images import Regions
-from ...store.objects import put_object
 from ...store.shards import Piece
 from ...store.spelling import word_finder
 from ..engine.executor import Executor
 from ..engine.stage import Output, Reduction, Tally
-from ..model import open_described
 from ..settings import Settings
+from .words import open_described
 
 Vectors = dict[int, np.ndarray]  # by word
 
@@ -38,7 +38,7 @@ class ReplaceExemplars(Reduction):
     title = "Encoding each word's images"
 
     def perform(self, task: dict[int, list[files.File]], tally: Tally) -> Vectors:
-        words, centring = open_described(self.work, self.words), Centring.read(self.trained)
+        words, centring = open_described(self.words), Centring.read(self.trained)
         most, found = words.exemplar_keys.shape[1], {}
         for word, own in task.items():
             pictures = (
@@ -61,14 +61,18 @@ class ReplaceExemplars(Reduction):
     def finish(self, merged: Vectors) -> Output:
         if not merged:
             raise InputError(f"--exemplars {self.settings.mining.exemplars} gave no readable image")
-        words = open_described(self.work, self.words)
+        words = open_described(self.words)
         own = np.split(words.exemplars.vectors, words.exemplars.offsets[1:-1])
         vectors = [merged.get(word, kept) for word, kept in enumerate(own)]
         keys = words.exemplar_keys.copy()
         keys[list(merged)] = -1
         exemplars = Regions.of(vectors)
         return Output(
-            {"words": [put_object(self.work, "words", replace(words, exemplars=exemplars, exemplar_keys=keys))]}
+            {
+                "words": [
+                    self.work.put_data("words", store_words(replace(words, exemplars=exemplars, exemplar_keys=keys)))
+                ]
+            }
         )
 
 
@@ -80,7 +84,7 @@ def replace_exemplars(
         return words
     if encoding is None:
         raise InputError("--exemplars needs an encoder, but the vectors come from an embedding column")
-    described = open_described(executor.work, words)
+    described = open_described(words)
     if source == "flickr":  # one task, which alone keeps to Flickr's limits
         tasks = [{int(word): [] for word in np.flatnonzero(described.indexed)}]
     else:

@@ -1,4 +1,4 @@
-"""Stage: fetch the pending URLs into packs."""
+"""Fetches the pending URLs into packs."""
 
 import hashlib
 import time
@@ -35,7 +35,7 @@ def settings_stamp(fetching: FetchSettings, pictures: PictureSettings) -> str:
 
 
 @dataclass(eq=False)
-class FetchImages(Stage):
+class FetchUrls(Stage):
     """Tasks are `Shard`s of the hosts' keys. A redirect to another task's host is handed over as pending."""
 
     pending: list[Piece]
@@ -144,7 +144,7 @@ def load_images(executor: Executor, rows: Rows, settings: Settings, before_fetch
         shards = even_shards(1 if executor.runner.one_process else executor.runner.workers)
         while pending:
             before_fetching()
-            stage = FetchImages(work, pending, settings.fetching, settings.pictures, now)
+            stage = FetchUrls(work, pending, settings.fetching, settings.pictures, now)
             outputs = executor.run_anew(stage, shards, total_rows(pending))
             pending, recovered = pieces_of(outputs, "pending"), recovered + pieces_of(outputs, "recovered")
         return recovered

@@ -1,4 +1,4 @@
-"""Stage: fit the head, from sums over all shards of the reference."""
+"""Fits the head, from sums over all shards of the reference."""
 
 from dataclasses import dataclass
 
@@ -6,19 +6,19 @@ import numpy as np
 
 from ...index.reference import ReferenceFiles
 from ...mining.head import Head, Sums, head_words
-from ...mining.vocabulary.words import Vocabulary
+from ...model.parts import store_head
 from ...store.columns import images_of
-from ...store.objects import put_object, read_object
 from ...store.shards import Piece, read_shard
-from ...store.work import read_arrays
+from ...store.work import read_data
 from ..engine.stage import Output, Reduction, Tally
+from .vocabulary import open_vocabulary
 
 _BLOCK = 16_384  # images whose products are added in single precision
 
 
 def tag_counts(counts: list[Piece]) -> np.ndarray:
     """(words,) how many reference images carry each."""
-    return np.sum([read_arrays(piece)["counts"] for piece in counts], axis=0)
+    return np.sum([read_data(piece) for piece in counts], axis=0)
 
 
 @dataclass(eq=False)
@@ -42,8 +42,7 @@ class FitHead(Reduction):
         return Sums.total(partials)
 
     def finish(self, merged: Sums) -> Output:
-        return Output({"head": [put_object(self.work, "head", Head.fit(merged, self._words()))]})
+        return Output({"head": [self.work.put_data("head", store_head(Head.fit(merged, self._words())))]})
 
     def _words(self) -> np.ndarray:
-        vocabulary: Vocabulary = read_object(self.work, self.vocabulary, [Vocabulary])
-        return head_words(tag_counts(self.counts), vocabulary.candidates)
+        return head_words(tag_counts(self.counts), open_vocabulary(self.vocabulary).candidates)

@@ -9,11 +9,11 @@ from ...index.recall import TARGET
 from ...index.reference import Effort, ReferenceFiles, lowest_keys
 from ...index.settings import IndexSettings
 from ...store import files
-from ...store.shards import Piece, even_shards, total_rows
+from ...store.shards import Piece, even_shards
 from ..engine.executor import Executor
 from ..engine.stage import Output, pieces_of
 from .index import FillIndex, TrainIndex, TuneSearch
-from .pool import Pooled
+from .reference_rows import ReferenceRows
 
 _SHARD_BYTES = 64 << 20
 _SKETCH = 256  # the lowest keys of two collections overlap about as the collections do
@@ -22,7 +22,6 @@ _SKETCH = 256  # the lowest keys of two collections overlap about as the collect
 @dataclass(frozen=True)
 class Built:
     reference: ReferenceFiles
-    targets: list[Piece]
     counts: list[Piece]
     trained: Piece
     facts: dict[str, Any]  # for manifest.json, and so for the next run
@@ -31,18 +30,16 @@ class Built:
 @dataclass(frozen=True)
 class IndexBuilder:
     executor: Executor
-    pooled: Pooled
-    vectors: list[Piece]
+    reference: ReferenceRows
     vocabulary: Output
     settings: IndexSettings
     centred: bool
 
     def build(self, earlier: dict[str, Any] | None) -> Built:
-        """`earlier` is the last snapshot's `facts`. Its training serves until the reference has changed too much."""
-        size = total_rows(self.pooled.reference)
-        dimensions = lowest_keys(self.vectors, 1)["vector"].type.byte_width // 4
-        factory = choose_index(size, dimensions, self.settings)
-        sketch = [f"{key:016x}" for key in lowest_keys(self.pooled.reference, _SKETCH)["key"].to_pylist()]
+        """Build the index. `earlier` is the last snapshot's `facts`. Its training serves while it fits."""
+        size = self.reference.size
+        factory = choose_index(size, self.reference.dimensions, self.settings)
+        sketch = [f"{key:016x}" for key in lowest_keys(self.reference.rows, _SKETCH)["key"].to_pylist()]
         if factory != EXACT and earlier and (trained := self._still_fitting(earlier, sketch)):
             built = self._fill(earlier["factory"], trained)
             if built.facts["recall_at_10"] >= TARGET and _cost(built.facts) <= 3 * _cost(earlier["training"]):
@@ -61,25 +58,25 @@ class IndexBuilder:
         return next((Piece(file.location, file.size) for file in found if file.location == location), None)
 
     def _train(self, factory: str) -> tuple[str, Piece]:
-        stage = TrainIndex(self.executor.work, self.pooled.reference, self.vectors, self.centred)
+        stage = TrainIndex(self.executor.work, self.reference, self.centred)
         [output] = self.executor.run(stage, [factory])
         return output.facts["factory"], output.pieces["trained"][0]
 
     def _fill(self, factory: str, trained: Piece) -> Built:
-        executor = self.executor
+        executor, size = self.executor, self.reference.size
         executor.keep([trained])
-        stage = FillIndex(executor.work, self.pooled, self.vectors, self.vocabulary.pieces["vocabulary"][0], trained)
-        # A power of two, so that a reference that is searched shard by shard has the same shards on any cluster.
-        least = len(executor.shards(sum(piece.size for piece in self.vectors), _SHARD_BYTES))
-        outputs = executor.run(stage, even_shards(2 ** math.ceil(math.log2(least))), total_rows(self.pooled.reference))
-        images, indexes, targets = (pieces_of(outputs, kind) for kind in ("reference", "index", "targets"))
+        stage = FillIndex(executor.work, self.reference, self.vocabulary.pieces["vocabulary"][0], trained)
+        # The shards depend on the reference alone, so that it is searched in the same way on any cluster.
+        shards = even_shards(2 ** max(0, math.ceil(math.log2(4 * self.reference.dimensions * size / _SHARD_BYTES))))
+        outputs = executor.run(stage, shards, size)
+        images, indexes = (pieces_of(outputs, kind) for kind in ("reference", "index"))
         reference = ReferenceFiles(images, indexes, self.vocabulary.facts["words"], self.settings.memory_gb)
         facts = {"effort": {}, "recall_at_10": 1.0}  # exact search is its own yardstick
         if factory != EXACT:
-            facts = executor.run(TuneSearch(executor.work, reference, targets), [list_count(factory)])[0].facts
+            facts = executor.run(TuneSearch(executor.work, reference), [list_count(factory)])[0].facts
         facts = {"factory": factory, "shards": len(indexes), "in_memory": reference.resident, **facts}
         reference = replace(reference, effort=Effort(**facts["effort"]))
-        return Built(reference, targets, pieces_of(outputs, "counts"), trained, facts)
+        return Built(reference, pieces_of(outputs, "counts"), trained, facts)
 
 
 def _cost(facts: dict[str, Any]) -> int:

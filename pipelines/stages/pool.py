@@ -1,4 +1,4 @@
-"""Stage: pool the rows into distinct images, so that each is encoded once and votes once."""
+"""Pools the rows into distinct images, so that each is encoded once and votes once."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...mining.vocabulary.terms import count_terms, image_terms
-from ...store.hashes import keys_of
-from ...store.lists import whole
+from ...store.hashes import keys_of, paired_hash
+from ...store.lists import list_rows, whole
 from ...store.pooling import names_of, pool_rows
 from ...store.records import ORIGINAL
 from ...store.shards import Piece, Shard, read_shard, total_rows
@@ -49,7 +49,26 @@ class PoolImages(Stage):
             "sources": sources.take(np.unique(rows["key"].to_numpy(), return_index=True)[1]),
         }
         tally.add(len(rows))
-        return Output({kind: [self.work.put_keyed(kind, table)] for kind, table in tables.items()})
+        pieces = {kind: [self.work.put_keyed(kind, table)] for kind, table in tables.items()}
+        return Output(pieces, {"fingerprint": _fingerprint(tagged, tables["sources"])})
+
+
+def _fingerprint(tagged: pa.Table, sources: pa.Table) -> int:
+    """A hash of all that a model learns from these images. Those of several shards add up to that of their union."""
+    keys, terms = tagged["key"].to_numpy(), whole(tagged["terms"])
+    sides = sources["side"].to_numpy()[np.searchsorted(sources["key"].to_numpy(), keys)]
+    facts = [
+        (keys, tagged["owner"].to_numpy()),
+        (keys, sides),
+        (keys, _text_keys(whole(tagged["caption"]))),
+        (keys[list_rows(terms)], _text_keys(terms.flatten())),
+    ]
+    return sum(paired_hash(images + number, values) for number, (images, values) in enumerate(facts))
+
+
+def _text_keys(texts: pa.Array) -> np.ndarray:
+    distinct = texts.dictionary_encode()
+    return keys_of(distinct.dictionary.to_pylist())[distinct.indices.to_numpy()]
 
 
 def _with_terms(images: pa.Table) -> pa.Table:
@@ -59,8 +78,8 @@ def _with_terms(images: pa.Table) -> pa.Table:
 
 @dataclass(frozen=True)
 class Pooled:
-    reference: list[Piece]  # the tagged images or, if there are none, the targets
-    tagged: list[Piece]
+    tagged: list[Piece]  # the reference's images that have a tag or a caption
+    fingerprint: int  # of those
     targets: list[Piece]
     terms: list[Piece]  # counts, keyed by term
     sources: list[Piece]  # where each distinct image of either collection can be read
@@ -69,6 +88,9 @@ class Pooled:
 def pool_images(executor: Executor, members: list[Piece], targets: str) -> Pooled:
     count = total_rows(members)
     outputs = executor.run(PoolImages(executor.work, members, targets), executor.shards(count, 65_536), count)
-    tagged, pooled_targets = pieces_of(outputs, "tagged"), pieces_of(outputs, "targets")
-    reference = tagged if total_rows(tagged) else pooled_targets  # words alone are the evidence; any images will do
-    return Pooled(reference, tagged, pooled_targets, pieces_of(outputs, "terms"), pieces_of(outputs, "sources"))
+    fingerprint = sum(output.facts["fingerprint"] for output in outputs) % 2**64
+    return Pooled(
+        pieces_of(outputs, "tagged"),
+        fingerprint,
+        *(pieces_of(outputs, kind) for kind in ("targets", "terms", "sources")),
+    )

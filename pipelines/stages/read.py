@@ -1,6 +1,5 @@
-"""Stage: read the inputs' rows into pieces keyed by URI."""
+"""Reads the inputs' rows into pieces keyed by URI."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -20,7 +19,7 @@ from ...sources.row_names import name_rows
 from ...sources.settings import ReadSettings
 from ...store.columns import pack
 from ...store.errors import InputError
-from ...store.hashes import content_keys, keys_of
+from ...store.hashes import content_keys, keys_of, vector_hash
 from ...store.records import OUTCOME, RECORDS, store_pictures
 from ...store.schemas import ROWS
 from ...store.shards import Piece, total_rows
@@ -101,7 +100,7 @@ class ReadRows(Stage):
                 raise InputError(f"{source}: the embedding of {name} holds NaN or an infinite value")
             usable[usable] = has_direction = vectors.any(axis=1)  # zeros are what a failed encoder leaves
             vectors = vectors if has_direction.all() else vectors[has_direction]
-            sha256[usable] = [hashlib.sha256(vector).hexdigest() for vector in vectors]
+            sha256[usable] = list(map(vector_hash, vectors))
             table = pa.table({"key": content_keys(pa.array(sha256[usable], pa.string())), "vector": pack(vectors)})
             pieces["vectors"] += [self.work.put_keyed("embeddings", table)] if len(table) else []
         status = pc.coalesce(rows["status"], pa.array(np.where(usable, "ok", "no_embedding")))
@@ -212,5 +211,5 @@ def read_rows(executor: Executor, inputs: Inputs, settings: Settings) -> Rows:
         schemas=[output.pieces["rows"][0] for output in outputs if output.pieces["rows"]],
         vectors=pieces_of(outputs, "vectors"),
         length=lengths[0] if lengths else None,
-        tagged=sum(output.facts["tagged"] for output in by_collection["reference"]),
+        tagged=sum(output.facts["tagged"] for output in by_collection.get("reference", [])),
     )

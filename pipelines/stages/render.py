@@ -1,4 +1,4 @@
-"""Stage: draw the keywords in several fonts, as exemplars for scanned pages."""
+"""Draws the keywords in several fonts, as exemplars for scanned pages."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
@@ -7,14 +7,14 @@ import numpy as np
 
 from ...features.encoders.settings import EncoderSettings
 from ...model import encoders
+from ...model.parts import store_words
 from ...scans.checks import check_renderable
 from ...store import files
 from ...store.images import Regions
-from ...store.objects import put_object
 from ...store.shards import Piece
 from ..engine.executor import Executor
 from ..engine.stage import Output, Reduction, Tally
-from ..model import open_described
+from .words import open_described
 
 if TYPE_CHECKING:  # It imports OpenCV, which photos do without.
     from ...scans.encoder import WordEncoder
@@ -33,7 +33,7 @@ class RenderKeywords(Reduction):
     def perform(self, task: range, tally: Tally) -> dict[int, np.ndarray]:
         from ...scans.word_rendering import open_fonts, render, why_not_rendered
 
-        words, fonts = open_described(self.work, self.words), open_fonts(self.encoding.font)
+        words, fonts = open_described(self.words), open_fonts(self.encoding.font)
         encoder, found = cast("WordEncoder", encoders.load(self.encoding)), {}
         for word in task:
             name, tagged = words.names[word], words.exemplars.take(np.array([word])).vectors
@@ -50,13 +50,13 @@ class RenderKeywords(Reduction):
         return {word: vectors for partial in partials for word, vectors in partial.items()}
 
     def finish(self, merged: dict[int, np.ndarray]) -> Output:
-        words, vectors = open_described(self.work, self.words), [merged[word] for word in sorted(merged)]
+        words, vectors = open_described(self.words), [merged[word] for word in sorted(merged)]
         exemplars = Regions.of(vectors)
         words = replace(words, exemplars=exemplars, indexed=words.indexed | (not self.listed), written=True)
-        return Output({"words": [put_object(self.work, "words", words)]})
+        return Output({"words": [self.work.put_data("words", store_words(words))]})
 
 
 def render_keywords(executor: Executor, words: Piece, encoding: EncoderSettings, listed: bool) -> Piece:
-    count, workers = len(open_described(executor.work, words).names), executor.runner.workers
+    count, workers = len(open_described(words).names), executor.runner.workers
     stage = RenderKeywords(executor.work, words, encoding, [files.stamp(path) for path in encoding.font], listed)
     return executor.run(stage, [range(first, count, workers) for first in range(workers)], count)[0].pieces["words"][0]

@@ -1,4 +1,4 @@
-"""Stage: add up the terms' counts, and make words of them."""
+"""Adds up the terms' counts, and makes words of them."""
 
 from dataclasses import dataclass
 
@@ -11,28 +11,33 @@ from ...mining.head import head_words
 from ...mining.held_out import SAMPLE
 from ...mining.vocabulary.synonyms import LEAST_IMAGES, merge_synonyms
 from ...mining.vocabulary.words import MOST_WORDS, Vocabulary, Wishes, choose_vocabulary
+from ...model.parts import restore_vocabulary, store_vocabulary
 from ...model.reading import read_names
 from ...store.images import unit
 from ...store.lists import whole
-from ...store.objects import put_object
-from ...store.shards import Piece, Shard, read_shard, total_rows
+from ...store.process import open_once
+from ...store.shards import Piece, Shard, read_shard
+from ...store.work import read_data
 from ..engine.stage import Output, Reduction, Tally
 from .encode import sampled_vectors
-from .pool import Pooled
+from .reference_rows import ReferenceRows
+
+
+def open_vocabulary(vocabulary: Piece) -> Vocabulary:
+    return open_once("vocabulary", vocabulary, lambda: restore_vocabulary(read_data(vocabulary)))
 
 
 @dataclass(eq=False)
 class ChooseVocabulary(Reduction):
     """Tasks are `Shard`s of the terms' keys, so each has its terms' whole counts and passes on only the commonest."""
 
-    pooled: Pooled
-    vectors: list[Piece]
+    reference: ReferenceRows
     wishes: Wishes
     encoding: EncoderSettings | None  # if it has a text tower
     title = "Counting words"
 
     def perform(self, task: Shard, tally: Tally) -> pa.Table:
-        counts = read_shard(self.pooled.terms, task).drop_columns("key")
+        counts = read_shard(self.reference.terms, task).drop_columns("key")
         tally.add(len(counts))
         names = [name for name in counts.column_names if name != "term"]
         sums = counts.group_by("term", use_threads=False).aggregate([(name, "sum") for name in names])
@@ -43,9 +48,10 @@ class ChooseVocabulary(Reduction):
         return counts.take(pa.arange(0, min(len(counts), 4 * MOST_WORDS)))
 
     def finish(self, merged: pa.Table) -> Output:
-        vocabulary = self._with_synonyms(choose_vocabulary(merged, self.wishes, total_rows(self.pooled.reference)))
+        vocabulary = self._with_synonyms(choose_vocabulary(merged, self.wishes, self.reference.size))
         return Output(
-            {"vocabulary": [put_object(self.work, "vocabulary", vocabulary)]}, {"words": len(vocabulary.names)}
+            {"vocabulary": [self.work.put_data("vocabulary", store_vocabulary(vocabulary))]},
+            {"words": len(vocabulary.names)},
         )
 
     def _with_synonyms(self, vocabulary: Vocabulary) -> Vocabulary:
@@ -55,8 +61,8 @@ class ChooseVocabulary(Reduction):
             return vocabulary
         text, sample = (
             read_names(self.encoding, [vocabulary.names[word] for word in words]),
-            lowest_keys(self.pooled.reference, SAMPLE),
+            lowest_keys(self.reference.rows, SAMPLE),
         )
         assert text is not None
-        vectors = unit(sampled_vectors(self.vectors, sample["key"].to_numpy()))
+        vectors = unit(sampled_vectors(self.reference.vectors, sample["key"].to_numpy()))
         return merge_synonyms(vocabulary, words, text, vectors, vocabulary.matrix(whole(sample["terms"])))

@@ -1,4 +1,4 @@
-"""Stages: find each word's top search results, and correlate the words."""
+"""Finds each word's top search results, and correlates the words."""
 
 from dataclasses import dataclass
 
@@ -6,22 +6,28 @@ import numpy as np
 import pyarrow as pa
 
 from ...features.encoders.settings import EncoderSettings
-from ...index.reference import ReferenceFiles
+from ...index.reference import ReferenceFiles, open_reference
 from ...mining.correlations import correlate
 from ...mining.describing import describe_words, words_to_read
 from ...mining.exemplars import Survey, merge_surveys, survey
-from ...mining.head import Head
+from ...mining.method import Words
 from ...mining.ranking import entry_rows
-from ...mining.vocabulary.words import Vocabulary
-from ...model.centring import Centring
-from ...model.reading import read_words
+from ...model.parts import restore_head, restore_words, store_correlations, store_words
+from ...model.preparing import Centring
+from ...model.reading import read_word_vectors
 from ...store.columns import images_of, tags_of
-from ...store.objects import put_object, read_object
+from ...store.process import open_once
 from ...store.schemas import WORD_CORRELATIONS
 from ...store.shards import Piece, Shard, read_shard
+from ...store.work import read_data
 from ..engine.stage import Output, Reduction, Stage, Tally
-from ..model import open_described, open_reference
 from .head import tag_counts
+from .vocabulary import open_vocabulary
+
+
+def open_described(words: Piece) -> Words:
+    """The words before they are correlated."""
+    return open_once("described", words, lambda: restore_words(read_data(words)))
 
 
 @dataclass(eq=False)
@@ -46,11 +52,11 @@ class SurveyWords(Reduction):
         return merge_surveys(partials)
 
     def finish(self, merged: Survey) -> Output:
-        vocabulary: Vocabulary = read_object(self.work, self.vocabulary, [Vocabulary])
-        head, counts = read_object(self.work, self.head, [Head]), tag_counts(self.counts)
+        vocabulary = open_vocabulary(self.vocabulary)
+        head, counts = restore_head(read_data(self.head)), tag_counts(self.counts)
         reference, mean = open_reference(self.reference), Centring.read(self.trained).mean
         read = words_to_read(vocabulary, counts, head, reference.size)
-        text = read_words(self.encoding, vocabulary.names, read, mean)
+        text = read_word_vectors(self.encoding, vocabulary.names, read, mean)
         words, dropped = describe_words(vocabulary, counts, merged, reference, head, text)
         unseen = np.flatnonzero(words.indexed & (words.counts == 0) & (words.text is None))
         facts = {
@@ -59,7 +65,7 @@ class SurveyWords(Reduction):
             "unseen": [words.names[word] for word in unseen],
             "dropped": dropped,
         }
-        return Output({"words": [put_object(self.work, "words", words)]}, facts)
+        return Output({"words": [self.work.put_data("words", store_words(words))]}, facts)
 
 
 @dataclass(eq=False)
@@ -71,21 +77,21 @@ class CorrelateWords(Stage):
     title = "Correlating words"
 
     def perform(self, task: range, tally: Tally) -> Output:
-        words, rows = open_described(self.work, self.words), np.array(task)
+        words, rows = open_described(self.words), np.array(task)
         shards = (
             tags_of(read_shard([piece], columns=["key", "words"]), len(words.names)) for piece in self.reference.images
         )
-        matrices = dict(zip(("cooccurrence", "content", "combined"), correlate(rows, shards, words), strict=True))
-        word, other = rows[entry_rows(matrices["combined"])], matrices["combined"].indices
+        matrices = correlate(rows, shards, words)
+        word, other = rows[entry_rows(matrices[-1])], matrices[-1].indices
         names = pa.array(words.names, pa.string())
-        values = [matrix.data for matrix in matrices.values()]
+        values = [matrix.data for matrix in matrices]
         table = pa.table([names.take(word), names.take(other), *values], schema=WORD_CORRELATIONS)
         table = table.filter(words.indexed[word])
         table = table.sort_by([("word", "ascending"), ("combined", "descending"), ("other", "ascending")])
         tally.add(len(rows))
         return Output(
             {
-                "correlations": [put_object(self.work, "correlations", matrices)],
+                "correlations": [self.work.put_data("correlations", store_correlations(*matrices))],
                 "word_correlations": [self.work.put_published("word_correlations", table)],
             }
         )

@@ -7,11 +7,11 @@ from pathlib import Path
 from .. import files
 from ..errors import InputError
 from ..schemas import FORMAT_VERSION
-from ..snapshot import NAME, TABLES, find_snapshot
+from ..snapshot import MODEL, MODEL_FILE, MODEL_LISTING, NAME, TABLES, find_snapshot
 
 MARK = "work/tagmine.json"  # every output folder has it
 REPORT = "report/index.html"
-ENTRIES = (*TABLES, "manifest.json", "current", "snapshots", "work", "report")
+ENTRIES = (*TABLES, MODEL, "manifest.json", "current", "snapshots", "work", "report")
 _PUBLISHED = re.compile(rf"\d{{6}}-{NAME}\.parquet")
 _LINKED = re.compile(rf"current/[\w.]+|snapshots/{NAME}")
 _LITTER = re.compile(r"\..*|Thumbs\.db|desktop\.ini")  # what file managers leave in any folder that they show
@@ -38,7 +38,7 @@ def claim(out: str) -> None:
 def check_entries(out: str) -> None:
     """Refuse if publishing would replace anything that tagmine did not write. Files may arrive at any time."""
     find_snapshot(out)
-    for name in (*TABLES, "current", "manifest.json") if files.is_local(out) else ():
+    for name in (*TABLES, MODEL, "current", "manifest.json") if files.is_local(out) else ():
         entry = Path(out, name)
         if entry.is_symlink():
             is_ours = _LINKED.fullmatch(os.readlink(entry))
@@ -55,7 +55,17 @@ def published_in(folder: Path) -> list[Path]:
     """The files in a real folder at the top of OUT that are copies of a snapshot's."""
     manifest = Path(folder.parent, "current/manifest.json")
     has_manifest = folder.name == "current" and manifest.is_file() and b'"snapshot": "' in _head(manifest)
-    return [path for path in _files_under(folder) if _PUBLISHED.fullmatch(path.name)] + [manifest] * has_manifest
+    found = [path for path in _files_under(folder) if _PUBLISHED.fullmatch(path.name)] + [manifest] * has_manifest
+    model = folder / MODEL if folder.name == "current" else folder
+    if model.name == MODEL and _is_published_model(model, folder.parent):
+        found += [path for path in _files_under(model) if re.fullmatch(MODEL_FILE, path.name)]
+    return found
+
+
+def _is_published_model(model: Path, out: Path) -> bool:
+    """Somebody may have put another model here to keep it. Without its listing, this is one that was half replaced."""
+    listing, known = model / MODEL_LISTING, list(out.glob(f"snapshots/*/{MODEL}/{MODEL_LISTING}"))
+    return listing.read_bytes() in map(Path.read_bytes, known) if listing.is_file() else bool(known)
 
 
 def is_report(location: str) -> bool:

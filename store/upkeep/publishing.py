@@ -9,16 +9,25 @@ from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import files
 from ..schemas import FORMAT_VERSION
-from ..snapshot import Snapshot, snapshot_files
+from ..snapshot import MODEL, MODEL_LISTING, TABLES, Snapshot, snapshot_files
 from .ownership import check_entries, published_in
 
 
-def publish(out: str, tables: Mapping[str, Sequence[str]], facts: Mapping[str, Any]) -> Snapshot:
-    """Copy the tables' files, in order, into a new snapshot, and then switch to it."""
+class ModelSource(NamedTuple):
+    """A model's folder, before it is written."""
+
+    listing: bytes  # of model.json
+    locations: Sequence[str]  # of the other files, which keep their names
+
+
+def publish(
+    out: str, tables: Mapping[str, Sequence[str]], model: ModelSource | None, facts: Mapping[str, Any]
+) -> Snapshot:
+    """Copy the tables' files, in order, and the model into a new snapshot, and then switch to it."""
     check_entries(out)
     now = datetime.now(UTC)
     name = f"{now:%Y%m%dT%H%M%S.%f}-{uuid.uuid4().hex[:6]}"
@@ -29,11 +38,16 @@ def publish(out: str, tables: Mapping[str, Sequence[str]], facts: Mapping[str, A
         for table, sources in tables.items()
     }
     manifest = {"format_version": FORMAT_VERSION, "snapshot": name, "published": now.isoformat(), **facts}
-    snapshot = Snapshot(out, {**manifest, "files": names})
+    parts = {f"{folder}/{MODEL}/{source.rpartition('/')[2]}": source for source in (model.locations if model else ())}
+    listing = f"{folder}/{MODEL}/{MODEL_LISTING}"
+    snapshot = Snapshot(out, {**manifest, "files": names, **({MODEL: [listing, *parts]} if model else {})})
     try:
         with ThreadPoolExecutor(8) as pool:
             for table, sources in tables.items():
                 list(pool.map(files.copy, sources, snapshot.locations(table)))
+            list(pool.map(files.share, parts.values(), [f"{out}/{part}" for part in parts]))
+        if model:
+            files.write_bytes(f"{out}/{listing}", model.listing)
         if files.is_local(out):
             _switch_on_disk(snapshot)
         else:
@@ -48,7 +62,7 @@ def publish(out: str, tables: Mapping[str, Sequence[str]], facts: Mapping[str, A
 
 def _switch_on_disk(snapshot: Snapshot) -> None:
     """All that needs room on the disk is done before anything that readers see is changed."""
-    out, tables = Path(snapshot.out), snapshot.manifest["files"]
+    out, tables = Path(snapshot.out), snapshot.folders
     folder = out / "snapshots" / snapshot.name
     staged = folder / "top.partial"
     staged.mkdir()
@@ -58,8 +72,8 @@ def _switch_on_disk(snapshot: Snapshot) -> None:
             (staged / entry).symlink_to(f"current/{entry}")
         (staged / "current").symlink_to(f"snapshots/{snapshot.name}")
     else:
-        for table in tables:
-            for location in snapshot.locations(table):
+        for table, locations in tables.items():
+            for location in locations:
                 files.copy(location, str(staged / table / Path(location).name))
     files.write_json(str(folder / "manifest.json"), snapshot.manifest)
     if has_links:
@@ -70,6 +84,9 @@ def _switch_on_disk(snapshot: Snapshot) -> None:
         for table in tables:
             _replace(out / table, staged / table)
         _clear(out / "current")
+    for table in TABLES:
+        if table not in tables:  # or it would still show an earlier snapshot's rows
+            _clear(out / table)
     files.sync(out)
     files.remove_if_empty(str(staged))
 

@@ -8,10 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from .. import files
 from ..errors import RunError
-from ..objects import pieces_in
 from ..shards import Piece
 from ..snapshot import Snapshot, older_snapshot
-from ..work import Work, read_checked
+from ..work import Work, read_checked, read_data
 
 _TAIL = 4096  # bytes
 _SPARE_ROOM = 16 << 20
@@ -29,19 +28,26 @@ def kept_snapshots(current: Snapshot) -> list[Snapshot]:
 
 
 def unneeded(work: Work, kept: list[Snapshot]) -> list[files.File]:
-    """The files, other than lasting ones, that neither a rerun nor a kept snapshot's model can use.
+    """The files, other than lasting ones, that neither a rerun nor a kept snapshot's `why` can use.
 
     The current snapshot comes first, and then its last run.
     """
     needed = set()
     for number, snapshot in enumerate(kept):
         with contextlib.suppress(FileNotFoundError, RunError):
-            if model := snapshot.manifest.get("searchable"):
-                needed.update([work.at(model), *pieces_in(work, Piece(work.at(model), 0))])
+            if listing := snapshot.manifest.get("searchable"):
+                needed.update(map(work.at, [listing, *_texts_in(read_data(Piece(work.at(listing), 0)))]))
         with contextlib.suppress(FileNotFoundError, RunError):
             if number < 2 and (used := snapshot.manifest.get("used")):
                 needed.update(map(work.at, [used, *json.loads(read_checked(work.at(used)))]))
     return [file for file in work.own_files() if file.location not in needed and not work.is_lasting(file.location)]
+
+
+def _texts_in(data: object) -> list[str]:
+    """All texts in plain data, and so the names of all work files that it refers to."""
+    if isinstance(data, dict | list):
+        return [text for item in (data.values() if isinstance(data, dict) else data) for text in _texts_in(item)]
+    return [data] if isinstance(data, str) else []
 
 
 def sweep(work: Work, kept: list[Snapshot]) -> None:

@@ -1,4 +1,4 @@
-"""Stage: search, mine and refine. Gives each target its keywords, and lists the pairs for the keyword index."""
+"""Gives each target its keywords, and lists the pairs for the keyword index."""
 
 import math
 from dataclasses import dataclass
@@ -7,20 +7,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..mining.hits import Hits, locate
-from ..mining.keywords import best_keywords, indexed_pairs
-from ..mining.method import Context, Fitted, Method
-from ..mining.ranking import entry_rows
-from ..mining.registry import make_method
-from ..mining.reverse import find_matches, regions_of, target_scores
-from ..store.columns import images_of
-from ..store.lists import lists, owners_of
-from ..store.schemas import ANNOTATIONS, BOX
-from ..store.shards import Piece, Shard, even_shards, read_shard, total_rows
-from .engine.executor import Executor
-from .engine.stage import Output, Stage, Tally
-from .model import Model
-from .stages.rank import pair_keys
+from ...mining.hits import Hits, locate
+from ...mining.ranking import entry_rows
+from ...mining.registry import make_method
+from ...mining.reverse import find_matches, regions_of, target_scores
+from ...model.folder import ModelFiles
+from ...model.model import Model, open_model
+from ...store.columns import images_of
+from ...store.lists import list_rows, lists
+from ...store.schemas import BOX
+from ...store.shards import Piece, Shard, even_shards, read_shard, total_rows
+from ..engine.executor import Executor
+from ..engine.stage import Output, Stage, Tally
+from .rank import pair_keys
 
 _BLOCK = 2048
 
@@ -30,19 +29,18 @@ class AnnotateTargets(Stage):
     """Tasks are `Shard`s of the targets."""
 
     targets: list[Piece]
-    model: Model
+    model: ModelFiles
     title = "Annotating"
 
     def perform(self, task: Shard, tally: Tally) -> Output:
         targets = read_shard(self.targets, task)
         if not len(targets):
             return Output()
-        context, fitted = self.model.open(self.work)
-        method = make_method(context.settings)
-        size = len(targets) if method.together else _BLOCK
+        model = open_model(self.model)
+        size = len(targets) if model.method.together else _BLOCK
         blocks = []
         for start in range(0, len(targets), size):
-            blocks.append(annotate(block := targets.slice(start, size), method, context, fitted))
+            blocks.append(annotate(block := targets.slice(start, size), model))
             tally.add(len(block))
         annotations, pairs = (pa.concat_tables(tables) for tables in zip(*blocks, strict=True))
         annotations = annotations.sort_by([("image_id", "ascending"), ("rank", "ascending")])
@@ -56,19 +54,13 @@ class AnnotateTargets(Stage):
         )
 
 
-def annotate(targets: pa.Table, method: Method, context: Context, fitted: Fitted) -> tuple[pa.Table, pa.Table]:
-    """Rows of `annotations/`, and pairs keyed in the keyword index's order."""
-    words, settings = context.words, context.settings
-    images = images_of(targets, len(words.names))
-    result = method.score(images, context, fitted)
-    cut = fitted.cut(settings)
-    pairs = indexed_pairs(result.scores, words, cut)
-    names = pa.array(words.names, pa.string())
-
-    target, rank, word, score = best_keywords(pairs, words, settings.top_k, pad=settings.min_score == 0)
-    outliers = {} if result.outliers is None else {"outlier": result.outliers.astype(np.float32)[target]}
-    columns = {"rank": rank.astype(np.int32), "keyword": names.take(word), "score": score, **outliers}
-    annotations = _for_each_id(targets, target, pa.table(columns)).select([*ANNOTATIONS.names, *outliers])
+def annotate(targets: pa.Table, model: Model) -> tuple[pa.Table, pa.Table]:
+    """Give rows of `annotations/`, and pairs that are keyed in the keyword index's order."""
+    context, names = model.context, model.names
+    words, images = context.words, images_of(targets, len(names))
+    found = model.keywords(images)
+    pairs, best = found.pairs, found.best.drop_columns("image")
+    annotations = _for_each_id(targets, found.best["image"].to_numpy(), best).select(["image_id", *best.column_names])
 
     target, word = entry_rows(pairs), pairs.indices
     regions = regions_of(images)
@@ -81,7 +73,8 @@ def annotate(targets: pa.Table, method: Method, context: Context, fitted: Fitted
         "reverse_score": reverse.astype(np.float32),
     }
     if regions.boxes is not None:
-        columns["boxes"] = _boxes_column(locate(pairs, matches, regions, settings.yes_above or float(np.min(cut))))
+        cut = context.settings.yes_above or float(np.min(model.fitted.cut(context.settings)))
+        columns["boxes"] = _boxes_column(locate(pairs, matches, regions, cut))
     return annotations, _for_each_id(targets, target, pa.table(columns))
 
 
@@ -91,13 +84,13 @@ def _boxes_column(hits: Hits) -> pa.Array:
 
 
 def _for_each_id(targets: pa.Table, target: np.ndarray, rows: pa.Table) -> pa.Table:
-    """Each row once for every id that its target goes by, with that `image_id` and its `uri`."""
+    """Repeat each row once for every id that its target goes by, with that `image_id` and its `uri`."""
     ids, uris = (targets[name].take(target) for name in ("image_id", "uri"))
-    rows = rows.take(owners_of(ids))
+    rows = rows.take(list_rows(ids))
     return rows.append_column("image_id", pc.list_flatten(ids)).append_column("uri", pc.list_flatten(uris))
 
 
-def annotate_targets(executor: Executor, targets: list[Piece], model: Model) -> list[Output]:
+def annotate_targets(executor: Executor, targets: list[Piece], model: ModelFiles) -> list[Output]:
     count, together = total_rows(targets), make_method(model.settings).together
     if together is None:
         shards = executor.shards(max(count / 8192, sum(piece.size for piece in targets) / 2**26), 1)

@@ -1,0 +1,82 @@
+"""The documented Python names. Each is imported when it is first used, so only the jobs and transforms load Beam."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..crawl.settings import FetchSettings
+    from ..features.encoders.settings import EncoderSettings
+    from ..features.pictures.settings import PictureSettings
+    from ..index.changes import diff
+    from ..index.keywords import UnknownWord, open_index
+    from ..index.settings import IndexSettings
+    from ..mining.settings import MiningSettings
+    from ..model.tagger import Tagger
+    from ..pipelines.crawl import crawl
+    from ..pipelines.job import run
+    from ..pipelines.settings import RunnerSettings, Settings
+    from ..pipelines.similar import search_image
+    from ..pipelines.tag import tag
+    from ..pipelines.transforms import EncodeImages, FetchImages, TagImages
+    from ..pipelines.why import why
+    from ..sources.settings import ReadSettings
+    from ..store.errors import InputError, RunError
+
+_HOMES = {
+    "EncodeImages": "pipelines.transforms",
+    "EncoderSettings": "features.encoders.settings",
+    "FetchImages": "pipelines.transforms",
+    "FetchSettings": "crawl.settings",
+    "IndexSettings": "index.settings",
+    "InputError": "store.errors",
+    "MiningSettings": "mining.settings",
+    "PictureSettings": "features.pictures.settings",
+    "ReadSettings": "sources.settings",
+    "RunError": "store.errors",
+    "RunnerSettings": "pipelines.settings",
+    "Settings": "pipelines.settings",
+    "TagImages": "pipelines.transforms",
+    "Tagger": "model.tagger",
+    "UnknownWord": "index.keywords",
+    "crawl": "pipelines.crawl",
+    "diff": "index.changes",
+    "open_index": "index.keywords",
+    "run": "pipelines.job",
+    "search_image": "pipelines.similar",
+    "tag": "pipelines.tag",
+    "why": "pipelines.why",
+}
+__all__ = [
+    "EncodeImages",
+    "EncoderSettings",
+    "FetchImages",
+    "FetchSettings",
+    "IndexSettings",
+    "InputError",
+    "MiningSettings",
+    "PictureSettings",
+    "ReadSettings",
+    "RunError",
+    "RunnerSettings",
+    "Settings",
+    "TagImages",
+    "Tagger",
+    "UnknownWord",
+    "crawl",
+    "diff",
+    "open_index",
+    "run",
+    "search_image",
+    "tag",
+    "why",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"..{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

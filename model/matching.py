@@ -1,0 +1,44 @@
+"""Checks that new vectors come from the encoder that a model was fitted with."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ..features.encoders.settings import EncoderSettings
+from ..store.errors import InputError
+from . import encoders
+from .folder import ModelFiles
+
+
+def with_encoder_files(stored: ModelFiles, encoder: str | None, weights: str | None) -> ModelFiles:
+    """The model with its ONNX file or its weights in another place, where one is given."""
+    if stored.encoding is None or not (encoder or weights):
+        return stored
+    encoding = replace(stored.encoding, encoder=encoder or stored.encoding.encoder, weights=weights or None)
+    return replace(stored, encoding=encoders.resolve(encoding))
+
+
+def encoding_for_pictures(stored: ModelFiles) -> EncoderSettings:
+    """The model's encoder, if it can be had here as it was."""
+    if stored.encoding is None:
+        raise InputError("the model was made from an embedding column, so there is no encoder for an image")
+    if (identity := encoders.identity(stored.encoding)) != stored.encoder:
+        raise InputError(f"the encoder is {identity}, but the model was fitted with {stored.encoder}")
+    return stored.encoding
+
+
+def check_vectors(stored: ModelFiles, wanted: int, lengths: Iterable[int], made_by: Iterable[str | None]) -> None:
+    """Refuse ready vectors of another length than the `wanted` one, or whose rows name another `encoder`.
+
+    Nothing but their length is known of the vectors of a model that was itself made from ready ones.
+    """
+    for length in set(lengths) - {wanted}:
+        raise InputError(
+            f"the embeddings have {length} values, and the model's have {wanted}: they are another encoder's"
+        )
+    if stored.encoding is None:
+        return
+    for name in set(made_by) - {stored.encoder}:
+        source = f"are from {name}" if name else "do not name their `encoder`"
+        raise InputError(f"the embeddings {source}, and the model was fitted with {stored.encoder}: give the pictures")
+    if stored.settings.method != "auto" and stored.encoding.finds_regions:
+        raise InputError(f"the model needs the regions that {stored.encoder} finds, which embeddings lack")

@@ -1,0 +1,126 @@
+"""The stored form of each part of a model: plain data under fixed names, whatever the code calls them.
+
+The work files of a fit are written in this form too, so a model's folder is a selection of them.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from scipy import sparse
+
+from ..mining.head import Head
+from ..mining.method import Clusters, Fitted, Words, WordVectors
+from ..mining.vocabulary.words import Vocabulary
+from ..store.images import Regions
+
+Stored = dict[str, Any]
+
+
+def store_vocabulary(vocabulary: Vocabulary) -> Stored:
+    return {
+        "names": vocabulary.names,
+        "spellings": vocabulary.spellings,
+        "counts": vocabulary.counts,
+        "one_owner": vocabulary.one_owner,
+        "asked": vocabulary.asked,
+        "closed": vocabulary.is_closed,
+        "may_repeat": vocabulary.may_repeat,
+        "dropped": vocabulary.dropped,
+    }
+
+
+def restore_vocabulary(stored: Stored) -> Vocabulary:
+    return Vocabulary(
+        names=stored["names"],
+        spellings=stored["spellings"],
+        counts=stored["counts"],
+        one_owner=stored["one_owner"],
+        asked=stored["asked"],
+        is_closed=stored["closed"],
+        may_repeat=stored["may_repeat"],
+        dropped={term: (count, reason) for term, (count, reason) in stored["dropped"].items()},
+    )
+
+
+def store_head(head: Head) -> Stored:
+    return {
+        "words": head.words,
+        "centre": head.centre,
+        "rates": head.rates,
+        "weights": head.weights,
+        "inverse": head.inverse,
+        "whitening": head.whitening,
+    }
+
+
+def restore_head(stored: Stored) -> Head:
+    return Head(*(stored[name] for name in ("words", "centre", "rates", "weights", "inverse", "whitening")))
+
+
+def store_words(words: Words) -> Stored:
+    """The correlations and WordNet's relation are left out: they are worked out from this, and stored apart."""
+    text = words.text
+    return {
+        "names": words.names,
+        "counts": words.counts,
+        "indexed": words.indexed,
+        "exemplar_keys": words.exemplar_keys,
+        "exemplars": {"offsets": words.exemplars.offsets, "vectors": words.exemplars.vectors},
+        "written": words.written,
+        "read": text and {"words": text.words, "vectors": text.vectors, "everyday": text.everyday, "mean": text.mean},
+        "head": words.head and store_head(words.head),
+        "parts": words.parts,
+    }
+
+
+def restore_words(stored: Stored) -> Words:
+    """Format 1 has no `read`, `head` or `parts`."""
+    read, head, empty = stored.get("read"), stored.get("head"), sparse.csr_array((len(stored["names"]),) * 2)
+    return Words(
+        names=stored["names"],
+        counts=stored["counts"],
+        indexed=stored["indexed"],
+        exemplar_keys=stored["exemplar_keys"],
+        exemplars=Regions(stored["exemplars"]["offsets"], stored["exemplars"]["vectors"]),
+        cooccurrence=empty,
+        content=empty,
+        combined=empty,
+        text=WordVectors(read["words"], read["vectors"], read["everyday"], read["mean"]) if read else None,
+        written=stored["written"],
+        head=restore_head(head) if head else None,
+        parts=stored.get("parts"),
+    )
+
+
+def store_correlations(cooccurrence: sparse.csr_array, content: sparse.csr_array, combined: sparse.csr_array) -> Stored:
+    """These are the rows of one block of words."""
+    return {"cooccurrence": cooccurrence, "content": content, "combined": combined}
+
+
+def restore_correlations(words: Words, blocks: list[Stored]) -> Words:
+    def whole(name: str) -> sparse.csr_array:
+        return sparse.csr_array(sparse.vstack([block[name] for block in blocks]))
+
+    return replace(words, cooccurrence=whole("cooccurrence"), content=whole("content"), combined=whole("combined"))
+
+
+def store_clusters(clusters: Clusters) -> Stored:
+    return {
+        "centres": clusters.centres,
+        "mass": clusters.mass,
+        "links": clusters.links,
+        "exemplars": clusters.exemplars,
+        "checked": clusters.checked,
+    }
+
+
+def restore_clusters(stored: Stored) -> Clusters:
+    return Clusters(*(stored[name] for name in ("centres", "mass", "links", "exemplars", "checked")))
+
+
+def store_fitted(fitted: Fitted) -> Stored:
+    return {"min_score": fitted.min_score, "choices": fitted.choices, "arrays": fitted.arrays}
+
+
+def restore_fitted(stored: Stored) -> Fitted:
+    return Fitted(stored["min_score"], stored["choices"], stored["arrays"])

@@ -1,0 +1,185 @@
+"""Beam transforms for rows in your own pipeline. A row is a dict, and comes out as a copy with more fields.
+
+A row that fails has a `status` other than "ok" and an `error`, and later transforms pass it on as it is.
+"""
+
+import functools
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import Any
+
+import apache_beam as beam
+
+from ..crawl.download import Download, Request
+from ..crawl.fetch import fetch
+from ..crawl.settings import FetchSettings
+from ..crawl.urls import host_of
+from ..features.encoders.settings import EncoderSettings
+from ..features.pictures.loading import load_bytes
+from ..features.pictures.settings import PictureSettings
+from ..model import encoders
+from ..model.folder import ModelFiles
+from ..model.rows import Row, RowEncoder, url_to_fetch
+from ..model.tagger import Tagger, choose_model
+from ..store.hashes import keys_of
+from ..store.options import check_group
+from ..store.records import Loaded
+
+_BATCH = 64
+_HOST_GROUPS = 64  # tasks that fetch; each has all the URLs of its hosts
+_GIVEN = "tagmine:given"
+_MODELS = 4  # that a process holds at once
+
+_loading = threading.Lock()
+
+
+@dataclass(eq=False)
+class FetchImages(beam.PTransform):
+    """Downloads each row's `url`, as politely as the job does. Adds `status`, `error`, `data` and `sha256`.
+
+    `data` is the picture or, if that is large, the small copy that the job would store. Other rows pass unchanged.
+    """
+
+    fetching: FetchSettings = field(default_factory=FetchSettings)
+    pictures: PictureSettings = field(default_factory=PictureSettings)
+
+    def __post_init__(self) -> None:
+        super().__init__()
+        check_group(self.fetching)
+        check_group(self.pictures)
+
+    def expand(self, input_or_inputs: Any) -> Any:
+        fetched = (
+            input_or_inputs
+            | "With a URL" >> beam.Filter(url_to_fetch)
+            | "By host" >> beam.Map(_by_host)
+            | "Group" >> beam.GroupByKey()
+            | "Fetch" >> beam.FlatMap(_fetch, self.fetching, self.pictures)
+        )
+        others = input_or_inputs | "Without" >> beam.Filter(lambda row: not url_to_fetch(row))
+        return (fetched, others) | "Join" >> beam.Flatten()
+
+
+@dataclass(eq=False)
+class EncodeImages(beam.PTransform):
+    """Encodes each row's `path`, `url` or `data`. Adds `status`, `error`, `sha256`, `embedding` and `encoder`."""
+
+    encoding: EncoderSettings = field(default_factory=EncoderSettings)
+    fetching: FetchSettings = field(default_factory=FetchSettings)
+    pictures: PictureSettings = field(default_factory=PictureSettings)
+
+    def __post_init__(self) -> None:
+        super().__init__()
+        check_group(self.encoding)
+        self.encoding = encoders.resolve(self.encoding)
+
+    def expand(self, input_or_inputs: Any) -> Any:
+        encoder = RowEncoder(self.encoding, self.pictures)
+        return _batches(input_or_inputs, self.fetching, self.pictures) | "Encode" >> beam.FlatMap(_encode, encoder)
+
+
+class TagImages(beam.PTransform):
+    """Tags each row's `path`, `url`, `data` or `embedding`. Adds `status`, `error`, `keywords` and `scores`.
+
+    `model` and the options are as in `Tagger.load`. Every worker must be able to read the model.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        *,
+        top_k: int | None = None,
+        min_score: float | None = None,
+        encoder: str | None = None,
+        weights: str | None = None,
+        fetching: FetchSettings | None = None,
+    ) -> None:
+        super().__init__()
+        self._model = choose_model(model, top_k, min_score, encoder, weights)
+        self._fetching = fetching or FetchSettings()
+
+    def expand(self, input_or_inputs: Any) -> Any:
+        batches = _batches(input_or_inputs, self._fetching, self._model.pictures)
+        return batches | "Tag" >> beam.FlatMap(_tag, _Named(repr(self._model), self._model))
+
+
+@dataclass(frozen=True)
+class _Named:
+    """A model as a cache's key. Its files are named by their content, so its repr changes whenever it does."""
+
+    name: str
+    model: ModelFiles = field(compare=False)
+
+
+def _by_host(row: Row) -> tuple[int, Row]:
+    return int(keys_of([host_of(url_to_fetch(row) or "")])[0]) % _HOST_GROUPS, row
+
+
+def _fetch(group: tuple[int, Iterable[Row]], fetching: FetchSettings, pictures: PictureSettings) -> Iterator[Row]:
+    waiting: dict[str, list[Row]] = defaultdict(list)
+
+    def requests() -> Iterator[Request]:
+        for row in group[1]:
+            waiting[url := url_to_fetch(row) or ""].append(row)
+            if len(waiting[url]) == 1:
+                yield Request(url)
+
+    def settle(download: Download) -> Loaded:
+        if download.body is None:
+            return Loaded(download.uri, download.status, download.error or download.status)
+        return load_bytes(download.uri, download.body, pictures)
+
+    with closing(fetch(requests(), fetching, settle)) as results:
+        for loaded in results:
+            for row in waiting.pop(loaded.uri):
+                yield {
+                    **row,
+                    "status": loaded.status,
+                    "error": loaded.error,
+                    "data": loaded.data,
+                    "sha256": loaded.sha256,
+                }
+
+
+def _batches(rows: Any, fetching: FetchSettings, pictures: PictureSettings) -> Any:
+    """Lists of rows with their URLs fetched. Those rows hold themselves as they came, to come out without `data`."""
+    return (
+        rows
+        | "Remember" >> beam.Map(_remembered)
+        | FetchImages(fetching, pictures)
+        | "Batch" >> beam.BatchElements(_BATCH, _BATCH, record_metrics=False)
+    )
+
+
+def _remembered(row: Row) -> Row:
+    return {**row, _GIVEN: row} if url_to_fetch(row) else row
+
+
+def _encode(rows: list[Row], encoder: RowEncoder) -> Iterator[Row]:
+    outcomes, encoded = encoder.encode(rows)
+    vectors, identity = iter(encoded.vectors.tolist() if encoded else []), encoders.identity(encoder.encoding)
+    for row, loaded in zip(rows, outcomes, strict=True):
+        vector = {"embedding": next(vectors) if loaded.status == "ok" else None, "encoder": identity}
+        yield {
+            **row.get(_GIVEN, row),
+            "status": loaded.status,
+            "error": loaded.error,
+            "sha256": loaded.sha256,
+            **vector,
+        }
+
+
+def _tag(rows: list[Row], model: _Named) -> Iterator[Row]:
+    with _loading:
+        tagger = _tagger(model)
+    for row in tagger.tag_rows(rows):
+        yield {**row.get(_GIVEN, row), **{name: row[name] for name in ("status", "error", "keywords", "scores")}}
+
+
+@functools.lru_cache(_MODELS)
+def _tagger(named: _Named) -> Tagger:
+    return Tagger.read(named.model)
