@@ -33,7 +33,7 @@ def ask_peer(python: str, settings: EncoderSettings, photos: list[Path], **reque
         "revision": module.CHECKPOINT.revision,
         "pictures": [(str(path), [n * cut.pixels for n in cut.grid(Image.open(path))[::-1]]) for path in photos],
     }
-    command = [python, str(Path(__file__).with_name("encoder_peer.py"))]
+    command = [python, str(Path(__file__).parent / "peers/torch_encoder.py")]
     environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "OMP_NUM_THREADS": str(cores())}
     done = subprocess.run(command, input=json.dumps(request).encode(), stdout=subprocess.PIPE, env=environment)
     done.check_returncode()

@@ -66,8 +66,8 @@ def peers(folder: Path, reference: list[dict], targets: list[dict], options: arg
     }
     steps = {
         "img2dataset": [options.img2dataset / "bin/img2dataset", *(f"--{k}={v}" for k, v in fetching.items())],
-        "PyTorch": [options.torch, HERE / "peer_embed.py", folder, len(reference), CHECKPOINT.revision],
-        "autofaiss and the vote": [options.autofaiss, HERE / "peer_vote.py", folder],
+        "PyTorch": [options.torch, HERE / "peers/torch_embed.py", folder, len(reference), CHECKPOINT.revision],
+        "autofaiss and the vote": [options.autofaiss, HERE / "peers/autofaiss_vote.py", folder],
     }
     seconds = {name: measure(*command, env=env).seconds for name, command in steps.items()}
     keywords, truth = np.load(folder / "keywords.npy"), {row["id"]: row for row in rows_of("truth.csv")}

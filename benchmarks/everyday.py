@@ -16,12 +16,12 @@ from scipy.special import expit
 from tagmine.features.encoders import siglip_text
 from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.mining.auto import text_alone
-from tagmine.mining.auto.method import judge
+from tagmine.mining.auto.judge import Judge
 from tagmine.mining.logistic import fit_logistic
 from tagmine.mining.vocabulary import everyday
 from tagmine.model import encoders
-from tagmine.pipelines.model import open_searchable
-from tagmine.store.snapshot import open_snapshot
+from tagmine.model.folder import find_model
+from tagmine.model.model import open_model
 
 PHOTOS = 3000  # of each run
 WELL_LEARNT = 15  # tagged images
@@ -36,19 +36,21 @@ def write_vectors() -> None:
 
 def lessons(out: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For the everyday words that the tags teach well: the text's features, `auto`'s chances, and what it publishes."""
-    work, searchable = open_searchable(open_snapshot(out))
-    context, fitted = searchable.model.open(work)
+    model = open_model(find_model(out))
+    context, fitted = model.context, model.fitted
     words, images = context.words, context.reference.sample(PHOTOS)
     photos = words.text.uncentred(images.vectors)
     taught = np.flatnonzero(words.indexed & (words.counts >= WELL_LEARNT))
     taught = [word for word in taught if everyday.find(words.names[word])]
     entries = [everyday.find(words.names[word]) for word in taught]
-    vectors = words.text.everyday[[entry.number for entry in entries]]
-    features = text_alone.features(photos, vectors, np.array([entry.commonness for entry in entries]), words.text)
+    fits = text_alone.everyday_fits(photos, words.text)
+    shares = fits[:, [entry.number for entry in entries]] - text_alone.log_total(fits)
+    features = [shares, np.broadcast_to([entry.commonness for entry in entries], shares.shape)]
     cuts = fitted.arrays["cuts"].copy()
     fitted.arrays["cuts"] = cuts / 100
-    with mock.patch("tagmine.mining.auto.method.MOST_PAIRS", len(words.names)):
-        chances = sparse.csr_array(judge(images, context, fitted).chances)[:, taught].toarray()
+    with mock.patch("tagmine.mining.auto.judge.MOST_PAIRS", len(words.names)):
+        found = Judge(context, fitted)(images)
+    chances = sparse.csr_array((found.chances, (found.images, found.words)), images.tags.shape)[:, taught].toarray()
     return np.reshape(features, (len(features), -1)), chances.ravel(), (chances >= cuts[taught]).ravel()
 
 

@@ -22,7 +22,7 @@ from tagmine.features.encoders import dinov2
 from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.index.reference import ShardedReference
 from tagmine.model import encoders
-from tagmine.pipelines.model import open_searchable
+from tagmine.model.published import open_published
 from tagmine.store.columns import images_of
 from tagmine.store.process import cores
 from tagmine.store.shards import read_shard
@@ -78,9 +78,9 @@ def main() -> None:
     inputs = [folder / "reference.parquet", "--targets", folder / "targets.parquet"]
     measure(TAGMINE, "run", *inputs, "--encoder", "dinov2", "--method", "vote", "--out", out)
     build = sum(manifest(out)["timings"].get(title, 0) for title in BUILD)
-    searchable = open_searchable(open_snapshot(out))[1]
-    reference = ShardedReference(stored := searchable.model.reference)
-    queries, everything = images_of(read_shard(searchable.targets), stored.words), reference.sample(reference.size)
+    published = open_published(open_snapshot(out))
+    reference = ShardedReference(stored := published.files.reference)
+    queries, everything = images_of(read_shard(published.targets), stored.words), reference.sample(reference.size)
     nearest = faiss.knn(queries.vectors, everything.vectors, 10, faiss.METRIC_INNER_PRODUCT)[1]
     seconds = []
     for _ in range(4):
@@ -94,7 +94,7 @@ def main() -> None:
     if arguments.autofaiss:  # on the same vectors: centred, and of unit length
         for name, array in (("reference/0", everything.vectors), ("queries", queries.vectors), ("nearest", nearest)):
             np.save(folder / f"{name}.npy", array)
-        output = measure(arguments.autofaiss, Path(__file__).with_name("peer_index.py"), folder, recall).output
+        output = measure(arguments.autofaiss, Path(__file__).parent / "peers/autofaiss_index.py", folder, recall).output
         peer = json.loads(output.splitlines()[-1])
         print(
             "autofaiss ({index}): build {build:.1f} s, {rate:,.0f} queries/s at recall@10 {recall:.3f}".format(**peer)

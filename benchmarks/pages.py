@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from tagmine.mining import reverse
 from tagmine.mining.papers.reverse import WRITING_CUT
-from tagmine.pipelines.model import open_searchable
+from tagmine.model.published import open_published
 from tagmine.store.columns import images_of
 from tagmine.store.images import Regions
 from tagmine.store.shards import read_shard
@@ -109,8 +109,8 @@ def speed(options: argparse.Namespace) -> None:
     """Takes the word vectors and exemplars that `printed` left, and stops at the page that reaches --words."""
     for damage in options.damage:
         folder = options.work / f"{damage}-{options.pages}"
-        work, job = open_searchable(open_snapshot(folder.with_suffix(".out")))
-        words, table = job.model.open(work)[0].words, read_shard(job.targets)
+        job = open_published(open_snapshot(folder.with_suffix(".out")))
+        words, table = job.context().words, read_shard(job.targets)
         table = table.slice(0, int(np.searchsorted(images_of(table, 1).regions.offsets, options.words)))
         pages, texts = images_of(table, 1), write_pages(folder, options.pages, DAMAGE[damage], SEED)
         truth = counts([texts[Path(uris[0]).name] for uris in table["uri"].to_pylist()], words.names) > 0
@@ -122,7 +122,7 @@ def speed(options: argparse.Namespace) -> None:
         times.append(time.process_time())
         clusters = reverse.link_keywords(words, centres, mass)
         matches = reverse.verify(regions.vectors, cluster, words, clusters)
-        ours = reverse.summed(reverse.against_rivals(matches, bars), regions, words)
+        ours = reverse.target_scores(reverse.against_rivals(matches, bars), regions, words)
         times.append(time.process_time())
         exhaustive = compare_all(words.exemplars, regions, bars)
         times.append(time.process_time())

@@ -64,7 +64,7 @@ def write_index(out: str, rows: int) -> None:
                 pieces[max(0, len(pieces) - 4)].result()  # bounds what waits in memory
         if count:
             pieces.append(pool.submit(put, pa.concat_tables(held)))
-    publish(out, {"keyword_index": [piece.result().location for piece in pieces]}, {})
+    publish(out, {"keyword_index": [piece.result().location for piece in pieces]}, None, {})
 
 
 def milliseconds(action: Callable[[], object], times: int) -> float:

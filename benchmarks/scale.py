@@ -101,7 +101,9 @@ def main() -> None:
     if arguments.autofaiss:
         timeout = arguments.give_up and arguments.give_up * results[1].seconds
         try:
-            peer = measure(arguments.autofaiss, Path(__file__).with_name("peer_vote.py"), folder, timeout=timeout)
+            peer = measure(
+                arguments.autofaiss, Path(__file__).parent / "peers/autofaiss_vote.py", folder, timeout=timeout
+            )
         except subprocess.TimeoutExpired:
             return print(
                 f"autofaiss had not finished after {timeout:.0f} s: tagmine is over {arguments.give_up}x as fast"

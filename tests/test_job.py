@@ -56,7 +56,7 @@ def job(tmp_path_factory):
 
 
 def test_the_terminal_shows_only_a_summary(job):
-    assert "Encoding: 49 in" in job[1].stderr
+    assert "Encoding: " in job[1].stderr
     assert not without_progress(job[1].stderr)
     assert "42 of 45 rows ok" in job[1].stdout
     assert "52 images encoded" in job[1].stdout

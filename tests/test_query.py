@@ -38,7 +38,9 @@ def published(folder, lists, file_rows=1000, group_rows=1000, boxes=None):
     for number, source in enumerate(sources):
         pq.write_table(table.slice(number * file_rows, file_rows), source, row_group_size=group_rows)
     claim(out)
-    publish(out, {"keyword_index": sources}, {"vocabulary": {"listed": list(lists)}, "method": {"min_score": CUT}})
+    publish(
+        out, {"keyword_index": sources}, None, {"vocabulary": {"listed": list(lists)}, "method": {"min_score": CUT}}
+    )
     return out
 
 

@@ -13,7 +13,7 @@ from ..method import Words, WordVectors
 from ..vocabulary import everyday
 
 WEIGHTS = np.array([0.96, 0.94, 3.5], np.float32)  # of a word's log share, of its commonness, and the intercept
-CUT = 0.2  # benchmarks/tables/everyday.py fits both
+CUT = 0.2  # benchmarks/everyday.py fits both
 SHARPNESS = 60  # turns cosines into log odds among words
 INHERITED = 0.9  # of a word's chance, by its kind: a picture of a poodle shows a dog
 

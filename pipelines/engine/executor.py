@@ -11,8 +11,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import apache_beam as beam
-
 from ...store import files
 from ...store.errors import RunError
 from ...store.hashes import digest
@@ -35,18 +33,18 @@ class Executor:
         self._sizes = {file.location: file.size for file in found if "/work/scratch/" not in file.location}
 
     def shards(self, amount: float, most: float) -> list[Shard]:
-        """For hashed keys. Very little work is not worth the runner's shuffle."""
+        """Divide hashed keys into shards with no more than `most` work. Very little work is not worth dividing."""
         return even_shards(1 if amount < most / 64 else shard_count(amount, most, self.runner.workers))
 
     def run(self, stage: Stage, tasks: Sequence[Any], items: int | None = None) -> list[Output]:
-        """The outputs in the order of the tasks; a `Reduction` has one. The tasks' tallies add up to `items`."""
+        """Run the unfinished tasks, and give each one's output; a `Reduction` has one. Tallies add up to `items`."""
         folder = self.work.at(f"done/{digest(_code(), stage)}")
         if isinstance(stage, Reduction):
             return self._run(stage, f"{folder}-{digest(tasks)}", {"": tasks}, items)
         return self._run(stage, folder, {digest(task): [task] for task in tasks}, items)
 
     def run_anew(self, stage: Stage, tasks: Sequence[Any], items: int | None = None) -> list[Output]:
-        """For stages that look at the world outside. Nothing is reused, and the caller says what to `keep`."""
+        """Run a stage that looks at the world outside. Nothing is reused, and the caller says what to `keep`."""
         needed = set(self.needed)
         folder = self.work.at(self.work.scratch(f"done/{digest(stage)}"))
         outputs = self._run(stage, folder, {digest(task): [task] for task in tasks}, items)
@@ -74,7 +72,7 @@ class Executor:
                 items = items * len(tasks) // sum(map(len, groups.values()))
             with self._watching(stage, items):
                 try:
-                    self.runner.run(tasks, stage | "Record" >> beam.Map(_record, folder))
+                    self.runner.run(tasks, stage, lambda output: _record(output, folder))
                 except BaseException as error:
                     stop_tasks(self.work, wait=isinstance(error, Exception))
                     raise
@@ -137,7 +135,7 @@ def _marker(folder: str, task: str) -> str:
 
 
 def _record(output: Output, folder: str) -> None:
-    """Written last, so it stands for a finished task."""
+    """Write a task's marker. It is written last, so it stands for a finished task."""
     files.write_json(_marker(folder, output.task), asdict(output))
 
 
@@ -149,7 +147,7 @@ def _read(marker: str) -> Output:
 
 @functools.cache
 def _code() -> str:
-    """Results are redone after an upgrade. Fetched pictures and vectors do not depend on this, and stay."""
+    """Hash the source code, so that results are redone after an upgrade. Pictures and vectors do not depend on it."""
     root = Path(__file__).parents[2]
     folders = ("crawl", "features", "index", "mining", "model", "pipelines", "scans", "sources", "store")
     sources = sorted(path for folder in folders for path in (root / folder).rglob("*.py"))

@@ -15,6 +15,7 @@ from apache_beam.runners.runner import create_runner
 from ...store.errors import InputError, RunError
 from ...store.process import cores
 from ..settings import RunnerSettings
+from .stage import Output, Stage
 
 _DASK = "apache_beam.runners.dask.dask_runner.DaskRunner"
 # Beam warns that threads give no parallelism. Ours do: the work is in libraries that release the GIL.
@@ -22,7 +23,7 @@ logging.getLogger(FnApiRunner.__module__).addFilter(lambda record: "direct_num_w
 
 
 class _Options(PipelineOptions):
-    """Beam would parse the command line again for each of a pipeline's dozens of views of it."""
+    """Options that keep their views. Beam would parse the command line again for each of a pipeline's dozens."""
 
     def view_as(self, cls: Any) -> Any:
         views = self.__dict__.setdefault("_views", {})
@@ -38,11 +39,21 @@ class Runner:
     workers: int
     one_process: bool
 
-    def run(self, tasks: Sequence[Any], transform: beam.PTransform) -> None:
-        """One pipeline with one terminal, whose parallelism comes from `Create`: all that every runner gets right."""
+    def run(self, tasks: Sequence[Any], stage: Stage, record: Callable[[Output], None]) -> None:
+        """Run a pipeline with one terminal, whose parallelism comes from `Create`: all that every runner gets right.
+
+        A lone task that would run in this process anyway is called directly, which saves building the pipeline.
+        """
         try:
+            if self.one_process and len(tasks) == 1:
+                return record(stage.output_of(tasks[0]))
             pipeline = beam.Pipeline(self.make(), self.options)
-            _ = pipeline | "Tasks" >> beam.Create(tasks, reshuffle=len(tasks) > 1) | transform
+            _ = (
+                pipeline
+                | "Tasks" >> beam.Create(tasks, reshuffle=len(tasks) > 1)
+                | stage
+                | "Record" >> beam.Map(record)
+            )
             result = pipeline.run()
             try:
                 result.wait_until_finish()
@@ -54,7 +65,7 @@ class Runner:
 
 
 def _cause(error: Exception) -> Exception:
-    """A worker's exception reaches the driver with Beam's additions, or only as the text of a traceback."""
+    """Recover a worker's exception, which reaches the driver with Beam's additions, or only as a traceback's text."""
     text = re.sub(r" \[while running '.*", "", str(error))
     if isinstance(error, InputError | RunError):
         return type(error)(text)
@@ -80,7 +91,7 @@ def make_runner(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
 
 
 def _direct(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
-    """Beam's `DirectRunner` first tries to download Prism. Its own batch engine, on threads, opens no port."""
+    """Use Beam's own batch engine on threads, which opens no port. `DirectRunner` would first download Prism."""
     options = _checked([f"--direct_num_workers={settings.workers or 0}", *beam_args])
     direct = options.view_as(DirectOptions)
     direct.direct_num_workers = direct.direct_num_workers or cores()
@@ -108,7 +119,7 @@ def _dask(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
 
 
 def _checked(arguments: list[str]) -> PipelineOptions:
-    """Beam ignores options that it does not know, which would hide a misspelt one of ours."""
+    """Refuse options that Beam does not know. It would ignore them, and so hide a misspelt one of ours."""
     parser = _BeamArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False, conflict_handler="resolve")
     for group in PipelineOptions.__subclasses__():
         group._add_argparse_args(parser)

@@ -82,12 +82,13 @@ class Stage(beam.PTransform):
     threads: ClassVar[int | None] = 1  # for BLAS and OpenMP. None is every core, for a stage with a single task
 
     def expand(self, input_or_inputs: Any) -> Any:
-        return input_or_inputs | "Perform" >> beam.Map(self._labelled)
+        return input_or_inputs | "Perform" >> beam.Map(self.output_of)
 
     def perform(self, task: Any, tally: Tally) -> Any:
         raise NotImplementedError
 
-    def _labelled(self, task: Any) -> Output:
+    def output_of(self, task: Any) -> Output:
+        """What the stage gives if this is its only task."""
         with self._running(task) as tally:
             return replace(self.perform(task, tally), task=digest(task))
 
@@ -142,6 +143,9 @@ class Reduction(Stage):
 
     def finish(self, merged: Any) -> Output:
         raise NotImplementedError
+
+    def output_of(self, task: Any) -> Output:
+        return self._finished(self.merge([self._partial(task)]))
 
     def _partial(self, task: Any) -> Any:
         with self._running(task) as tally:

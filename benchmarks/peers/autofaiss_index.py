@@ -1,6 +1,6 @@
 """Run in autofaiss's own environment: its default build, then its search tuned to a given recall@10.
 
-python peer_index.py FOLDER RECALL. FOLDER holds reference/*.npy, queries.npy and nearest.npy (the true ten).
+python autofaiss_index.py FOLDER RECALL. FOLDER holds reference/*.npy, queries.npy and nearest.npy (the true ten).
 """
 
 import json

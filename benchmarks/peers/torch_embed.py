@@ -1,6 +1,6 @@
 """The peer's encoding step, run in an interpreter that has torch, transformers and pyarrow.
 
-python peer_embed.py FOLDER COUNT REVISION. Encodes img2dataset's output in FOLDER/fetched, in the order of
+python torch_embed.py FOLDER COUNT REVISION. Encodes img2dataset's output in FOLDER/fetched, in the order of
 FOLDER/urls.csv; the first COUNT images are the reference.
 """
 
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import torch
 import transformers
-from encoder_peer import embed, pixels
+from torch_encoder import embed, pixels
 
 BATCH = 4
 
