@@ -1,6 +1,6 @@
 """The peer's last steps, run in autofaiss's own environment: its default index, a search, and a plain vote of ten.
 
-python autofaiss_vote.py FOLDER. FOLDER holds reference/*.npy (unit vectors), targets.npy and tags.npz (reference x words).
+Its argument is a folder that holds reference/*.npy (unit vectors), targets.npy and tags.npz (reference x words).
 Writes keywords.npy, the five words of each target.
 """
 
