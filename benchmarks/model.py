@@ -87,6 +87,7 @@ def million(options: argparse.Namespace) -> None:
         stored, rng = find_model(fitted(options)), np.random.default_rng(0)
         model = open_model(stored)
         real = model.context.reference.sample(REFERENCES)
+        real = real.take(np.flatnonzero(np.diff(real.tags.indptr)))
         tags = pa.ListArray.from_arrays(real.tags.indptr, model.names.take(real.tags.indices))
         vectors = 0.7 * real.vectors + Centring.read(stored.trained).mean
         (folder / "rows").mkdir(parents=True, exist_ok=True)

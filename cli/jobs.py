@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..store.errors import InputError, RunError
-from .options import GROUPS, add_settings, settings_of
+from .options import GROUPS, add_settings, given_options, settings_of
+
+COMMANDS = ("run", "tag", "crawl")
 
 
 def add_commands(commands: Any) -> None:
@@ -32,7 +33,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("model", metavar="MODEL", help="an output folder of `run`, or a copy of its model/ folder")
     parser.add_argument("input", metavar="INPUT", help=inputs)
     _add_output(parser)
-    group = parser.add_argument_group("in place of the model's own")
+    group = parser.add_argument_group("in place of the model's own", argument_default=argparse.SUPPRESS)
     group.add_argument("--top-k", type=int, metavar="N", help="the most keywords that an image gets")
     group.add_argument("--min-score", type=float, metavar="P", help="drop less likely keywords")
     group.add_argument("--encoder", metavar="FILE.onnx", help="where the model's ONNX encoder lies now")
@@ -67,7 +68,8 @@ def _tag(arguments: argparse.Namespace) -> None:
     with _importing_beam():
         from ..pipelines.tag import tag
 
-    options = {name: vars(arguments).pop(name) for name in ("top_k", "min_score", "encoder", "weights")}
+    given = given_options(arguments)[0]
+    options = {name: given.get(name) for name in ("top_k", "min_score", "encoder", "weights")}
     _follow(functools.partial(tag, arguments.model, arguments.input, **options), arguments)
 
 
@@ -93,15 +95,9 @@ def _follow(job: Callable[..., Any], arguments: argparse.Namespace) -> None:
     from .progress import print_event, show_progress
     from .summary import summary, summary_event
 
-    try:
-        settings, beam_args = settings_of(arguments)
-        with show_progress(as_json=arguments.json) as progress:
-            beam_args += arguments.extra
-            snapshot = job(out=arguments.out, settings=settings, beam_args=beam_args, progress=progress)
-    except (InputError, RunError) as error:
-        if arguments.json:
-            print_event("error", {"kind": "input" if isinstance(error, InputError) else "run", "message": str(error)})
-        raise
+    settings, beam_args = settings_of(arguments)
+    with show_progress(as_json=arguments.json) as progress:
+        snapshot = job(out=arguments.out, settings=settings, beam_args=beam_args + arguments.extra, progress=progress)
     if arguments.json:
         print_event("summary", summary_event(snapshot.manifest, snapshot.out))
     else:

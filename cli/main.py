@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import logging
 import os
 import sys
@@ -67,5 +68,7 @@ def main() -> None:
 def _stop(status: int, message: str) -> None:
     print(f"tagmine: {printable(message)}", file=sys.stderr, flush=True)
     with contextlib.suppress(OSError):
+        if "--json" in sys.argv and sys.argv[1] in jobs.COMMANDS:
+            print(json.dumps({"event": "error", "status": status, "message": message}))
         sys.stdout.flush()
     os._exit(status)  # without waiting for tasks that are still running: every file is written whole or not at all

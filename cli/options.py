@@ -42,10 +42,15 @@ def _kind(hint: Any) -> type:
     return (typing.get_args(hint) or [hint])[0]
 
 
+def given_options(arguments: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options that the command line or else its --config file gives, and that file's `[beam]` table."""
+    values, beam = _read_config(arguments.config) if arguments.config else ({}, {})
+    return values | vars(arguments), beam
+
+
 def settings_of(arguments: argparse.Namespace) -> tuple[Settings, list[str]]:
     """The settings, and the Beam options in the file's `[beam]` table."""
-    values, beam = _read_config(arguments.config) if arguments.config else ({}, {})
-    values |= vars(arguments)
+    values, beam = given_options(arguments)
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
     groups = {
         name: group(**{field.name: values[field.name] for field in dataclasses.fields(group) if field.name in values})

@@ -74,9 +74,11 @@ def neighbourhood(reference: Reference, queries: Images, k: int, *, vectors: boo
     With `vectors` the result holds up to queries x k vectors, so callers bound that product.
     """
     keys, cosines = reference.search(queries, k)
-    distinct = np.unique(keys[keys >= 0])
+    distinct, places = np.unique(keys[keys >= 0], return_inverse=True)
+    rows = np.zeros(keys.shape, np.int64)
+    rows[keys >= 0] = places
     images = reference.gather(distinct, vectors=vectors) if len(distinct) else reference.sample(1)
-    return Neighbourhood(images, np.searchsorted(distinct, keys), cosines)
+    return Neighbourhood(images, rows, cosines)
 
 
 def known_images(reference: Reference, images: Images, *, vectors: bool) -> tuple[np.ndarray, Images | None]:

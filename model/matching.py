@@ -4,17 +4,23 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ..features.encoders.settings import EncoderSettings
+from ..store import files
 from ..store.errors import InputError
 from . import encoders
 from .folder import ModelFiles
 
 
 def with_encoder_files(stored: ModelFiles, encoder: str | None, weights: str | None) -> ModelFiles:
-    """The model with its ONNX file or its weights in another place, where one is given."""
-    if stored.encoding is None or not (encoder or weights):
+    """The model with its ONNX file or its weights in another place, where one is given.
+
+    If its own folder of weights is not on this machine, the published ones are tried: the identity tells if they do.
+    """
+    if (own := stored.encoding) is None:
         return stored
-    encoding = replace(stored.encoding, encoder=encoder or stored.encoding.encoder, weights=weights or None)
-    return replace(stored, encoding=encoders.resolve(encoding))
+    weights = weights or (own.weights if own.weights and files.exists(own.weights) else None)
+    if not encoder and weights == own.weights:
+        return stored
+    return replace(stored, encoding=encoders.resolve(replace(own, encoder=encoder or own.encoder, weights=weights)))
 
 
 def encoding_for_pictures(stored: ModelFiles) -> EncoderSettings:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,15 +33,13 @@ Picture = bytes | bytearray | memoryview | str | os.PathLike[str] | Image.Image
 _CHUNK = 8  # pictures that a thread takes at once
 
 
-def location_of(row: Row) -> str | None:
-    """The row's path or else its URL. Either may be in either field."""
-    named = (row.get(name) for name in ("path", "url"))
-    return next((os.fspath(name) for name in named if isinstance(name, str | os.PathLike) and name), None)
+def _named(row: Row, field: str) -> str:
+    return os.fspath(name) if isinstance(name := row.get(field), str | os.PathLike) else ""
 
 
 def url_to_fetch(row: Row) -> str | None:
-    """The web address of a row that has neither a picture nor a vector yet, and has not failed."""
-    location = (location_of(row) or "").strip()
+    """The web address, in `path` or else in `url`, of a row that has no picture or vector yet and has not failed."""
+    location = (_named(row, "path") or _named(row, "url")).strip()
     is_settled = has_failed(row) or row.get("data") is not None or has_vector(row)
     return location if WEB.match(location) and not is_settled else None
 
@@ -56,7 +55,7 @@ def has_failed(row: Row) -> bool:
 
 def load_picture(row: Row, pictures: PictureSettings, copies: bool) -> Loaded:
     """Check a row's picture. The result's `data` is what the job would encode: the file, or its small copy."""
-    data, location = row.get("data"), location_of(row)
+    data, path = row.get("data"), _named(row, "path")
     if has_failed(row):
         return Loaded("", row["status"], row["error"])
     if isinstance(data, Mapping):  # as in Hugging Face's data sets
@@ -71,12 +70,12 @@ def load_picture(row: Row, pictures: PictureSettings, copies: bool) -> Loaded:
         return replace(loaded, sha256=loaded.sha256 and (_known_hash(row) or loaded.sha256))
     if data is not None:
         return Loaded("", "not_an_image", f"the data is of type {type(data).__name__}, not bytes")
-    if location is None:
+    if not path and not _named(row, "url"):
         return Loaded("", "no_url", "the row names no image")
-    try:
-        return load_file(files.absolute(location), pictures, copies=copies, keep=True)
-    except InputError:
-        return Loaded("", "unsupported_scheme", "this takes files; of URLs, FetchImages and TagImages fetch http(s)")
+    with suppress(InputError):
+        if path:  # never the `url`: a list from the web must not be able to name this machine's files
+            return load_file(files.absolute(path), pictures, copies=copies, keep=True)
+    return Loaded("", "unsupported_scheme", "give a file as `path`; only the Beam transforms fetch, and only http(s)")
 
 
 def _known_hash(row: Row) -> str | None:

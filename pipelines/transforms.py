@@ -30,8 +30,8 @@ from ..store.options import check_group
 from ..store.records import Loaded
 
 _BATCH = 64
-_HOST_GROUPS = 64  # tasks that fetch; each has all the URLs of its hosts
-_GIVEN = "tagmine:given"
+_HOST_GROUPS = 32  # tasks that fetch; each has all the URLs of its hosts
+_GIVEN, _RESUME = "tagmine:given", "tagmine:resume"  # fields that rows have only inside these transforms
 _MODELS = 4  # that a process holds at once
 
 _loading = threading.Lock()
@@ -39,7 +39,7 @@ _loading = threading.Lock()
 
 @dataclass(eq=False)
 class FetchImages(beam.PTransform):
-    """Downloads each row's `url`, as politely as the job does. Adds `status`, `error`, `data` and `sha256`.
+    """Downloads each row's `url` with the job's fetcher. Adds `status`, `error`, `data` and `sha256`.
 
     `data` is the picture or, if that is large, the small copy that the job would store. Other rows pass unchanged.
     """
@@ -53,15 +53,19 @@ class FetchImages(beam.PTransform):
         check_group(self.pictures)
 
     def expand(self, input_or_inputs: Any) -> Any:
-        fetched = (
-            input_or_inputs
-            | "With a URL" >> beam.Filter(url_to_fetch)
-            | "By host" >> beam.Map(_by_host)
-            | "Group" >> beam.GroupByKey()
-            | "Fetch" >> beam.FlatMap(_fetch, self.fetching, self.pictures)
-        )
-        others = input_or_inputs | "Without" >> beam.Filter(lambda row: not url_to_fetch(row))
-        return (fetched, others) | "Join" >> beam.Flatten()
+        rows = input_or_inputs
+        # In the first round, a redirect to another task's host is handed over, so that this host's limits hold.
+        for name, hands_over in (("Fetch", True), ("Follow redirects", False)):
+            fetched = (
+                rows
+                | f"{name}: wanted" >> beam.Filter(url_to_fetch)
+                | f"{name}: by host" >> beam.Map(_by_host)
+                | f"{name}: group" >> beam.GroupByKey()
+                | name >> beam.FlatMap(_fetch, self.fetching, self.pictures, hands_over)
+            )
+            others = rows | f"{name}: others" >> beam.Filter(lambda row: not url_to_fetch(row))
+            rows = (fetched, others) | f"{name}: join" >> beam.Flatten()
+        return rows
 
 
 @dataclass(eq=False)
@@ -115,34 +119,44 @@ class _Named:
     model: ModelFiles = field(compare=False)
 
 
+def _host_group(host: str) -> int:
+    return int(keys_of([host])[0]) % _HOST_GROUPS
+
+
 def _by_host(row: Row) -> tuple[int, Row]:
-    return int(keys_of([host_of(url_to_fetch(row) or "")])[0]) % _HOST_GROUPS, row
+    return _host_group(host_of(row[_RESUME][0] if _RESUME in row else url_to_fetch(row) or "")), row
 
 
-def _fetch(group: tuple[int, Iterable[Row]], fetching: FetchSettings, pictures: PictureSettings) -> Iterator[Row]:
+def _fetch(
+    group: tuple[int, Iterable[Row]], fetching: FetchSettings, pictures: PictureSettings, hands_over: bool
+) -> Iterator[Row]:
     waiting: dict[str, list[Row]] = defaultdict(list)
 
     def requests() -> Iterator[Request]:
         for row in group[1]:
-            waiting[url := url_to_fetch(row) or ""].append(row)
+            waiting[url := url_to_fetch(row) or ""].append({name: row[name] for name in row if name != _RESUME})
             if len(waiting[url]) == 1:
-                yield Request(url)
+                yield Request(url, *row.get(_RESUME, ()))
 
-    def settle(download: Download) -> Loaded:
-        if download.body is None:
-            return Loaded(download.uri, download.status, download.error or download.status)
-        return load_bytes(download.uri, download.body, pictures)
+    def settle(download: Download) -> tuple[str, Row]:
+        if download.status == "handed_over":
+            return download.uri, {_RESUME: (download.url, download.redirects)}
+        loaded = Loaded(download.uri, download.status, download.error or download.status)
+        if download.body is not None:
+            loaded = load_bytes(download.uri, download.body, pictures)
+        return loaded.uri, {
+            "status": loaded.status,
+            "error": loaded.error,
+            "data": loaded.data,
+            "sha256": loaded.sha256,
+        }
 
-    with closing(fetch(requests(), fetching, settle)) as results:
-        for loaded in results:
-            for row in waiting.pop(loaded.uri):
-                yield {
-                    **row,
-                    "status": loaded.status,
-                    "error": loaded.error,
-                    "data": loaded.data,
-                    "sha256": loaded.sha256,
-                }
+    def owns(host: str) -> bool:
+        return not hands_over or _host_group(host) == group[0]
+
+    with closing(fetch(requests(), fetching, settle, owns=owns)) as results:
+        for url, fields in results:
+            yield from ({**row, **fields} for row in waiting.pop(url))
 
 
 def _batches(rows: Any, fetching: FetchSettings, pictures: PictureSettings) -> Any:

@@ -25,6 +25,8 @@ from jobs import (
 from PIL import Image
 
 from tagmine.api import EncodeImages, InputError, Tagger, TagImages, crawl, run, search_image, tag, why
+from tagmine.cli.main import execute
+from tagmine.store.upkeep.garbage import collect_garbage
 from tagmine.web.report import write_report
 
 
@@ -75,6 +77,17 @@ def test_the_command_gives_the_jobs_tables(job):
         why(folder / "tagged", "040", "red")
     with pytest.raises(InputError, match="holds the results of `tagmine run`"):
         tag(folder / "moved", folder / "targets.csv", out=folder / "moved")
+
+
+def test_tag_takes_a_config_file_and_gc_removes_its_earlier_model(job, tmp_path):
+    folder, out = job[0], tmp_path / "tagged"
+    run(folder / "targets.csv", out=tmp_path / "other", settings=settings())
+    tag(tmp_path / "other", folder / "targets.csv", out=out)
+    (tmp_path / "options.toml").write_text("top-k = 4\nmin-score = 0")
+    options = ["--out", out, "--config", tmp_path / "options.toml"]
+    execute(list(map(str, ["tag", folder / "kept", folder / "targets.csv", *options])))
+    assert {len(own) for own in keywords(out).values()} == {4}
+    assert len(collect_garbage(out).snapshots) == 1
 
 
 def test_tagger_and_the_transform_give_the_jobs_keywords(job):

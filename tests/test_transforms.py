@@ -21,6 +21,8 @@ def web(tmp_path_factory):
     with Site() as site:
         rows = [{"id": row["id"], "url": row["path"]} for row in served(site, folder, targets)]
         rows += [rows[0] | {"id": "again"}, {"id": "gone", "url": site.url("/none.png")}]
+        site.pages["/moved"] = (302, {"Location": rows[2]["url"].replace("127.0.0.1", "localhost")}, b"")
+        rows[2]["url"] = site.url("/moved")  # to a host that another task has
         listed = write_csv(folder / "targets.csv", rows)
         run(reference, targets=listed, out=folder / "out", settings=settings(allow_private_hosts=True))
         yield folder, rows
@@ -46,6 +48,11 @@ def test_urls_get_the_jobs_keywords(web, first):
     assert {row["id"]: row["keywords"] for row in found} == keywords(folder / "out") | {"gone": []}
     assert found[-1]["status"] == "http_404"
     assert found[0].keys() == given[0].keys() | {"status", "error", "keywords", "scores"}
+
+
+def test_a_url_never_names_a_local_file(web):
+    rows = [{"id": str(number), "url": f"{scheme}{web[0]}/25.png"} for number, scheme in enumerate(["", "file://"])]
+    assert {row["status"] for row in through(rows, TagImages(web[0] / "out"))} == {"unsupported_scheme"}
 
 
 def test_arguments_are_checked_before_the_pipeline_runs(web):

@@ -12,6 +12,7 @@ from tagmine.mining.vocabulary import words as module
 from tagmine.mining.vocabulary.junk import why_junk
 from tagmine.mining.vocabulary.phrases import caption_terms
 from tagmine.mining.vocabulary.repeats import without_repeats, word_parts
+from tagmine.mining.vocabulary.synonyms import merge_synonyms
 from tagmine.mining.vocabulary.terms import count_terms, image_terms
 from tagmine.mining.vocabulary.words import Vocabulary, Wishes, choose_vocabulary
 from tagmine.store.errors import InputError
@@ -128,3 +129,14 @@ def test_each_everyday_word_is_listed_once_and_has_its_vector():
     assert [name for entry in entries for name in (entry.name, *entry.aliases) if everyday.find(name) != entry] == []
     assert [entry.name for entry in entries if entry.kind and not everyday.find(entry.kind)] == []
     assert np.load(EVERYDAY)["words"].tolist() == [entry.name for entry in entries]
+
+
+@pytest.mark.parametrize(("shift", "names"), [(0, ["zorbing"]), (3, ["zorbing", "sphereing"])])
+def test_words_that_read_alike_merge_unless_their_pictures_differ(shift, names):
+    terms = [["zorbing"]] * 30 + [["sphereing"]] * 20
+    vocabulary, vectors = choose(terms), np.random.default_rng(0).normal(size=(50, 64))
+    vectors[30:, 0] += shift
+    text = np.array([[1, 0], [0.99, 0.14]])
+    merged = merge_synonyms(vocabulary, np.arange(2), text, vectors, vocabulary.matrix(lists(terms)))
+    assert merged.names == names
+    assert merged.aliases(0) == ["sphereing"] * (len(names) == 1)

@@ -1,5 +1,6 @@
 """`tagmine gc`: deleting all that an output folder holds of images which its current snapshot does not list."""
 
+import operator
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from ..errors import InputError, RunError
 from ..hashes import content_keys, keys_of
 from ..records import newest
 from ..shards import Piece, even_shards, read_shard
-from ..snapshot import Snapshot, find_snapshot, snapshot_files
+from ..snapshot import MODEL, Snapshot, find_snapshot, snapshot_files
 from ..work import Work, write_keyed
 from .lease import lease
 from .ownership import MARK, REPORT, is_report
@@ -65,7 +66,7 @@ def collect_garbage(out: str | os.PathLike[str], *, dry_run: bool = False) -> Ga
 def _collect(work: Work, current: Snapshot, dry_run: bool) -> Garbage:
     snapshots, garbage = kept_snapshots(current), Garbage()
     listed = _listed(snapshots[: 2 if "run" in current.manifest else 1])
-    kept = snapshots[:2] + [older for older in snapshots[2:] if _is_within(_listed([older]), listed)]
+    kept = snapshots[:2] + [older for older in snapshots[2:] if _may_stay(older, current, listed)]
     stale = {name: own for name, own in snapshot_files(work.out).items() if name not in [s.name for s in kept]}
     whole = unneeded(work, kept)
     garbage.snapshots = list(stale)
@@ -101,8 +102,13 @@ def _listed(snapshots: Sequence[Snapshot]) -> _Listed:
     return _Listed(*(np.unique(np.concatenate(keys)) for keys in (uris, contents, pictures)))
 
 
-def _is_within(older: _Listed, listed: _Listed) -> bool:
-    return bool(_among(older.uris, listed.uris).all() and _among(older.contents, listed.contents).all())
+def _may_stay(older: Snapshot, current: Snapshot, listed: _Listed) -> bool:
+    """Whether an older snapshot holds no other image. That of `tag` has a model whose images it does not list."""
+    models = ([name.rpartition("/")[2] for name in own.manifest.get(MODEL, [])] for own in (older, current))
+    if older.last_run().manifest["command"] == "tag" and operator.ne(*models):
+        return False
+    held = _listed([older])
+    return bool(_among(held.uris, listed.uris).all() and _among(held.contents, listed.contents).all())
 
 
 def _among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
