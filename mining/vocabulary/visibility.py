@@ -47,6 +47,8 @@ def reasons_to_drop(vocabulary: Vocabulary, evidence: Evidence, reference_size: 
     # An everyday word is presumed visible, as if on one good image, so that a few more rows cannot tip it over.
     best = (np.fmax(evidence.head, evidence.text) * judged + 0.9) / (judged + 1)
     is_presumed = is_everyday & ~np.isnan(evidence.text) & (best >= EVERYDAY_AREA)
+    # With no text to judge it, a rare tag is trusted only where there are so few that each was chosen with care.
+    is_unmeasured &= ~np.isnan(evidence.text) | is_everyday | (counts >= RAREST * counts.sum())
 
     is_kept = (words < vocabulary.asked) | is_presumed | (agreement >= AGREEMENT) | (chance > 0.95)
     is_kept |= (is_predicted & ~np.array(vocabulary.one_owner, bool) | is_unmeasured) & (is_named | is_everyday)
