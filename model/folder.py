@@ -111,7 +111,11 @@ def find_model(location: str | os.PathLike[str]) -> ModelFiles:
 
 def model_of(snapshot: Snapshot) -> ModelFiles:
     if not (names := snapshot.manifest.get(MODEL)):
-        cause = "holds only a crawl" if snapshot.last_run().manifest["command"] == "crawl" else "has format 1"
+        cause = (
+            "holds only a crawl"
+            if snapshot.last_run().manifest["command"] == "crawl"
+            else "was written by an earlier tagmine"
+        )
         raise InputError(f"{snapshot.out} {cause}, with no model: `tagmine run` on it writes one")
     return _read_model(f"{snapshot.out}/{names[0].rpartition('/')[0]}")
 

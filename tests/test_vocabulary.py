@@ -131,11 +131,13 @@ def test_each_everyday_word_is_listed_once_and_has_its_vector():
     assert np.load(EVERYDAY)["words"].tolist() == [entry.name for entry in entries]
 
 
-@pytest.mark.parametrize(("shift", "names"), [(0, ["zorbing"]), (3, ["zorbing", "sphereing"])])
-def test_words_that_read_alike_merge_unless_their_pictures_differ(shift, names):
-    terms = [["zorbing"]] * 30 + [["sphereing"]] * 20
-    vocabulary, vectors = choose(terms), np.random.default_rng(0).normal(size=(50, 64))
-    vectors[30:, 0] += shift
+@pytest.mark.parametrize(
+    ("shift", "both", "names"), [(0, 0, ["zorbing"]), (3, 0, ["zorbing", "sphereing"]), (3, 15, ["zorbing"])]
+)
+def test_words_that_read_alike_merge_unless_their_pictures_differ(shift, both, names):
+    terms = [["zorbing"]] * (30 - both) + [["zorbing", "sphereing"]] * both + [["sphereing"]] * 10
+    vocabulary, vectors = choose(terms), np.random.default_rng(0).normal(size=(40, 64))
+    vectors[30:, :4] += shift
     text = np.array([[1, 0], [0.99, 0.14]])
     merged = merge_synonyms(vocabulary, np.arange(2), text, vectors, vocabulary.matrix(lists(terms)))
     assert merged.names == names

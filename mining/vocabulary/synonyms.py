@@ -1,4 +1,4 @@
-"""Merges synonyms that the everyday list lacks: words whose text is alike, and whose pictures cannot be told apart."""
+"""Merges synonyms that the everyday list lacks: words whose text is alike, and whose pictures are too."""
 
 from dataclasses import replace
 
@@ -10,6 +10,8 @@ from .words import Vocabulary
 
 ALIKE = 0.955  # the least cosine between the text vectors of two synonyms
 APART = 1.3  # the most squared distance between two synonyms' mean pictures, in units of what chance alone gives
+# Taggers often give both of two synonyms, as with "nyc" and "newyork". Then the texts may be a little less alike.
+ALIKE_IF_SHARED, SHARED = 0.935, 1 / 3  # of each word's images
 LEAST_IMAGES = 4
 
 
@@ -27,13 +29,16 @@ def merge_synonyms(
     cosines = (text @ text.T) * is_plain * (np.diff(carriers.indptr) >= LEAST_IMAGES)
     np.fill_diagonal(cosines, 0)
     into: dict[int, int] = {}
-    for row in reversed(np.flatnonzero(is_free & is_plain & (cosines.max(axis=1, initial=0) >= ALIKE))):
+    for row in reversed(np.flatnonzero(is_free & is_plain & (cosines.max(axis=1, initial=0) >= ALIKE_IF_SHARED))):
         other = int(cosines[row].argmax())
         word, target = int(read[row]), int(read[other])
         ours, theirs = (carriers[:, [column]].indices for column in (row, other))
         is_narrower = f" {names[target]} " in f" {names[word]} " or f" {names[word]} " in f" {names[target]} "
         is_chain = target in into or word in into.values()
-        if len(ours) >= LEAST_IMAGES and not is_narrower and not is_chain and _look_alike(vectors, ours, theirs):
+        if len(ours) < LEAST_IMAGES or is_narrower or is_chain:
+            continue
+        is_shared = len(np.intersect1d(ours, theirs)) >= SHARED * max(len(ours), len(theirs))
+        if is_shared or (cosines[row, other] >= ALIKE and _look_alike(vectors, ours, theirs)):
             into[word] = target
     spellings, counts = [list(own) for own in vocabulary.spellings], list(vocabulary.counts)
     for word, target in into.items():
