@@ -42,11 +42,11 @@ def tag_matrix(rows: list[dict[str, str]], words: list[str]) -> sparse.csr_array
     return sparse.csr_array(np.array([np.isin(words, row["tags"].split(";")) for row in rows], np.float32))
 
 
-def ours(out: Path, job: list[object], size: int | None, env: dict) -> float:
-    protocol = ["--vocabulary", COREL / "vocabulary.txt", "--min-score", 0, *(["--image-size", size] if size else [])]
-    measured = measure(TAGMINE, "run", *job, *protocol, "--encoder", "dinov2", "--out", out, env=env)
+def ours(out: Path, job: list[object], encoder: str, env: dict) -> float:
+    protocol = ["--vocabulary", COREL / "vocabulary.txt", "--min-score", 0]
+    measured = measure(TAGMINE, "run", *job, *protocol, "--encoder", encoder, "--out", out, env=env)
     quality = evaluate_run(out, COREL / "truth.csv").quality
-    print(f"tagmine, {size or 'default'} px: {measured}; F1 {quality.f1:.1%}, micro F1 {quality.micro_f1:.1%}")
+    print(f"tagmine, {encoder}: {measured}; F1 {quality.f1:.1%}, micro F1 {quality.micro_f1:.1%}")
     print(f"  {stage_times(out)}", flush=True)
     return measured.seconds
 
@@ -84,10 +84,10 @@ def main() -> None:
     parser.add_argument("--torch", required=True, metavar="PYTHON", help="with torch, transformers and pyarrow")
     parser.add_argument("--autofaiss", required=True, metavar="PYTHON")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every N-th photo")
-    parser.add_argument("--sizes", nargs="*", type=int, default=[], metavar="PX", help="further image sizes to run")
+    parser.add_argument("--encoders", nargs="+", default=["siglip", "dinov2"], metavar="NAME")
     options = parser.parse_args()
-    for size in [None, *options.sizes]:  # downloading and compiling the model happen once a machine
-        encoders.load(encoders.resolve(EncoderSettings("dinov2", size)))
+    for encoder in options.encoders:  # downloading and compiling the model happen once a machine
+        encoders.load(encoders.resolve(EncoderSettings(encoder)))
     reference, targets = (rows_of(name)[:: options.every] for name in ("reference.csv", "targets.csv"))
     with tempfile.TemporaryDirectory() as scratch, serve(COREL) as server:
         folder, rows = Path(scratch), reference + targets
@@ -97,10 +97,10 @@ def main() -> None:
         env |= {"SSL_CERT_FILE": str(server.authorities), "NO_ALBUMENTATIONS_UPDATE": "1", "HF_HUB_OFFLINE": "1"}
         job = [write(folder / "reference.csv", reference, ["id", "url", "tags"]), "--allow-private-hosts"]
         job += ["--targets", write(folder / "targets.csv", targets, ["id", "url"])]
-        seconds = {size: ours(folder / f"out-{size}", job, size, env) for size in [None, *options.sizes]}
+        seconds = {encoder: ours(folder / f"out-{encoder}", job, encoder, env) for encoder in options.encoders}
         theirs = peers(folder, reference, targets, options, env)
-        for size, time in seconds.items():
-            print(f"{len(rows):,} URLs, {size or 'default'} px: tagmine is {theirs / time:.1f}x as fast")
+        for encoder, time in seconds.items():
+            print(f"{len(rows):,} URLs, {encoder}: tagmine is {theirs / time:.1f}x as fast")
 
 
 if __name__ == "__main__":

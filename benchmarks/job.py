@@ -11,17 +11,10 @@ from pathlib import Path
 from collection import CAMERA, make_collection
 from measure import TAGMINE, manifest, measure, stage_times
 
+from tagmine.api import EncoderSettings, ReadSettings, Settings, crawl, diff, open_index, run, search_image, tag, why
 from tagmine.evaluation.evaluate import evaluate
-from tagmine.features.encoders.settings import EncoderSettings
-from tagmine.index.keywords import open_index
 from tagmine.mining.registry import METHODS
-from tagmine.pipelines.crawl import crawl
-from tagmine.pipelines.job import run
-from tagmine.pipelines.settings import Settings
-from tagmine.pipelines.similar import search_image
-from tagmine.pipelines.why import why
 from tagmine.sources.inspection import inspect
-from tagmine.sources.settings import ReadSettings
 from tagmine.web.report import write_report
 
 TWICE = 5000  # a larger first run is not repeated through the API: it is the same function, less the imports
@@ -40,8 +33,8 @@ def compare(name: str, command: list[object], call: Callable[[], object] | None)
 def features(photos: Path, scratch: Path, count: int, side: int, size: int | None) -> None:
     step, (out, other) = max(1, count // 100), (scratch / f"{name}-{count}-{side}" for name in ("command", "api"))
     listed, more, most = (make_collection(photos, count + step * extra, side) for extra in range(3))
-    settings = Settings(encoding=EncoderSettings("dinov2", size))
-    options = ["--out", out, "--encoder", "dinov2", *(["--image-size", size] if size else [])]
+    settings = Settings(encoding=EncoderSettings(image_size=size))
+    options = ["--out", out, *(["--image-size", size] if size else [])]
     print(f"{count:,} photos of {side} px")
 
     def clear() -> None:
@@ -62,6 +55,13 @@ def features(photos: Path, scratch: Path, count: int, side: int, size: int | Non
     compare("run, 1% more", ["run", more, *options], lambda: run(most, out=out, settings=settings))
     print(f"    {stage_times(out)}")
 
+    compare("diff", ["diff", out], lambda: diff(out))
+    if count <= TWICE:
+        places = [scratch / f"tagged-{name}" for name in ("command", "api")]
+        for place in places:
+            shutil.rmtree(place, ignore_errors=True)
+        compare("tag", ["tag", out, listed, "--out", places[0]], lambda: tag(out, listed, out=places[1]))
+
     words = open_index(out).keywords()["keyword"][:2].to_pylist()
     image, new = open_index(out).search(words[0])["image_id"][0].as_py(), make_collection(scratch / "new", 1, 400)
     compare("keywords", ["keywords", out], lambda: open_index(out).keywords())
@@ -79,7 +79,7 @@ def features(photos: Path, scratch: Path, count: int, side: int, size: int | Non
 
 def methods(out: Path, size: int | None) -> None:
     """Each method on the last run's input, whose vectors it reuses."""
-    settings, listed = Settings(encoding=EncoderSettings("dinov2", size)), manifest(out)["inputs"]["reference"]
+    settings, listed = Settings(encoding=EncoderSettings(image_size=size)), manifest(out)["inputs"]["reference"]
     for name in [*METHODS][::-1]:
         timings = run(
             listed, out=out, settings=replace(settings, mining=replace(settings.mining, method=name))
@@ -102,7 +102,7 @@ def main() -> None:
     run(
         make_collection(scratch / "500", 8),
         out=scratch / "warm-up",
-        settings=Settings(encoding=EncoderSettings("dinov2", size)),
+        settings=Settings(encoding=EncoderSettings(image_size=size)),
     )
     for side, counts in ((500, options.sizes), (CAMERA, options.camera)):
         for count in counts:

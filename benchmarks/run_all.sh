@@ -28,8 +28,9 @@ run() {
   printf '\n== %s, after %d minutes\n' "$1" $((SECONDS / 60))
   .venv/bin/python -u "benchmarks/$1.py" "${@:2}" || failed+=("$1")
 }
-run end_to_end "${img2dataset[@]}" "${autofaiss[@]}" "${torch[@]}" --sizes 112
+run end_to_end "${img2dataset[@]}" "${autofaiss[@]}" "${torch[@]}"
 run job "$scratch/job"
+run model "$scratch/model" "${TAGMINE_DATA:-../shared/data}/mirflickr"
 run query --keep "$scratch/query"
 run accuracy "$scratch/accuracy" "${TAGMINE_DATA:-../shared/data}"/{corel5k,nuswide}
 run methods

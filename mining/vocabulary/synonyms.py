@@ -34,11 +34,11 @@ def merge_synonyms(
         word, target = int(read[row]), int(read[other])
         ours, theirs = (carriers[:, [column]].indices for column in (row, other))
         is_narrower = f" {names[target]} " in f" {names[word]} " or f" {names[word]} " in f" {names[target]} "
-        is_chain = target in into or word in into.values()
-        if len(ours) < LEAST_IMAGES or is_narrower or is_chain:
+        if len(ours) < LEAST_IMAGES or is_narrower or target in into:
             continue
         is_shared = len(np.intersect1d(ours, theirs)) >= SHARED * max(len(ours), len(theirs))
-        if is_shared or (cosines[row, other] >= ALIKE and _look_alike(vectors, ours, theirs)):
+        is_alike = cosines[row, other] >= ALIKE and word not in into.values()  # likeness alone would drift in a chain
+        if is_shared or (is_alike and _look_alike(vectors, ours, theirs)):
             into[word] = target
     spellings, counts = [list(own) for own in vocabulary.spellings], list(vocabulary.counts)
     for word, target in into.items():
