@@ -66,6 +66,8 @@ def choose_cuts(images: np.ndarray, tagged: np.ndarray, is_obvious: np.ndarray) 
     cuts = trust * np.clip(chance_true(cut, needed), chance, 0.5) + (1 - trust) * USUAL_CUT
     usual = np.array([np.interp(0.5, np.cumsum(own), EDGES[1:]) for own in expected])
     wrong = np.minimum(logit(counts / (images.sum(axis=1) + 1) / BELOW_ANY), usual - np.log(BELOW_USUAL))
+    # Taggers who note most of what is there are careful ones, so it takes up to twice the evidence to call them wrong.
+    wrong += np.log(np.clip(2 * (1 - noted), 0.5, 1))
     return Cuts(noted, taggers, cuts, wrong)
 
 
