@@ -1,4 +1,4 @@
-"""A few images out of a published collection, by one scan that holds little in memory. Does not import Beam."""
+"""Looks up a few images of a published collection, by one scan that holds little in memory. It does not import Beam."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -19,22 +19,24 @@ Row = dict[str, Any]
 
 
 def scan(snapshot: Snapshot, columns: Sequence[str], wanted: pc.Expression) -> Iterator[pa.RecordBatch]:
+    """Yields the rows of `images/` that pass a filter, in batches."""
     dataset = snapshot.dataset("images")
     return dataset.to_batches(columns=list(columns), filter=wanted, batch_readahead=1, fragment_readahead=2)
 
 
 def among(texts: Iterable[str]) -> pa.Array:
+    """Returns texts as a set of values for Arrow's `isin`, which has a type even if it is empty."""
     return pa.array(list(texts), pa.string())
 
 
 def _rows_named(targets: pa.Table, ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """The rows of the targets that go by any of these ids."""
+    """Returns the row numbers of the targets that have any of these ids."""
     names = targets["image_id"].combine_chunks()
     return np.unique(pc.list_parent_indices(names).filter(pc.is_in(names.flatten(), ids)))
 
 
 def find_targets(targets: Sequence[Piece], ids: Iterable[str]) -> Iterator[pa.Table]:
-    """The targets that go by these ids, as the methods saw them."""
+    """Yields the prepared targets that have any of these ids, as the methods saw them."""
     wanted = among(ids)
     for piece in targets:
         if len(rows := _rows_named(read_shard([piece], columns=["key", "image_id"]), wanted)):
@@ -42,13 +44,13 @@ def find_targets(targets: Sequence[Piece], ids: Iterable[str]) -> Iterator[pa.Ta
 
 
 def target_rows(snapshot: Snapshot, ids: Iterable[str]) -> dict[str, Row]:
-    """A row of `images/` for each id."""
+    """Returns the row of `images/` for each target's id."""
     batches = scan(snapshot, IMAGES.names, pc.field("image_id").isin(among(ids)) & _good(snapshot.targets))
     return {row["image_id"]: row for batch in batches for row in batch.to_pylist()}
 
 
 def target_id(snapshot: Snapshot, name: str) -> str:
-    """The id of the target that has this id, or else this URL or path."""
+    """Returns the id of the target that has `name` as its id, or else as its URL or path."""
     uris = [name, without_logins(name)] if "://" in name else [name, files.absolute(name)]
     wanted = ((pc.field("image_id") == name) | pc.field("uri").isin(uris)) & _good(snapshot.targets)
     if not (ids := [found for batch in scan(snapshot, ["image_id"], wanted) for found in batch[0].to_pylist()]):
@@ -57,7 +59,7 @@ def target_id(snapshot: Snapshot, name: str) -> str:
 
 
 def reference_rows(snapshot: Snapshot, keys: Iterable[int]) -> dict[int, Row]:
-    """Likewise for each content key."""
+    """Returns a row of `images/` for each reference image's content key."""
     prefixes = among(f"{key >> 3:015x}" for key in keys)  # a key is the first 63 bits of the hash
     wanted = pc.utf8_slice_codeunits(pc.field("sha256"), 0, 15).isin(prefixes) & _good("reference")
     return {

@@ -1,4 +1,4 @@
-"""The reference as the methods see it: searched and read from its shards, in memory if it fits."""
+"""Searches and reads the reference's shards on behalf of the methods, and holds them in memory if they fit."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -20,27 +20,30 @@ from .build import merge_shards
 
 @dataclass(frozen=True)
 class Effort:
-    """How hard a trained index is searched."""
+    """Says how hard a trained index is searched."""
 
     probes: int = 4  # inverted lists visited
-    shortlist: int = 20  # images whose vectors are compared, at least
+    shortlist: int = 20  # the fewest images whose vectors are compared exactly
 
 
 @dataclass(frozen=True)
 class ReferenceFiles:
+    """Names the stored shards of a reference and of its index, and says how they are searched."""
+
     images: Sequence[Piece]  # in the order of their keys
     indexes: Sequence[Piece]  # one for each piece of images
-    words: int
+    words: int  # the size of the vocabulary
     memory_gb: float
     effort: Effort = Effort()
 
     @property
     def resident(self) -> bool:
+        """Checks whether all shards fit in --memory-gb at once."""
         return sum(piece.size for piece in (*self.images, *self.indexes)) <= self.memory_gb * 2**30
 
 
 class _Loaded:
-    """Consecutive shards in memory, as one."""
+    """Holds consecutive shards in memory, merged into one."""
 
     def __init__(self, images: Sequence[Piece], indexes: Sequence[Piece]) -> None:
         self._indexes, tables = indexes, []
@@ -79,7 +82,7 @@ class _Loaded:
 
 
 class ShardedReference:
-    """The `Reference` of a job. Threads may share it."""
+    """Implements `Reference` over stored shards. Threads may share it."""
 
     def __init__(self, stored: ReferenceFiles) -> None:
         self.stored = stored
@@ -88,7 +91,7 @@ class ShardedReference:
         self._held: list[_Loaded] | None = None
 
     def held(self) -> "ShardedReference":
-        """Read all of the reference into memory now, whatever its size. It is searched just as it would have been."""
+        """Reads all shards into memory now, whatever their size, and returns itself. Searches give the same results."""
         self._held = [loaded for loaded in self._load() if loaded.index is not None]
         return self
 
@@ -124,7 +127,7 @@ class ShardedReference:
         return images_of(lowest_keys(self.stored.images, most), self.stored.words)
 
     def blocks(self, rows: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """All keys and vectors, a bounded block at a time."""
+        """Yields all keys and vectors, in blocks of at most `rows`."""
         for loaded in self._load():
             for start in range(0, len(loaded.keys), rows):
                 keys = loaded.keys[start : start + rows]
@@ -143,14 +146,14 @@ class ShardedReference:
 
 
 def open_reference(stored: ReferenceFiles) -> ShardedReference:
-    """The reference as this process holds it for the tasks of a job."""
+    """Returns the reference that all of a job's tasks in this process share."""
     reference = open_once("reference", replace(stored, effort=Effort()), lambda: ShardedReference(stored))
     reference.stored = stored  # the same files, perhaps with their search now tuned
     return reference
 
 
 def lowest_keys(pieces: Sequence[Piece], most: int) -> pa.Table:
-    """The `most` rows with the lowest keys, from pieces in key order, reading little more than those."""
+    """Returns the `most` rows with the lowest keys, from pieces in key order, and reads little more than those."""
     last, rows = LAST_KEY, 0
     for piece in pieces:
         if rows + piece.rows > most:

@@ -1,1 +1,1 @@
-"""Schemas, shards, atomic writes and published snapshots."""
+"""Holds the schemas, and reads and writes shards, work files and published snapshots."""

@@ -1,4 +1,7 @@
-"""Arrays as Parquet columns. Vectors are stored as bytes, which Parquet reads many times faster than lists."""
+"""Converts between arrays and Parquet columns.
+
+Vectors are stored as bytes, which Parquet reads many times faster than lists.
+"""
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +15,14 @@ OWNER = "voice"  # the stored name of `Images.owners`
 
 
 def pack(rows: np.ndarray) -> pa.Array:
-    """(n, width) numbers as n fixed-size values."""
+    """Returns (n, width) numbers as a column of n fixed-size binary values."""
     rows = np.ascontiguousarray(rows)
     kind = pa.binary(rows.shape[1] * rows.itemsize)
     return pa.FixedSizeBinaryArray.from_buffers(kind, len(rows), [None, pa.py_buffer(rows.reshape(-1))])
 
 
 def unpack(column: pa.Array | pa.ChunkedArray, dtype: type) -> np.ndarray:
+    """Undoes `pack`."""
     array = whole(column)
     width = array.type.byte_width // np.dtype(dtype).itemsize
     if not len(array):
@@ -44,7 +48,10 @@ def stored_regions(table: pa.Table) -> Regions | None:
 
 
 def images_table(images: Images) -> pa.Table:
-    """Half precision is ample for vectors of unit length, and halves the reference's memory."""
+    """Returns images as a table.
+
+    The vectors are in half precision, which is ample at unit length and halves the reference's memory.
+    """
     return pa.table(
         {
             "key": images.keys,
@@ -58,13 +65,14 @@ def images_table(images: Images) -> pa.Table:
 
 
 def tags_of(table: pa.Table, words: int) -> sparse.csr_array:
+    """Returns the (images, words) tags of a table that `images_table` made."""
     indices = pc.list_flatten(table["words"]).to_numpy()
     ones = np.ones(len(indices), np.float32)
     return sparse.csr_array((ones, indices.copy(), offsets_of(table["words"])), shape=(len(table), words))
 
 
 def images_of(table: pa.Table, words: int, vectors: np.ndarray | None = None) -> Images:
-    """The inverse of `images_table`. `vectors` stand in for that column."""
+    """Undoes `images_table`. If `vectors` are given, they are used in place of the table's."""
     return Images(
         keys=table["key"].to_numpy(),
         vectors=unpack(table["vector"], np.float16).astype(np.float32) if vectors is None else vectors,

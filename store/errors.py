@@ -1,4 +1,4 @@
-"""The two ways a command ends early. Each message is one line that names the cause."""
+"""Defines the two errors that end a command early. Each message is one line that names the cause."""
 
 import re
 
@@ -11,19 +11,22 @@ class _Reported(Exception):
 
 
 class InputError(_Reported):
-    """Bad input or usage: exit status 2."""
+    """Reports bad input or usage. The exit status is 2."""
 
 
 class RunError(_Reported):
-    """The run failed and published nothing: exit status 1."""
+    """Reports that the run failed and published nothing. The exit status is 1."""
 
 
 def damaged(location: str) -> RunError:
-    """For a work file that does not hold what was written."""
+    """Returns the error for a work file that does not hold what was written."""
     return RunError(f"{location} is damaged: delete it and run the job again")
 
 
 def damaged_file(error: RunError) -> str | None:
-    """The file that `damaged` named. Only the text of a worker's error reaches the driver."""
+    """Returns the file that an error from `damaged` names, or None for any other error.
+
+    It parses the message, since only the text of a worker's error reaches the driver.
+    """
     found = re.fullmatch(r"(.*) is damaged: delete it and run the job again", str(error))
     return found[1] if found else None

@@ -1,4 +1,4 @@
-"""Sets of images as arrays: what the encoders, the index and the methods hand to each other."""
+"""Defines sets of images as arrays, which the encoders, the index and the methods hand to each other."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from scipy import sparse
 
 @dataclass(frozen=True)
 class Regions:
-    """Any number of vectors for each of n items. Item i owns rows `offsets[i]:offsets[i + 1]`."""
+    """Holds any number of vectors for each of n items. Item i owns rows `offsets[i]:offsets[i + 1]`."""
 
     offsets: np.ndarray  # (n + 1,) int64, from 0
     vectors: np.ndarray  # (regions, dimensions) float
@@ -17,18 +17,18 @@ class Regions:
 
     @classmethod
     def of(cls, items: Sequence[np.ndarray]) -> "Regions":
-        """From each item's own vectors."""
+        """Builds regions from one array of vectors for each item."""
         return cls(np.cumsum([0, *map(len, items)]), np.concatenate(items))
 
     def means(self) -> np.ndarray:
-        """(n, dimensions); zero for an item that has no region."""
+        """Returns each item's mean vector, as (n, dimensions). It is zero for an item that has no region."""
         shares = (1 / np.diff(self.offsets)[self.items]).astype(np.float32)
         members = sparse.csr_array((shares, np.arange(len(shares)), self.offsets), (len(self.offsets) - 1, len(shares)))
         return members @ self.vectors
 
     @property
     def items(self) -> np.ndarray:
-        """(regions,) the item that each region belongs to."""
+        """Returns the item that each region belongs to, as (regions,)."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
     def take(self, items: np.ndarray) -> "Regions":
@@ -40,7 +40,7 @@ class Regions:
 
 @dataclass(frozen=True)
 class Images:
-    """n distinct images. Rows that name the same image have pooled their tags and captions."""
+    """Holds n distinct images. Rows that name the same image have pooled their tags and captions."""
 
     keys: np.ndarray  # (n,) int64 >= 0: a hash of the content, so the lowest keys are a fair, stable sample
     vectors: np.ndarray  # (n, dimensions) float32: centred on the reference's mean, then of unit length
@@ -63,6 +63,6 @@ class Images:
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    """Rows scaled to length 1, as float32. A row of zeros stays so."""
+    """Returns the rows scaled to length 1, as float32. A row of zeros stays so."""
     lengths = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))[..., None]
     return (vectors / np.maximum(lengths, 1e-30)).astype(np.float32, copy=False)

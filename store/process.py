@@ -1,4 +1,4 @@
-"""What the threads of one process share: its cores, its settings, and the large things that it has opened."""
+"""Manages what the threads of one process share: its cores, its settings, and the large things that it has opened."""
 
 import os
 import threading
@@ -18,7 +18,7 @@ _borrowing = threading.Lock()
 
 
 def cores() -> int:
-    """Count the cores that this process may use: in a container, no more than its CPU limit allows."""
+    """Counts the cores that this process may use: in a container, no more than its CPU limit allows."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with suppress(OSError, ValueError):  # no cgroup, or a quota of "max"
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
@@ -27,7 +27,10 @@ def cores() -> int:
 
 
 def open_once(slot: str, key: Any, make: Callable[[], T]) -> T:
-    """Make a large thing once a process, since some runners set each task up anew. A slot holds its latest key's."""
+    """Returns the result of `make`, which is cached for the process, since some runners set each task up anew.
+
+    Each `slot` holds one result, and a different `key` replaces it.
+    """
     with _opening:
         if slot not in _opened or _opened[slot][0] != key:
             _opened.pop(slot, None)
@@ -42,9 +45,10 @@ def close_all() -> None:
 
 @contextmanager
 def borrowed(setting: str, change: Callable[[], Callable[[], object]]) -> Iterator[None]:
-    """Hold a setting of the whole process for a while. `change` makes the change, and returns what undoes it.
+    """Changes a process-wide setting for the length of a block.
 
-    Threads may overlap: the first to come makes the change, and the last to leave undoes it.
+    `change` makes the change, and returns a function that undoes it. Threads may overlap: the first to come makes the
+    change, and the last to leave undoes it.
     """
     with _borrowing:
         if not _borrowers[setting]:

@@ -1,4 +1,4 @@
-"""The columns of input rows and of every published table."""
+"""Defines the columns of input rows and of every published table."""
 
 from collections.abc import Iterable
 
@@ -6,7 +6,7 @@ import pyarrow as pa
 
 FORMAT_VERSION = 2  # what is written; every earlier format is read too
 
-# What a source yields. `embedding` (list of float32) or `data` (binary: the image file itself) may follow,
+# The rows that a source yields. `embedding` (list of float32) or `data` (binary: the image file itself) may follow,
 # and then the user's own columns.
 ROWS = pa.schema(
     [
@@ -22,7 +22,7 @@ ROWS = pa.schema(
     ]
 )
 
-# What became of a URI.
+# The outcome of reading a URI.
 OUTCOME_FIELDS = [
     ("status", pa.string()),
     ("error", pa.string()),
@@ -78,7 +78,7 @@ TAG_AUDIT = pa.schema(
 
 
 def common_type(types: Iterable[pa.DataType]) -> pa.DataType | None:
-    """The type that holds values of all these, if there is one."""
+    """Returns a type that can hold the values of all these types, or None."""
     try:
         return pa.unify_schemas([pa.schema([("", kind)]) for kind in types], promote_options="permissive").types[0]
     except pa.ArrowException:

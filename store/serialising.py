@@ -1,7 +1,8 @@
-"""Plain data with arrays, as the bytes of an .npz file. Unlike a pickle, it names no class and reading it runs no code.
+"""Converts between plain data and the bytes of an .npz file.
 
-Plain data is None, numbers, text, lists, dicts with text keys, NumPy arrays and CSR arrays. The entry `layout` holds it
-as JSON, in which each array is the name of another entry.
+Unlike a pickle, the file names no class, and reading it runs no code. Plain data is None, numbers, text, lists, dicts
+with text keys, NumPy arrays and CSR arrays. The entry `layout` holds it as JSON, in which each array is the name of
+another entry.
 """
 
 import io
@@ -34,7 +35,10 @@ def to_bytes(data: Any) -> bytes:
 
 
 def from_bytes(data: bytes) -> Any:
-    """Format 1 also stored objects, tuples and pieces, which are read as dicts and lists, and files of bare arrays."""
+    """Undoes `to_bytes`.
+
+    It also reads what format 1 stored: objects as dicts, tuples and pieces as lists, and files of bare arrays.
+    """
     arrays = dict(np.load(io.BytesIO(data), allow_pickle=False))
 
     def restored(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Reading published snapshots: the immutable folders under OUT/snapshots, of which OUT/manifest.json names one."""
+"""Reads published snapshots: the immutable folders under OUT/snapshots, of which OUT/manifest.json names one."""
 
 import json
 import os
@@ -23,6 +23,8 @@ _MANIFEST_START = b'{\n "format_version":'
 
 @dataclass(frozen=True)
 class Snapshot:
+    """Describes one published result, by its output folder and its manifest."""
+
     out: str
     manifest: dict[str, Any]
 
@@ -32,7 +34,7 @@ class Snapshot:
 
     @property
     def targets(self) -> str:
-        """The collection that got the keywords."""
+        """Returns the name of the collection that got the keywords."""
         return "targets" if "targets" in self.manifest["inputs"] else "reference"
 
     def locations(self, table: str) -> list[str]:
@@ -42,12 +44,12 @@ class Snapshot:
 
     @property
     def folders(self) -> dict[str, list[str]]:
-        """The locations of the files of each table and of the model."""
+        """Returns the locations of the files of each table and of the model."""
         names = self.manifest["files"] | ({MODEL: self.manifest[MODEL]} if MODEL in self.manifest else {})
         return {folder: [f"{self.out}/{name}" for name in own] for folder, own in names.items()}
 
     def last_run(self) -> "Snapshot":
-        """The snapshot that the keywords belong to: this one, unless a crawl has been published since."""
+        """Returns the snapshot that the keywords belong to: this one, unless a crawl has been published since."""
         return Snapshot(self.out, self.manifest.get("run", self.manifest))
 
     def dataset(self, table: str) -> "ds.Dataset":
@@ -57,11 +59,15 @@ class Snapshot:
             raise self.gone() from None
 
     def gone(self) -> InputError:
+        """Returns the error for a snapshot that was pruned while it was open."""
         return InputError(f"the snapshot {self.name} has been pruned from {self.out}: open the index again")
 
 
 def find_snapshot(out: str) -> Snapshot | None:
-    """Find the current snapshot: the newest whole one, if a copy has lost the links or a power cut the manifest."""
+    """Returns the current snapshot of an output folder, or None.
+
+    If a copy has lost the links, or a power cut the manifest, that is the newest whole snapshot.
+    """
     if manifest := _read_manifest(out):
         return Snapshot(out, manifest)
     found = (older_snapshot(out, name) for name in reversed(snapshot_files(out)))
@@ -74,7 +80,7 @@ def older_snapshot(out: str, name: str) -> Snapshot | None:
 
 
 def snapshot_files(out: str) -> dict[str, list[files.File]]:
-    """By snapshot, oldest first and unfinished ones included, the files that tagmine wrote there."""
+    """Lists the files that tagmine wrote in each snapshot, oldest snapshot first and unfinished ones included."""
     inner = rf"\w+/\d{{6}}-\1\.parquet|{MODEL}/{MODEL_FILE}|(\w+/)?\.[0-9a-f]{{32}}\.partial"
     ours = re.compile(rf"({NAME})/(manifest\.json|(\w+\.partial/)?({inner}))")
     found: dict[str, list[files.File]] = {}
@@ -85,7 +91,7 @@ def snapshot_files(out: str) -> dict[str, list[files.File]]:
 
 
 def open_snapshot(location: str | os.PathLike[str]) -> Snapshot:
-    """The current snapshot of an output folder, or the one whose own folder this is."""
+    """Returns the current snapshot of an output folder or, given a snapshot's own folder, that snapshot."""
     folder = files.absolute(location)
     snapshot = find_snapshot(folder)
     if snapshot is None:
@@ -102,7 +108,7 @@ def open_snapshot(location: str | os.PathLike[str]) -> Snapshot:
 
 
 def _read_manifest(folder: str) -> dict[str, Any] | None:
-    """Read a manifest. None if it is missing, was cut short, or is a link that a copy has turned into text."""
+    """Reads a manifest. Returns None if it is missing, was cut short, or is a link that a copy has turned into text."""
     location = f"{folder}/manifest.json"
     try:
         data = files.read_bytes(location).rstrip(b"\0")

@@ -1,4 +1,4 @@
-"""OUT/work: the files that stages leave for each other and for later runs."""
+"""Manages OUT/work, which holds the files that stages leave for each other and for later runs."""
 
 import hashlib
 import re
@@ -35,7 +35,10 @@ _DISTINCT = ("image_id", "uri", "sha256", "rank", "score", "reverse_score")  # a
 
 @dataclass(frozen=True)
 class Work:
-    """Files here are named by their content and written whole, so a task may run twice or be killed at any moment."""
+    """Stores and lists the work files of an output folder, on behalf of one run.
+
+    Files are named by their content and written whole, so a task may run twice or be killed at any moment.
+    """
 
     out: str
     run: str = field(default_factory=lambda: uuid.uuid4().hex, repr=False, compare=False)
@@ -51,15 +54,15 @@ class Work:
         return location.removeprefix(self.at(""))
 
     def scratch(self, kind: str) -> str:
-        """Name a kind of file that is deleted when this run ends. Only these may hold a URL's password."""
+        """Returns a kind of file that is deleted when this run ends. Only such files may hold a URL's password."""
         return f"scratch/{self.run}/{kind}"
 
     def is_lasting(self, location: str) -> bool:
-        """Pictures, their records and vectors are costly to get again, so only `tagmine gc` drops any."""
+        """Checks whether a file holds pictures, records or vectors, which are so costly that only `gc` drops any."""
         return self.name_of(location).startswith(_LASTING) and not location.endswith(".partial")
 
     def own_files(self, kind: str = "") -> list[files.File]:
-        """What this and earlier runs left of one kind, or of all. Files that others put here are never listed."""
+        """Lists the work files of one kind, or of all kinds. Files that tagmine did not write are never listed."""
         found = files.list_files(self.at(kind).rstrip("/"))
         return [file for file in found if _OURS.fullmatch(self.name_of(file.location))]
 
@@ -74,6 +77,7 @@ class Work:
         return Piece(location, len(data))
 
     def put_keyed(self, kind: str, table: pa.Table) -> Piece:
+        """Stores a table sorted by its `key` column, so that tasks can read shards of it."""
         table = by_key(table)
         write_keyed(table, sink := pa.BufferOutputStream())
         piece = self.put(kind, sink.getvalue(), ".parquet")
@@ -81,7 +85,7 @@ class Work:
         return Piece(piece.location, piece.size, len(table), table["key"].to_numpy()[places].tolist())
 
     def put_published(self, kind: str, table: pa.Table) -> Piece:
-        """Store a table that users will read: compressed, with statistics on every column."""
+        """Stores a table that users will read: compressed, with statistics on every column."""
         sink = pa.BufferOutputStream()
         repeating: Any = [name for name in table.column_names if name not in _DISTINCT]
         pq.write_table(table, sink, compression="zstd", row_group_size=65_536, use_dictionary=repeating)
@@ -89,7 +93,7 @@ class Work:
         return Piece(piece.location, piece.size, len(table))
 
     def put_data(self, kind: str, data: Any) -> Piece:
-        """Store plain data with arrays, which `read_data` gives back."""
+        """Stores plain data with arrays, which `read_data` reads back."""
         return self.put(kind, to_bytes(data), ".npz")
 
 
@@ -98,7 +102,7 @@ def _name_for(data: bytes | pa.Buffer) -> str:
 
 
 def read_checked(location: str) -> bytes:
-    """The bytes of a file that `Work.put` wrote, if they still match its name."""
+    """Reads a file that `Work.put` wrote, and raises an error if its bytes no longer match its name."""
     data = files.read_bytes(location)
     if not location.rpartition("/")[2].startswith(_name_for(data)):
         raise damaged(location)
@@ -110,7 +114,10 @@ def read_data(piece: Piece) -> Any:
 
 
 def write_keyed(table: pa.Table, sink: pa.NativeFile) -> None:
-    """Write Parquet that is quick to write, and to read a range of. Vectors and pictures do not compress."""
+    """Writes a table as Parquet that is quick to write, and to read a range of keys from.
+
+    Tables of vectors or pictures are left uncompressed, since those do not compress.
+    """
     groups = min(_ROW_GROUPS, table.nbytes // _LEAST_ROW_GROUP_BYTES + 1)
     pq.write_table(
         table.combine_chunks(),  # the bytes, and so the file's name, must not depend on how the rows arrived

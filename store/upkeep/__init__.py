@@ -1,1 +1,1 @@
-"""Changing an output folder safely: claiming it, publishing in it, and deleting from it."""
+"""Changes an output folder safely: claims it, publishes in it, and deletes from it."""

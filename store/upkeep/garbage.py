@@ -1,4 +1,4 @@
-"""`tagmine gc`: deleting all that an output folder holds of images which its current snapshot does not list."""
+"""Implements `tagmine gc`, which deletes all that is stored of images that the current snapshot does not list."""
 
 import operator
 import os
@@ -26,11 +26,11 @@ _SHARD_BYTES = 64 << 20
 
 @dataclass
 class Garbage:
-    """What was deleted, or would be."""
+    """Counts what was deleted or, in a dry run, would be."""
 
     pictures: int = 0
     vectors: int = 0
-    records: int = 0  # of what became of a URL or a path
+    records: int = 0  # each is the outcome of reading a URL or a path
     snapshots: list[str] = field(default_factory=list)
     report: bool = False
     bytes: int = 0
@@ -38,7 +38,7 @@ class Garbage:
 
 @dataclass(frozen=True)
 class _Listed:
-    """The images of some snapshots, as sorted keys."""
+    """Holds the images of some snapshots, as sorted keys."""
 
     uris: np.ndarray
     contents: np.ndarray
@@ -46,7 +46,10 @@ class _Listed:
 
 
 def collect_garbage(out: str | os.PathLike[str], *, dry_run: bool = False) -> Garbage:
-    """Safe to interrupt: what is in use is never touched, or else is written anew before the old file goes."""
+    """Deletes all that an output folder holds of unlisted images, and returns how much that was.
+
+    It is safe to interrupt: what is in use is never touched, or else is written anew before the old file goes.
+    """
     work = Work(files.absolute(out))
     if not files.exists(f"{work.out}/{MARK}"):
         raise InputError(f"{out} is not an output folder of tagmine")
@@ -72,7 +75,7 @@ def _collect(work: Work, current: Snapshot, dry_run: bool) -> Garbage:
     garbage.snapshots = list(stale)
     garbage.bytes = sum(file.size for own in (whole, *stale.values()) for file in own)
     report = f"{work.out}/{REPORT}"
-    # A page of an earlier snapshot may show pictures that have been removed since.
+    # The report of an earlier snapshot may show pictures that have been removed since.
     if is_report(report) and current.last_run().manifest["published"].encode() not in (
         page := files.read_bytes(report)
     ):
@@ -81,7 +84,7 @@ def _collect(work: Work, current: Snapshot, dry_run: bool) -> Garbage:
         remove_snapshots(work.out, garbage.snapshots)
         files.remove_all([*(file.location for file in whole), *[report] * garbage.report])
 
-    # Those that go whole are first, to make room for rewriting the others.
+    # Pieces that are deleted whole come first, to make room for rewriting the others.
     for kind, piece, wanted in sorted(_wanted_rows(work, listed), key=lambda found: bool(found[2].any())):
         setattr(garbage, kind, getattr(garbage, kind) + int(np.count_nonzero(~wanted)))
         garbage.bytes += round(piece.size * np.mean(~wanted))
@@ -97,13 +100,17 @@ def _listed(snapshots: Sequence[Snapshot]) -> _Listed:
             uris.append(keys_of(pc.coalesce(rows["uri"], rows["image_id"]).to_pylist()))
             is_read = rows["sha256"].is_valid().to_numpy(zero_copy_only=False)
             contents.append(content_keys(rows["sha256"].drop_null()))
-            nameless = rows["uri"].filter(is_read).is_null().to_numpy(zero_copy_only=False)  # it may have had no id
+            # A row without a URI may have had no id either, and then its picture is stored under an empty name.
+            nameless = rows["uri"].filter(is_read).is_null().to_numpy(zero_copy_only=False)
             pictures += [uris[-1][is_read] ^ contents[-1], contents[-1][nameless] ^ keys_of([""])]
     return _Listed(*(np.unique(np.concatenate(keys)) for keys in (uris, contents, pictures)))
 
 
 def _may_stay(older: Snapshot, current: Snapshot, listed: _Listed) -> bool:
-    """Whether an older snapshot holds no other image. That of `tag` has a model whose images it does not list."""
+    """Checks that an older snapshot holds only images that are still listed.
+
+    A snapshot of `tag` does not list its model's images, so it may stay only if its model is the current one.
+    """
     models = ([name.rpartition("/")[2] for name in own.manifest.get(MODEL, [])] for own in (older, current))
     if older.last_run().manifest["command"] == "tag" and operator.ne(*models):
         return False
@@ -116,7 +123,7 @@ def _among(keys: np.ndarray, ascending: np.ndarray) -> np.ndarray:
 
 
 def _wanted_rows(work: Work, listed: _Listed) -> Iterator[tuple[str, Piece, np.ndarray]]:
-    """Each lasting piece that has rows to drop: its kind, and which of its rows stay."""
+    """Yields each lasting piece that has rows to drop, as its kind, the piece, and a mask of the rows that stay."""
     records = work.pieces("records")
     found = {
         "records": ((piece, _among(_keys(piece), listed.uris)) for piece in records),
@@ -131,7 +138,10 @@ def _keys(piece: Piece) -> np.ndarray:
 
 
 def _wanted_pictures(work: Work, records: list[Piece], listed: _Listed) -> Iterator[tuple[Piece, np.ndarray]]:
-    """Of several copies of a picture, the one that its record names stays; with no record, the newest does."""
+    """Yields each pack, with a mask of the pictures that stay.
+
+    Of several copies of a picture, the one that its record names stays. With no record, the newest does.
+    """
     packs = sorted(work.own_files("pictures"), key=lambda file: -file.modified)
     pieces = [Piece(file.location, file.size) for file in packs if file.location.endswith(".parquet")]
     if not pieces:
@@ -149,7 +159,7 @@ def _wanted_pictures(work: Work, records: list[Piece], listed: _Listed) -> Itera
 
 
 def _recorded_places(records: list[Piece]) -> np.ndarray:
-    """Sorted keys that mix a picture's URI, its content, and its pack or else an empty name."""
+    """Returns a sorted key for each good record, which mixes its URI, its content, and its pack or an empty name."""
     places = []
     for shard in even_shards(sum(piece.size for piece in records) // _SHARD_BYTES + 1):
         stored = newest(records, shard).filter(pc.field("status") == "ok")

@@ -1,4 +1,4 @@
-"""Which entries of an output folder are tagmine's. Nothing else is ever replaced or deleted."""
+"""Tells which entries of an output folder are tagmine's. Nothing else is ever replaced or deleted."""
 
 import os
 import re
@@ -19,7 +19,7 @@ _REPORT_HEAD = re.compile(rb"<!doctype html>.*script-src 'sha256-.*<title>tagmin
 
 
 def claim(out: str) -> None:
-    """Mark a folder as an output folder, unless somebody else's files stand where tagmine's go."""
+    """Marks a folder as an output folder. Refuses if somebody else's files stand where tagmine's go."""
     if files.is_local(out) and os.path.isfile(out):
         raise InputError(f"the output folder {out} is a file")
     if re.search(rf"/snapshots/{NAME}$", os.path.realpath(out)):
@@ -36,7 +36,7 @@ def claim(out: str) -> None:
 
 
 def check_entries(out: str) -> None:
-    """Refuse if publishing would replace anything that tagmine did not write. Files may arrive at any time."""
+    """Refuses if publishing would replace anything that tagmine did not write. Such files may arrive at any time."""
     find_snapshot(out)
     for name in (*TABLES, MODEL, "current", "manifest.json") if files.is_local(out) else ():
         entry = Path(out, name)
@@ -52,7 +52,7 @@ def check_entries(out: str) -> None:
 
 
 def published_in(folder: Path) -> list[Path]:
-    """The files in a real folder at the top of OUT that are copies of a snapshot's."""
+    """Lists the copies of a snapshot's files in a folder at the top of OUT that is a real folder, not a link."""
     manifest = Path(folder.parent, "current/manifest.json")
     has_manifest = folder.name == "current" and manifest.is_file() and b'"snapshot": "' in _head(manifest)
     found = [path for path in _files_under(folder) if _PUBLISHED.fullmatch(path.name)] + [manifest] * has_manifest
@@ -63,13 +63,16 @@ def published_in(folder: Path) -> list[Path]:
 
 
 def _is_published_model(model: Path, out: Path) -> bool:
-    """Somebody may have put another model here to keep it. Without its listing, this is one that was half replaced."""
+    """Checks that a folder holds a snapshot's model, and not another that somebody has put there to keep.
+
+    A folder without `model.json` is taken for a snapshot's model that was half replaced.
+    """
     listing, known = model / MODEL_LISTING, list(out.glob(f"snapshots/*/{MODEL}/{MODEL_LISTING}"))
     return listing.read_bytes() in map(Path.read_bytes, known) if listing.is_file() else bool(known)
 
 
 def is_report(location: str) -> bool:
-    """Whether this is a page that `tagmine report` wrote."""
+    """Checks whether a file is a page that `tagmine report` wrote."""
     if not files.exists(location) or files.is_folder(location):
         return False
     with files.open_input(location) as stream:

@@ -1,4 +1,4 @@
-"""Writing a snapshot, switching to it in one step, and pruning old ones.
+"""Writes a snapshot, switches to it in one step, and prunes old ones.
 
 On a local disk the switch is the link OUT/current, through which OUT/manifest.json and OUT/<table> lead. On an object
 store, and on a disk without links, it is OUT/manifest.json itself.
@@ -18,16 +18,16 @@ from .ownership import check_entries, published_in
 
 
 class ModelSource(NamedTuple):
-    """A model's folder, before it is written."""
+    """Describes a model's folder that is yet to be written."""
 
-    listing: bytes  # of model.json
+    listing: bytes  # the content of model.json
     locations: Sequence[str]  # of the other files, which keep their names
 
 
 def publish(
     out: str, tables: Mapping[str, Sequence[str]], model: ModelSource | None, facts: Mapping[str, Any]
 ) -> Snapshot:
-    """Copy the tables' files, in order, and the model into a new snapshot, and then switch to it."""
+    """Copies the tables' files, in order, and the model into a new snapshot, and then switches to it."""
     check_entries(out)
     now = datetime.now(UTC)
     name = f"{now:%Y%m%dT%H%M%S.%f}-{uuid.uuid4().hex[:6]}"
@@ -61,7 +61,10 @@ def publish(
 
 
 def _switch_on_disk(snapshot: Snapshot) -> None:
-    """All that needs room on the disk is done before anything that readers see is changed."""
+    """Makes a snapshot the current one on a local disk, by links if it can and otherwise by copies.
+
+    All that needs room on the disk is done before anything that readers see is changed.
+    """
     out, tables = Path(snapshot.out), snapshot.folders
     folder = out / "snapshots" / snapshot.name
     staged = folder / "top.partial"
@@ -101,7 +104,7 @@ def _can_link(folder: Path) -> bool:
 
 
 def _holds_only_ours(entry: Path) -> bool:
-    """A real folder in which a file manager has left a file of its own cannot give way to a link."""
+    """Checks that a link may replace an entry. It may not replace a folder in which a file manager has left a file."""
     if entry.is_symlink() or not entry.is_dir():
         return True
     return len(published_in(entry)) == sum(not path.is_dir() for path in entry.rglob("*"))
@@ -126,7 +129,7 @@ def _clear(entry: Path) -> None:
 
 
 def prune_snapshots(out: str, keep: Collection[str]) -> None:
-    """Remove every snapshot but those named, unfinished ones included."""
+    """Removes every snapshot but those in `keep`, unfinished ones included."""
     remove_snapshots(out, [name for name in snapshot_files(out) if name not in keep])
 
 

@@ -1,4 +1,4 @@
-"""Deleting the work files that are damaged or that no snapshot needs, and making room after a full disk."""
+"""Deletes the work files that are damaged or that no snapshot needs, and makes room on a full disk."""
 
 import contextlib
 import json
@@ -17,20 +17,21 @@ _SPARE_ROOM = 16 << 20
 
 
 def record_used(work: Work, locations: Iterable[str]) -> str:
-    """Store the list of the files that a job could reuse. Gives the name under which its manifest refers to it."""
+    """Stores the list of the files that a rerun could reuse, and returns the list's name for the manifest."""
     names = sorted(map(work.name_of, locations))
     return work.name_of(work.put("used", json.dumps(names).encode(), ".json").location)
 
 
 def kept_snapshots(current: Snapshot) -> list[Snapshot]:
+    """Returns the current snapshot, its last run, and then the earlier snapshots that it keeps."""
     older = (older_snapshot(current.out, name) for name in current.manifest["earlier"])
     return [current, current.last_run(), *filter(None, older)]
 
 
 def unneeded(work: Work, kept: list[Snapshot]) -> list[files.File]:
-    """The files, other than lasting ones, that neither a rerun nor a kept snapshot's `why` can use.
+    """Lists the work files, other than lasting ones, that neither a rerun nor a kept snapshot's `why` can use.
 
-    The current snapshot comes first, and then its last run.
+    `kept` starts with the current snapshot, and then its last run.
     """
     needed = set()
     for number, snapshot in enumerate(kept):
@@ -44,7 +45,7 @@ def unneeded(work: Work, kept: list[Snapshot]) -> list[files.File]:
 
 
 def _texts_in(data: object) -> list[str]:
-    """All texts in plain data, and so the names of all work files that it refers to."""
+    """Returns all texts in plain data, which include the names of all work files that it refers to."""
     if isinstance(data, dict | list):
         return [text for item in (data.values() if isinstance(data, dict) else data) for text in _texts_in(item)]
     return [data] if isinstance(data, str) else []
@@ -63,7 +64,7 @@ def remove_scratch(work: Work) -> None:
 
 
 def remove_damaged(work: Work) -> list[files.File]:
-    """Delete the files that are empty or cut short, so that their work is done again. Gives the others.
+    """Deletes the work files that are empty or cut short, so that their work is done again, and returns the others.
 
     This reads only each file's end. Damage further in is found by checksums, when the file is used.
     """
@@ -87,10 +88,10 @@ def _ends_well(file: files.File) -> bool:
 
 
 def make_room(work: Work, kept: list[Snapshot], before: Collection[files.File]) -> None:
-    """After a run has filled a local disk, free enough of it for the published run to be done again.
+    """Frees enough of a local disk that a run has filled for the published run to be done again.
 
-    All that the failed run can compute anew goes. If that is too little, it also gives up the last pictures and
-    vectors that it had itself added: `before` lists the work files that it found.
+    It deletes all that the failed run can compute anew. If that is too little, it also deletes the last pictures and
+    vectors that this run added. `before` lists the work files that were there when it began.
     """
     sweep(work, kept)
     earlier = {file.location for file in before}
