@@ -1,1 +1,1 @@
-"""The fitted model: its stored form, and the path from a picture to its keywords."""
+"""Holds the fitted model: its stored form, and the path from a picture to its keywords."""

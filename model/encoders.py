@@ -1,4 +1,7 @@
-"""Encoders by name. Each is a module with `identity(settings)` and `load(settings)`, and perhaps `check(settings)`."""
+"""Finds and loads encoders by name.
+
+Each is a module with `identity(settings)` and `load(settings)`, and perhaps `check(settings)`.
+"""
 
 import functools
 import importlib
@@ -35,7 +38,7 @@ _loading = threading.Lock()
 
 @dataclass(frozen=True)
 class Joined:
-    """Several encoders' vectors side by side, each of unit length so that they weigh the same."""
+    """Puts several encoders' vectors side by side, each of unit length so that they weigh the same."""
 
     parts: Sequence[Encoder]
 
@@ -47,7 +50,7 @@ class Joined:
 
 @dataclass(frozen=True)
 class _Part:
-    """One of the encoders that the settings join."""
+    """Stands for one of the encoders that the settings join."""
 
     name: str
     settings: EncoderSettings
@@ -66,7 +69,7 @@ class _Part:
 
 
 def inherit(settings: EncoderSettings, manifest: Mapping[str, Any]) -> EncoderSettings:
-    """Take the encoder of an earlier run if none is named, and each of its options that is not given now."""
+    """Returns the settings with an earlier run's encoder if they name none, and with its options that are not given."""
     if manifest.get("encoder", "embedding").startswith("embedding"):
         return settings
     stored = {field.name: manifest["settings"][field.name] for field in fields(settings)}
@@ -83,14 +86,14 @@ def inherit(settings: EncoderSettings, manifest: Mapping[str, Any]) -> EncoderSe
 
 
 def as_stored(settings: EncoderSettings, format_version: int) -> EncoderSettings:
-    """Translate stored settings into today's: in format 1, SigLIP's own size was 224 px."""
+    """Returns stored settings as this version would write them: in format 1, SigLIP's own size is 224 px."""
     if format_version > 1 or settings.image_size or _is_onnx(settings):
         return settings
     return replace(settings, encoder=re.sub("(?i)siglip", "siglip@224", settings.encoder or ""))
 
 
 def resolve(settings: EncoderSettings) -> EncoderSettings:
-    """Check the settings, and fix all that depends on this machine, so that every worker computes the same."""
+    """Checks the settings, and pins all that depends on this machine, so that every worker computes the same."""
     settings = replace(
         settings,
         encoder=absolute(settings.encoder or "") if _is_onnx(settings) else "+".join(_names(settings)),
@@ -105,7 +108,7 @@ def resolve(settings: EncoderSettings) -> EncoderSettings:
 
 
 def identity(settings: EncoderSettings) -> str:
-    """Text that changes whenever the vectors would."""
+    """Returns text that changes whenever the vectors would."""
     parts = [part.module.identity(part.settings) for part in _parts(settings)]
     return " + ".join(parts) + (" with crops" if settings.crops else "")
 
@@ -117,7 +120,7 @@ def load(settings: EncoderSettings) -> Encoder:
 
 
 def download(settings: EncoderSettings) -> None:
-    """Get every file that the encoder will need from the model hub."""
+    """Gets every file that the encoder will need from the model hub."""
     for part in _parts(settings):
         if checkpoint := getattr(part.module, "CHECKPOINT", None):
             checkpoint.file(settings)
@@ -126,11 +129,12 @@ def download(settings: EncoderSettings) -> None:
 
 
 def reads_words(settings: EncoderSettings) -> bool:
+    """Checks whether the encoder has a text tower."""
     return any(part.name in TEXT_TOWERS for part in _parts(settings))
 
 
 def encode_text(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray | None:
-    """(words, dimensions) unit vectors in the space of the image vectors, or None without a text tower.
+    """Returns (words, dimensions) unit vectors in the space of the image vectors, or None without a text tower.
 
     They have zeros where the values of any other joined encoder go.
     """
@@ -151,13 +155,13 @@ def _is_onnx(settings: EncoderSettings) -> bool:
 
 
 def _default(settings: EncoderSettings) -> str:
-    """The default is SigLIP, unless it cannot work at the size that was asked for."""
+    """Returns the default encoder's name: SigLIP, unless it cannot work at the size that was asked for."""
     size = settings.image_size
     return "siglip" if size is None or size in _module(ENCODERS["siglip"]).SIZES else "dinov2"
 
 
 def _names(settings: EncoderSettings) -> list[str]:
-    """The sorted names of the encoders. A name may end in a size of its own, as `siglip@224` does."""
+    """Returns the sorted names of the encoders. A name may end in a size of its own, as `siglip@224` does."""
     named = _default(settings) if settings.encoder is None else settings.encoder
     names = sorted({name.strip().lower() for name in named.split("+")})
     for name in names:
@@ -189,5 +193,8 @@ def _precision(wanted: str) -> str:
 
 @functools.lru_cache(maxsize=4)
 def _load_once(module: ModuleType, settings: EncoderSettings, _identity: str) -> Encoder:
-    """The identity is in the key because a worker may outlive a change to a file that the settings name."""
+    """Loads an encoder once a process.
+
+    The identity is in the cache's key because a worker may outlive a change to a file that the settings name.
+    """
     return module.load(settings)

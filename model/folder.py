@@ -1,4 +1,4 @@
-"""A model's folder: `model.json`, and the files that it names, each named by the hash of its content."""
+"""Describes and reads a model's folder: `model.json`, and the files that it lists, which are named by their content."""
 
 import json
 import os
@@ -33,20 +33,20 @@ _PICTURES = ("max_pixels", "stored_side")
 
 @dataclass(frozen=True)
 class ModelFiles:
-    """Where a model's parts lie, and its settings. It is small, so it can be sent to workers."""
+    """Holds the locations of a model's parts, and its settings. It is small, so it can be sent to workers."""
 
     reference: ReferenceFiles
     trained: Piece  # holds the mean that vectors are centred on
-    vocabulary: Piece | None  # format 1 kept none
+    vocabulary: Piece | None  # None in format 1
     words: Piece
     correlations: list[Piece]
     correlation_table: list[Piece]  # the same, as `word_correlations/` publishes them
     fitted: Piece  # the clusters, and what the method fitted
     settings: MiningSettings
-    encoder: str  # its identity
+    encoder: str  # the encoder's identity
     encoding: EncoderSettings | None  # resolved; None if the vectors came from an `embedding` column
     pictures: PictureSettings
-    facts: dict[str, Any] = field(default_factory=dict, repr=False)  # for a manifest: the method's and the words'
+    facts: dict[str, Any] = field(default_factory=dict, repr=False)  # the manifest's `method` and `vocabulary`
 
     @property
     def pieces(self) -> list[Piece]:
@@ -55,7 +55,7 @@ class ModelFiles:
         return [*filter(None, single), *several]
 
     def listing(self) -> bytes:
-        """The content of `model.json`."""
+        """Returns the content of `model.json`."""
 
         def names(pieces: Any) -> list[Any]:
             return [name_piece(piece, piece.location.rpartition("/")[0]) for piece in pieces]
@@ -88,13 +88,13 @@ class ModelFiles:
         return json.dumps(listing, indent=1).encode()
 
     def with_limits(self, top_k: int | None, min_score: float | None) -> "ModelFiles":
-        """The model with another number of keywords an image or another cut, where one is given."""
+        """Returns the model with `top_k` and `min_score` in place of its own, where they are given."""
         given = {name: value for name, value in {"top_k": top_k, "min_score": min_score}.items() if value is not None}
         return replace(self, settings=replace(self.settings, **given))
 
 
 def find_model(location: str | os.PathLike[str]) -> ModelFiles:
-    """The model in a model's folder, or that of an output folder or a snapshot. Raises `InputError`."""
+    """Returns the model of a model's folder, an output folder or a snapshot. Raises `InputError`."""
     folder = files.absolute(location)
     try:
         if files.exists(f"{folder}/{MODEL_LISTING}"):  # past the links, which the next run moves

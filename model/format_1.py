@@ -1,4 +1,4 @@
-"""Opens the model that a snapshot of format 1 kept among its work files."""
+"""Opens the model that a snapshot of format 1 keeps among its work files."""
 
 from dataclasses import replace
 from typing import Any
@@ -25,7 +25,7 @@ from .wordnet import with_wordnet
 
 
 def model_files(snapshot: Snapshot, searchable: dict[str, Any]) -> ModelFiles:
-    """`searchable` is the content of the work file that the manifest names under that key."""
+    """Returns a snapshot's model. `searchable` is the content of the work file that its manifest names by that key."""
     work, model, options = f"{snapshot.out}/work", searchable["model"], snapshot.manifest["settings"]
     stored, encoding = model["reference"], searchable["encoding"]
     images, indexes = ([named_piece(name, work) for name in stored[kind]] for kind in ("images", "indexes"))
@@ -33,7 +33,7 @@ def model_files(snapshot: Snapshot, searchable: dict[str, Any]) -> ModelFiles:
     encoder = snapshot.manifest["encoder"].partition(" in the boxes ")[0]
     if encoding:
         encoding = encoders.as_stored(EncoderSettings(**encoding | {"font": ()}), 1)
-        # At another size than its own, SigLIP then lacked its registers. Its vectors were near enough to today's.
+        # Away from its own size, SigLIP v1 lacks the registers of v2. Its vectors are near enough to count as v2's.
         today = encoders.identity(encoding)
         encoder = today if today.replace("px v2", "px v1") == encoder else encoder
     return ModelFiles(
@@ -58,7 +58,7 @@ def read_context(stored: ModelFiles) -> Context:
 
 
 def read_model(stored: ModelFiles) -> Model:
-    """The method `auto` had no head in format 1, so it is fitted anew, in memory."""
+    """Reads a model for tagging. Format 1 has no head, so the method `auto` is fitted anew, in memory."""
     context, settings = read_context(stored), stored.settings
     words = with_wordnet(context.words, settings)
     if settings.method != "auto":

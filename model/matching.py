@@ -11,9 +11,10 @@ from .folder import ModelFiles
 
 
 def with_encoder_files(stored: ModelFiles, encoder: str | None, weights: str | None) -> ModelFiles:
-    """The model with its ONNX file or its weights in another place, where one is given.
+    """Returns the model with its ONNX file or its weights in another place, where one is given.
 
-    If its own folder of weights is not on this machine, the published ones are tried: the identity tells if they do.
+    If its own folder of weights is not on this machine, the published weights are tried. The encoder's identity later
+    shows whether they are the same.
     """
     if (own := stored.encoding) is None:
         return stored
@@ -24,7 +25,7 @@ def with_encoder_files(stored: ModelFiles, encoder: str | None, weights: str | N
 
 
 def encoding_for_pictures(stored: ModelFiles) -> EncoderSettings:
-    """The model's encoder, if it can be had here as it was."""
+    """Returns the model's encoder settings. Refuses if it has no encoder, or if the one here differs from it."""
     if stored.encoding is None:
         raise InputError("the model was made from an embedding column, so there is no encoder for an image")
     if (identity := encoders.identity(stored.encoding)) != stored.encoder:
@@ -33,9 +34,9 @@ def encoding_for_pictures(stored: ModelFiles) -> EncoderSettings:
 
 
 def check_vectors(stored: ModelFiles, wanted: int, lengths: Iterable[int], made_by: Iterable[str | None]) -> None:
-    """Refuse ready vectors of another length than the `wanted` one, or whose rows name another `encoder`.
+    """Refuses given vectors of another length than the `wanted` one, or whose rows name another `encoder`.
 
-    Nothing but their length is known of the vectors of a model that was itself made from ready ones.
+    If the model was itself made from an `embedding` column, only the length can be checked.
     """
     for length in set(lengths) - {wanted}:
         raise InputError(

@@ -1,4 +1,4 @@
-"""An opened model, and the one path from prepared images to their keywords."""
+"""Opens a model, and holds the one path from prepared images to their keywords."""
 
 from dataclasses import dataclass, replace
 
@@ -21,14 +21,14 @@ from .folder import ModelFiles
 
 @dataclass(frozen=True)
 class Keywords:
-    """What some images were given."""
+    """Holds the keywords that some images were given."""
 
     pairs: sparse.csr_array  # (images, words) scores of all that the keyword index lists
     best: pa.Table  # image (its row), rank, keyword, score and, if the method estimates it, outlier
 
 
 class Model:
-    """Threads may share it."""
+    """Gives prepared images their keywords with a fitted method. Threads may share it."""
 
     def __init__(self, context: Context, fitted: Fitted) -> None:
         self.context, self.fitted, self.method = context, fitted, make_method(context.settings)
@@ -42,7 +42,7 @@ class Model:
         return cls(context, parts.restore_fitted(fitted["method"]))
 
     def keywords(self, images: Images) -> Keywords:
-        """Each image's keywords depend on that image alone, unless the method links targets `together`."""
+        """Returns the images' keywords. Each image's depend on it alone, unless the method links targets `together`."""
         words, settings = self.context.words, self.context.settings
         result = self.method.score(self._with_known_tags(images), self.context, self.fitted)
         pairs = indexed_pairs(result.scores, words, self.fitted.cut(settings))
@@ -52,7 +52,7 @@ class Model:
         return Keywords(pairs, pa.table(columns | outliers))
 
     def _with_known_tags(self, images: Images) -> Images:
-        """An image that is in the reference too has the tags and captions that it came with there."""
+        """Gives each image that is in the reference too its tags from there and, if it has none, its caption."""
         is_known, known = known_images(self.context.reference, images, vectors=False)
         if known is None:
             return images
@@ -66,5 +66,5 @@ def read_words(words: Piece, correlations: list[Piece]) -> Words:
 
 
 def open_model(stored: ModelFiles) -> Model:
-    """The model as this process holds it for the tasks of a job, within the run's --memory-gb."""
+    """Returns the model that all of a job's tasks in this process share, within the run's --memory-gb."""
     return open_once("model", stored, lambda: Model.read(stored, open_reference(stored.reference)))

@@ -1,4 +1,4 @@
-"""The stored form of each part of a model: plain data under fixed names, whatever the code calls them.
+"""Converts each part of a model to and from its stored form: plain data under fixed names, whatever the code's are.
 
 The work files of a fit are written in this form too, so a model's folder is a selection of them.
 """
@@ -58,7 +58,7 @@ def restore_head(stored: Stored) -> Head:
 
 
 def store_words(words: Words) -> Stored:
-    """The correlations and WordNet's relation are left out: they are worked out from this, and stored apart."""
+    """Returns the words' stored form. The correlations and WordNet's relation are derived from it, and stored apart."""
     text = words.text
     return {
         "names": words.names,
@@ -74,7 +74,7 @@ def store_words(words: Words) -> Stored:
 
 
 def restore_words(stored: Stored) -> Words:
-    """Format 1 has no `read`, `head` or `parts`."""
+    """Undoes `store_words`. Format 1 has no `read`, `head` or `parts`."""
     read, head, empty = stored.get("read"), stored.get("head"), sparse.csr_array((len(stored["names"]),) * 2)
     return Words(
         names=stored["names"],
@@ -93,7 +93,7 @@ def restore_words(stored: Stored) -> Words:
 
 
 def store_correlations(cooccurrence: sparse.csr_array, content: sparse.csr_array, combined: sparse.csr_array) -> Stored:
-    """These are the rows of one block of words."""
+    """Returns the stored form of the three relations' rows for one block of words."""
     return {"cooccurrence": cooccurrence, "content": content, "combined": combined}
 
 

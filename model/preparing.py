@@ -1,4 +1,4 @@
-"""The one step from an encoder's vectors to the images that the index and the methods see."""
+"""Turns an encoder's vectors into the images that the index and the methods see."""
 
 from dataclasses import dataclass, replace
 
@@ -17,7 +17,7 @@ class Centring:
     """Moves vectors so that the reference's mean is at the origin, and scales them to length 1."""
 
     mean: np.ndarray  # of the reference's unit vectors
-    length: float | None = None  # format 1 centred vectors at the length that they came with, which was about this
+    length: float | None = None  # the vectors' usual length in format 1, which centres them without scaling first
 
     @classmethod
     def measure(cls, sample: np.ndarray) -> "Centring":
@@ -35,9 +35,10 @@ class Centring:
         return unit((encoded / self.length if self.length else unit(encoded)) - self.mean)
 
     def prepare(self, rows: pa.Table, encoded: Encoded, tags: sparse.csr_array) -> Images:
-        """Make images of rows with a `key`, an `owner` and a `caption`, as `pool_rows` gives them.
+        """Makes images of rows with a `key`, an `owner` and a `caption`, as `pool_rows` returns them.
 
-        The vectors are rounded to half precision, in which they are stored, so it does not matter whether they were.
+        The vectors are rounded to half precision, as stored ones are, so an image is the same whether it was stored or
+        not.
         """
         regions = encoded.regions
         if regions is not None and regions.boxes is not None:  # only those are compared with whole images

@@ -1,4 +1,4 @@
-"""A snapshot's model and its targets' vectors, for `why`, `query --image` and the report."""
+"""Opens a snapshot's model and its targets' vectors, for `why`, `query --image` and the report."""
 
 from dataclasses import dataclass
 
@@ -25,13 +25,13 @@ class Published:
         return open_model(self.files)
 
     def context(self) -> Context:
-        """The model's context, without the refit that format 1 needs for tagging."""
+        """Returns the model's context, without the refit that format 1 needs for tagging."""
         return format_1.read_context(self.files) if self.is_format_1 else self.model().context
 
 
 def open_published(snapshot: Snapshot) -> Published:
     work = Work(snapshot.out)
-    snapshot.locations("keyword_index")  # which a crawl lacks
+    snapshot.locations("keyword_index")  # refuses a crawl, which has no such table
     try:
         searchable = read_data(Piece(work.at(snapshot.manifest["searchable"]), 0))
     except FileNotFoundError:

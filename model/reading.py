@@ -1,4 +1,4 @@
-"""Has the encoder's text tower read the words."""
+"""Encodes words with the encoder's text tower."""
 
 from collections.abc import Sequence
 
@@ -11,14 +11,17 @@ from . import encoders
 
 
 def read_names(encoding: EncoderSettings, names: Sequence[str]) -> np.ndarray | None:
-    """The names' vectors. An everyday word is read under its usual name, in whatever language it was given."""
+    """Returns the names' vectors, or None without a text tower.
+
+    An everyday word is encoded under its usual name, in whatever language it was given.
+    """
     return encoders.encode_text(encoding, [entry.name if (entry := everyday.find(name)) else name for name in names])
 
 
 def read_word_vectors(
     encoding: EncoderSettings | None, names: Sequence[str], words: np.ndarray, mean: np.ndarray
 ) -> WordVectors | None:
-    """Read some of the named words, and the everyday list. None without a text tower, or with no `words`."""
+    """Encodes the `words` among `names`, and the everyday list. Returns None without a text tower or any words."""
     if encoding is None or not len(words):
         return None
     vectors = read_names(

@@ -1,4 +1,4 @@
-"""Rows as dicts: their pictures, vectors and tags, which are checked, encoded and read as the job does it."""
+"""Checks, reads and encodes the pictures, vectors and tags of rows that are dicts, just as the job does."""
 
 import io
 import os
@@ -38,7 +38,7 @@ def _named(row: Row, field: str) -> str:
 
 
 def url_to_fetch(row: Row) -> str | None:
-    """The web address, in `path` or else in `url`, of a row that has no picture or vector yet and has not failed."""
+    """Returns the web address in a row's `path` or else `url`, unless it has a picture or a vector, or has failed."""
     location = (_named(row, "path") or _named(row, "url")).strip()
     is_settled = has_failed(row) or row.get("data") is not None or has_vector(row)
     return location if WEB.match(location) and not is_settled else None
@@ -49,12 +49,12 @@ def has_vector(row: Row) -> bool:
 
 
 def has_failed(row: Row) -> bool:
-    """Whether an earlier step gave up on the row. A `status` without an `error` is a field of the user's own."""
+    """Checks whether an earlier step gave up on the row. A `status` without an `error` is the user's own field."""
     return row.get("status") not in (None, "ok") and bool(row.get("error"))
 
 
 def load_picture(row: Row, pictures: PictureSettings, copies: bool) -> Loaded:
-    """Check a row's picture. The result's `data` is what the job would encode: the file, or its small copy."""
+    """Checks a row's picture. The result's `data` is what the job would encode: the file, or its small copy."""
     data, path = row.get("data"), _named(row, "path")
     if has_failed(row):
         return Loaded("", row["status"], row["error"])
@@ -79,13 +79,13 @@ def load_picture(row: Row, pictures: PictureSettings, copies: bool) -> Loaded:
 
 
 def _known_hash(row: Row) -> str | None:
-    """The hash of the picture's file, if an earlier step has read it. The row's `data` may be a small copy of that."""
+    """Returns the hash of the original file, if an earlier step read it. The row's `data` may be only a small copy."""
     found = row.get("sha256") if row.get("status") == "ok" else None
     return found if isinstance(found, str) and re.fullmatch("[0-9a-f]{64}", found) else None
 
 
 def _file_of(image: Image.Image) -> bytes:
-    """The file that an image was opened from, if it is still unread and so unchanged; or else a lossless one."""
+    """Returns the file that an image came from if it is still unread, and so unchanged, or else a lossless one."""
     source = getattr(image, "fp", None)
     if source and getattr(image, "tile", None) and not image.tell():
         position = source.tell()
@@ -107,7 +107,10 @@ def given_vectors(rows: Sequence[Row]) -> list[np.ndarray]:
 def usable_vectors(
     rows: Sequence[Row], vectors: list[np.ndarray], *, by_picture: bool
 ) -> tuple[list[Loaded], Encoded | None]:
-    """Each row's outcome, and the vectors that are ok. An image is known by its vector, unless it is `by_picture`."""
+    """Returns each row's outcome, and the vectors that are ok.
+
+    An image is identified by its vector's hash or, with `by_picture`, by its picture's where the row has that.
+    """
     outcomes = [
         Loaded("", "ok", sha256=(by_picture and _known_hash(row)) or vector_hash(vector))
         if vector.any() and np.isfinite(vector).all()
@@ -119,7 +122,7 @@ def usable_vectors(
 
 
 def own_words(rows: Sequence[Row]) -> tuple[pa.Array, pa.ListArray | None]:
-    """Each row's caption, and the terms of its `tags` and `caption` if any row has some.
+    """Returns each row's caption and, if any row has words, the terms of each one's `tags` and `caption`.
 
     Tags are a list, or text that commas or semicolons divide.
     """
@@ -142,7 +145,7 @@ class RowEncoder:
     pictures: PictureSettings
 
     def encode(self, rows: Sequence[Row]) -> tuple[list[Loaded], Encoded | None]:
-        """Each row's outcome, and the vectors of those that are ok, if any is. Uses every core."""
+        """Encodes rows on every core. Returns each row's outcome, and the vectors of those that are ok, if any is."""
         chunks = [list(chunk) for chunk in divide(max(min(len(rows), cores()), len(rows) // _CHUNK, 1), rows)]
         if len(chunks) == 1:
             done = [self._encode(chunks[0])]

@@ -1,4 +1,4 @@
-"""`Tagger`: a model's keywords for new pictures, inside any Python program. It does not import Beam."""
+"""Defines `Tagger`, which gives new pictures a model's keywords inside any Python program. It does not import Beam."""
 
 import logging
 import os
@@ -38,7 +38,7 @@ class Tagger:
     """Gives a picture the keywords that the model's job would give it. Threads may share one."""
 
     def __init__(self, stored: ModelFiles, model: Model) -> None:
-        """Use `Tagger.load`."""
+        """Wraps a model that is already open. To open one, use `Tagger.load`."""
         self._stored, self._model, self._centring = stored, model, Centring.read(stored.trained)
         self._vocabulary: Vocabulary | None = None
         if stored.vocabulary:
@@ -54,7 +54,7 @@ class Tagger:
         encoder: str | None = None,
         weights: str | None = None,
     ) -> "Tagger":
-        """Read all of a model into memory, from an output folder or a copy of its `model/`. Raises `InputError`.
+        """Reads all of a model into memory, from an output folder or a copy of its `model/`. Raises `InputError`.
 
         `top_k` and `min_score` replace the model's own. `encoder` and `weights` say where its ONNX file or its folder
         of weights lies now.
@@ -73,7 +73,7 @@ class Tagger:
             raise InputError(f"cannot read the model: {error}") from None
 
     def tag(self, images: Picture | Iterable[Picture]) -> pa.Table:
-        """Tag files' bytes, paths or PIL images. Gives `image` (its position), `rank`, `keyword` and `score`.
+        """Tags files' bytes, paths or PIL images. Returns `image` (its position), `rank`, `keyword` and `score`.
 
         A picture that cannot be read gets no row, and a warning in the log `tagmine`. `tag_rows` returns the reason.
         """
@@ -89,9 +89,9 @@ class Tagger:
         return pa.concat_tables(tables)
 
     def tag_rows(self, rows: Iterable[Row]) -> list[dict[str, Any]]:
-        """Tag dicts with `path`, `data` or `embedding`, and perhaps their own `tags` or `caption`.
+        """Tags dicts with `path`, `data` or `embedding`, and perhaps their own `tags` or `caption`.
 
-        Gives copies with `status`, `error`, and the lists `keywords` and `scores`, best first.
+        Returns copies with `status`, `error`, and the lists `keywords` and `scores`, best first.
         """
         tagged = []
         for batch in chunked(rows, _BATCH):
@@ -104,7 +104,10 @@ class Tagger:
         return tagged
 
     def prepare(self, rows: Sequence[Row]) -> tuple[list[Loaded], Images | None]:
-        """Each row's outcome, and those that are ok as the method sees them. All have vectors, or none has."""
+        """Returns each row's outcome, and the rows that are ok as prepared images.
+
+        Either all of the rows have vectors, or none has.
+        """
         if has_vector(rows[0]):
             vectors = given_vectors(rows)
             lengths, made_by = map(len, filter(len, vectors)), (row.get("encoder") for row in rows)
@@ -131,7 +134,7 @@ class Tagger:
         return encoding_for_pictures(self._stored)
 
     def _tag(self, rows: Sequence[Row]) -> tuple[list[Loaded], pa.Table]:
-        """Each row's outcome, and the keywords of all."""
+        """Returns each row's outcome, and one table of all their keywords."""
         outcomes, tables = dict[int, Loaded](), [KEYWORDS.empty_table()]
         is_given = np.array(list(map(has_vector, rows)))
         for own in filter(len, (np.flatnonzero(is_given), np.flatnonzero(~is_given))):
@@ -149,7 +152,7 @@ class Tagger:
 def choose_model(
     model: str | os.PathLike[str], top_k: int | None, min_score: float | None, encoder: str | None, weights: str | None
 ) -> ModelFiles:
-    """Find a model, and apply the options of `Tagger.load` to it."""
+    """Finds a model, and applies the options of `Tagger.load` to it."""
     stored = with_encoder_files(find_model(model).with_limits(top_k, min_score), encoder, weights)
     check_group(stored.settings)
     return stored
