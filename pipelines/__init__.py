@@ -1,1 +1,1 @@
-"""The Beam stages, and the job that chains them."""
+"""Holds the Beam stages, and the jobs that chain them."""

@@ -1,4 +1,4 @@
-"""`crawl`: only fetches."""
+"""Implements `crawl`, which only fetches the images."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ def crawl(
     beam_args: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Snapshot:
-    """Fetch, and publish `images/`. An index in `out` stays published."""
+    """Fetches the images of `source`, and publishes `images/`. An index in `out` stays published."""
     check(settings)
     inputs = find_inputs({"reference": source}, settings)
     return run_job("crawl", out, inputs, settings, beam_args, progress, _crawl)

@@ -1,4 +1,4 @@
-"""The second job: from the reference's vectors and tags to a model."""
+"""Runs the second job, which fits a model to the reference's vectors and tags."""
 
 import math
 from dataclasses import dataclass, replace
@@ -36,7 +36,10 @@ class Fit:
 
 
 def fit(job: Job, images: Ingested, wishes: Wishes) -> Fit:
-    """Fit a model to the reference. Only the method `reverse`, which clusters the targets, looks at those too."""
+    """Fits a model to the reference, and prepares the targets for it.
+
+    Only the method `reverse`, which clusters the targets, is fitted to those too.
+    """
     executor, work, settings, encoding = job.executor, job.executor.work, job.settings, images.encoding
     reference = reference_rows(work, images.pooled, images.vectors, images.identity, settings.mining.method)
     reader = encoding if encoding and encoders.reads_words(encoding) else None
@@ -59,7 +62,7 @@ def fit(job: Job, images: Ingested, wishes: Wishes) -> Fit:
 
     targets = prepare_targets(executor, images.pooled.targets, images.vectors, vocabulary, built.trained)
     clustered, shards = targets, executor.shards(sum(piece.size for piece in targets), 32 << 20)
-    if settings.mining.method != "reverse":  # then it only matters which clusters are empty, and a sample tells
+    if settings.mining.method != "reverse":  # the others only ask which clusters are empty, and a sample tells
         clustered = list(built.reference.images)
         shards = [Shard(0, LAST_KEY // math.ceil(reference.size / SAMPLE_REGIONS))]
     [centres] = pieces_of(executor.run(TrainCentres(work, clustered), [words]), "centres")
@@ -89,7 +92,7 @@ def fit(job: Job, images: Ingested, wishes: Wishes) -> Fit:
 def _describe(
     job: Job, built: Built, vocabulary: Piece, encoding: EncoderSettings | None, wishes: Wishes
 ) -> tuple[Piece, dict[str, Any]]:
-    """Store the words with their head, text and exemplars. Also gives what the manifest says of them."""
+    """Stores the words with their head, text and exemplars. Returns that piece, and what the manifest says of them."""
     executor, work, settings, pieces = job.executor, job.executor.work, job.settings, built.reference.images
     size = total_rows(pieces)
     tasks = min(

@@ -1,4 +1,4 @@
-"""The first job: from the inputs' rows to distinct images and their vectors."""
+"""Runs the first job, which turns the inputs' rows into distinct images and their vectors."""
 
 import functools
 import math
@@ -18,7 +18,7 @@ from .stages.read import Rows, read_rows
 
 @dataclass(frozen=True)
 class Ingested:
-    images: list[Piece]  # the table
+    images: list[Piece]  # the table `images/`
     has_tags: bool  # a row of the reference has a tag or a caption, even if its image could not be read
     pooled: Pooled
     vectors: list[Piece]
@@ -27,7 +27,7 @@ class Ingested:
 
 
 def ingest(job: Job, encoding: EncoderSettings, check: Callable[[Rows], object]) -> Ingested:
-    """Read, fetch and encode all that is new. `check` may refuse the rows before anything costly is done."""
+    """Reads, fetches and encodes all that is new. `check` may refuse the rows before anything costly is done."""
     executor, inputs, settings = job.executor, job.inputs, job.settings
     earlier = job.earlier.last_run().manifest if job.earlier else {}
     # An encoder that cannot be had must end the run before the crawl, not after it.

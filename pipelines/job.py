@@ -1,4 +1,4 @@
-"""`run`: ingests the images, fits a model to the reference, tags the targets, and publishes a snapshot."""
+"""Implements `run`, which ingests the images, fits a model, tags the targets, and publishes a snapshot."""
 
 import functools
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ def run(
     beam_args: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Snapshot:
-    """Fit a model to `reference`, and publish keywords for `targets` or else for the reference itself.
+    """Fits a model to `reference`, and publishes keywords for `targets` or else for the reference itself.
 
     Raises `InputError` or `RunError`.
     """
@@ -77,7 +77,7 @@ def _perform(job: Job, wishes: Wishes, encoding: EncoderSettings) -> Snapshot:
 
 
 def _check_rows(job: Job, rows: Rows, wishes: Wishes, encoding: EncoderSettings) -> None:
-    """Refuse rows that leave nothing to learn from, or that have lost their tags since the last run."""
+    """Refuses rows that leave nothing to learn from, or that have lost their tags since the last run."""
     name, mining = job.inputs["reference"][0], job.settings.mining
     if encoding.finds_words:
         facts = {"has_vectors": rows.length, "has_tags": rows.tagged, "has_exemplars": mining.exemplars}

@@ -1,4 +1,4 @@
-"""What `crawl`, `run` and `tag` share: holding the output folder, loading the images, publishing, and tidying up."""
+"""Does what `crawl`, `run` and `tag` share: holds the output folder, loads the images, publishes, and tidies up."""
 
 import errno
 import itertools
@@ -42,13 +42,13 @@ def find_inputs(typed: dict[str, Location | None], settings: Settings) -> Inputs
 
 
 def table_files(pieces: list[Piece]) -> list[str]:
-    """The files to publish. A table without rows still has one, which gives its columns."""
+    """Returns the files to publish for a table. One without rows still has a file, which gives its columns."""
     return [piece.location for piece in [piece for piece in pieces if piece.rows] or pieces[:1]]
 
 
 @dataclass
 class Job:
-    """One attempt at a command, while it holds the output folder."""
+    """Holds the state of one attempt at a command, while it has the output folder."""
 
     command: str
     executor: Executor
@@ -93,7 +93,7 @@ class Job:
         return snapshot
 
     def _prune(self, snapshot: Snapshot) -> None:
-        """Remove old snapshots and work files. Nothing is removed if another run is at work, or has published since."""
+        """Removes old snapshots and work files, unless another run is at work or has published since."""
         current = find_snapshot(snapshot.out) if self.may_prune() else None
         if current and current.name == snapshot.name:
             kept = sweeping.kept_snapshots(snapshot)
@@ -111,7 +111,7 @@ def run_job(
     progress: Progress | None,
     perform: Callable[[Job], Snapshot],
 ) -> Snapshot:
-    """Call `perform` while holding `out`. Whenever it meets a damaged work file, that goes, and it starts again."""
+    """Calls `perform` while holding `out`. If that meets a damaged work file, deletes the file and starts again."""
     started, folder, runner = time.monotonic(), files.absolute(out), make_runner(settings.running, beam_args)
     removed: set[str] = set()
     try:
@@ -137,6 +137,7 @@ def run_job(
 
 
 def _attempt(job: Job, perform: Callable[[Job], Snapshot]) -> Snapshot:
+    """Calls `perform` and tidies up after it. If it fills a local disk, makes room there before raising its error."""
     work = job.executor.work
     try:
         return perform(job)
@@ -149,5 +150,5 @@ def _attempt(job: Job, perform: Callable[[Job], Snapshot]) -> Snapshot:
         raise
     finally:
         close_all()
-        with suppress(OSError):  # the next run will
+        with suppress(OSError):  # the next run removes what is left
             sweeping.remove_scratch(work)

@@ -1,4 +1,4 @@
-"""All the settings of a job. Importing this loads neither Beam nor a model."""
+"""Gathers all the settings of a job. Importing this loads neither Beam nor a model."""
 
 from dataclasses import dataclass, field, replace
 
@@ -38,7 +38,7 @@ class Settings:
 
 
 def for_scans(settings: Settings) -> Settings:
-    """The settings that `--encoder words` implies. Any other encoder's are returned as they are."""
+    """Returns the settings with all that `--encoder words` implies. Any other encoder's are returned as they are."""
     encoding, mining = settings.encoding, settings.mining
     if not encoding.finds_words:
         if encoding.font or encoding.boxes:

@@ -12,7 +12,7 @@ LEAST_SHARE = 0.8
 
 
 def full_name(typed: str) -> str:
-    """The same for an input however its path was typed."""
+    """Returns a name for an input that is the same however its path was typed."""
     name = split_format(typed)[1]
     return name if name.lower().startswith(("flickr:", "http://", "https://")) else files.absolute(name)
 
@@ -20,7 +20,10 @@ def full_name(typed: str) -> str:
 def check_shrinkage(
     command: str, inputs: Mapping[str, str], statuses: Mapping[str, Mapping[str, int]], current: Snapshot
 ) -> None:
-    """`inputs` and `statuses` are by collection. A crawl replaces no index, so it may be given a shorter list."""
+    """Refuses an input that gives far fewer readable images than it did for the current snapshot.
+
+    `inputs` and `statuses` are by collection. A crawl replaces no index, so it may be given a shorter list.
+    """
     for earlier in (current.last_run().manifest, current.manifest):
         locations = earlier.get("locations") or {own: full_name(name) for own, name in earlier["inputs"].items()}
         had = {location: Counter(earlier["counts"]["rows"][own]) for own, location in locations.items()}
@@ -42,7 +45,7 @@ def _cause(before: Counter[str], now: Counter[str]) -> str:
 
 
 def check_tags_remain(name: str, earlier: Snapshot) -> None:
-    """For an input without tags. If it had some, its column has probably been lost or renamed."""
+    """Refuses an input without tags if it had some before, since its column has probably been lost or renamed."""
     manifest = earlier.manifest
     if manifest["counts"].get("tagged_images") and manifest["locations"]["reference"] == full_name(name):
         raise RunError(

@@ -1,4 +1,4 @@
-"""Search by example: the targets most like an image file, and that image's keywords. Does not import Beam."""
+"""Finds the targets that are most like an image file, and that image's keywords. It does not import Beam."""
 
 import os
 import sys
@@ -37,7 +37,7 @@ def search_image(
     exclude: str | Sequence[str] = (),
     top: int = TOP,
 ) -> Likeness:
-    """Rank the targets by likeness to a file. Any words choose among them as in `KeywordIndex.search`."""
+    """Ranks the targets by likeness to an image file. Any words filter them as in `KeywordIndex.search`."""
     check_top(top)
     snapshot = open_snapshot(out).last_run()
     index, published = KeywordIndex(snapshot), open_published(snapshot)
@@ -53,7 +53,7 @@ def search_image(
 
 
 def _describe(snapshot: Snapshot, published: Published, image: str | os.PathLike[str]) -> tuple[np.ndarray, pa.Table]:
-    """The file's vector and keywords: those that were published if it is one of the targets."""
+    """Returns a file's vector and keywords. If it is one of the targets, they are the published ones."""
     loaded = load_picture({"path": image}, published.files.pictures, copies=False)
     if loaded.status != "ok":
         raise InputError(f"cannot use {image} as an image: {loaded.error}")
@@ -69,7 +69,7 @@ def _describe(snapshot: Snapshot, published: Published, image: str | os.PathLike
 
 
 def _nearest(targets: Sequence[Piece], vector: np.ndarray, wanted: pc.Expression, top: int) -> pa.Table:
-    """Find the nearest targets exactly, one piece at a time: only the reference has a FAISS index."""
+    """Finds the nearest targets by exact search, one piece at a time, since only the reference has a FAISS index."""
     best: list[pa.Table] = []
     for piece in targets:
         rows = read_shard([piece], columns=["key", "vector", "image_id", "uri"])

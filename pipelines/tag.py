@@ -1,4 +1,4 @@
-"""`tag`: gives images keywords with a model that was fitted earlier, and publishes them in a folder of their own."""
+"""Implements `tag`, which gives images keywords with an earlier model, and publishes them in a folder of their own."""
 
 import functools
 import os
@@ -39,7 +39,7 @@ def tag(
     beam_args: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Snapshot:
-    """Publish keywords for the images of `source`. `model` and the next four options are as in `Tagger.load`.
+    """Publishes keywords for the images of `source`. `model` and the next four options are as in `Tagger.load`.
 
     Of the `settings`, those for reading, fetching and running count; the model has the others. Raises `InputError` or
     `RunError`.
@@ -50,7 +50,7 @@ def tag(
         raise InputError(
             f"{os.fspath(out)} holds the results of `tagmine run`, which this would replace: give another --out"
         )
-    encoding = stored.encoding or EncoderSettings("classic")  # which has nothing to download, and is never run
+    encoding = stored.encoding or EncoderSettings("classic")  # a stand-in that needs no download and is never run
     settings = replace(settings, mining=stored.settings, encoding=encoding, pictures=stored.pictures)
     inputs = find_inputs({"targets": source}, settings)
     try:

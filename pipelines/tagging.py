@@ -1,4 +1,4 @@
-"""The third job: from a model and prepared targets to a published snapshot."""
+"""Runs the third job, which turns a model and prepared targets into a published snapshot."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ _COMMONEST = 20  # keywords that the manifest names
 def tag_and_publish(
     job: Job, model: ModelFiles, targets: list[Piece], tables: dict[str, list[Piece]], facts: dict[str, Any]
 ) -> Snapshot:
-    """Give the targets their keywords, and publish those with the model, the other `tables` and the `facts`."""
+    """Gives the targets their keywords, and publishes those with the model, the other `tables` and the `facts`."""
     executor, work = job.executor, job.executor.work
     annotated = annotate_targets(executor, targets, model)
     ranked = rank_keywords(executor, pieces_of(annotated, "pairs"))

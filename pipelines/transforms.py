@@ -1,4 +1,4 @@
-"""Beam transforms for rows in your own pipeline. A row is a dict, and comes out as a copy with more fields.
+"""Defines Beam transforms for rows in your own pipeline. A row is a dict, and comes out as a copy with more fields.
 
 A row that fails has a `status` other than "ok" and an `error`, and later transforms pass it on as it is.
 """
@@ -32,7 +32,7 @@ from ..store.records import Loaded
 _BATCH = 64
 _HOST_GROUPS = 32  # tasks that fetch; each has all the URLs of its hosts
 _GIVEN, _RESUME = "tagmine:given", "tagmine:resume"  # fields that rows have only inside these transforms
-_MODELS = 4  # that a process holds at once
+_MODELS = 4  # the most models that a process holds at once
 
 _loading = threading.Lock()
 
@@ -113,7 +113,7 @@ class TagImages(beam.PTransform):
 
 @dataclass(frozen=True)
 class _Named:
-    """A model as a cache's key. Its files are named by their content, so its repr changes whenever it does."""
+    """Wraps a model as a cache's key. Its files are named by their content, so its repr changes whenever it does."""
 
     name: str
     model: ModelFiles = field(compare=False)
@@ -160,7 +160,10 @@ def _fetch(
 
 
 def _batches(rows: Any, fetching: FetchSettings, pictures: PictureSettings) -> Any:
-    """Lists of rows with their URLs fetched. Those rows hold themselves as they came, to come out without `data`."""
+    """Fetches the rows' URLs, and groups the rows into lists.
+
+    A fetched row keeps its original under `_GIVEN`, so that it can come out without the `data` that was added.
+    """
     return (
         rows
         | "Remember" >> beam.Map(_remembered)

@@ -1,4 +1,4 @@
-"""Why this keyword? The reference images that gave it to an image. Does not import Beam."""
+"""Finds the reference images that gave an image a keyword. It does not import Beam."""
 
 import os
 from collections import defaultdict
@@ -20,7 +20,7 @@ _COLUMNS = pa.schema({"image_id": pa.string(), "weight": pa.float32(), "uri": pa
 
 
 def why(out: str | os.PathLike[str], image: str, keyword: str, *, top: int = TOP) -> pa.Table:
-    """List the reference images behind a keyword, with `image_id`, `weight` and `uri`, the weightiest first.
+    """Lists the reference images behind a keyword, with `image_id`, `weight` and `uri`, the weightiest first.
 
     A weight is a share of the support for the keyword. `image` is a target's id, URL or path.
     """
@@ -33,7 +33,10 @@ def why(out: str | os.PathLike[str], image: str, keyword: str, *, top: int = TOP
 
 
 def find_sources(snapshot: Snapshot, pairs: Iterable[tuple[str, str]], most: int) -> Sources:
-    """Find the keys of the reference images behind each pair. An id that is no target's is left out."""
+    """Returns the keys and weights of the reference images behind each pair of an image id and a keyword.
+
+    An id that is no target's is left out.
+    """
     if "reference" not in snapshot.manifest["inputs"]:
         raise InputError(f"{snapshot.out} was made by `tagmine tag`, and a model does not name its reference images")
     published = open_published(snapshot)

@@ -1,1 +1,1 @@
-"""What every stage runs on: runners, markers of finished tasks, and progress."""
+"""Holds what every stage runs on: runners, markers of finished tasks, and progress."""

@@ -24,8 +24,9 @@ Progress = Callable[[str, int, int | None], None]
 
 
 class Executor:
+    """Runs a job's stages, and tracks which work files they need. `found` lists those that earlier runs left."""
+
     def __init__(self, work: Work, runner: Runner, progress: Progress | None, found: Sequence[files.File] = ()) -> None:
-        """`found` is the work files that earlier runs left."""
         self.work, self.runner, self._progress, self.found = work, runner, progress, found
         self.seconds: dict[str, float] = defaultdict(float)  # by title
         self.needed: set[str] = set()  # the files that the next run could reuse
@@ -33,18 +34,21 @@ class Executor:
         self._sizes = {file.location: file.size for file in found if "/work/scratch/" not in file.location}
 
     def shards(self, amount: float, most: float) -> list[Shard]:
-        """Divide hashed keys into shards with no more than `most` work. Very little work is not worth dividing."""
+        """Divides hashed keys into shards that each have up to `most` of the work. Very little work gets one shard."""
         return even_shards(1 if amount < most / 64 else shard_count(amount, most, self.runner.workers))
 
     def run(self, stage: Stage, tasks: Sequence[Any], items: int | None = None) -> list[Output]:
-        """Run the unfinished tasks, and give each one's output; a `Reduction` has one. Tallies add up to `items`."""
+        """Runs the unfinished tasks, and returns every task's output, or the single output of a `Reduction`.
+
+        `items` is what the tasks' tallies add up to, for showing progress.
+        """
         folder = self.work.at(f"done/{digest(_code(), stage)}")
         if isinstance(stage, Reduction):
             return self._run(stage, f"{folder}-{digest(tasks)}", {"": tasks}, items)
         return self._run(stage, folder, {digest(task): [task] for task in tasks}, items)
 
     def run_anew(self, stage: Stage, tasks: Sequence[Any], items: int | None = None) -> list[Output]:
-        """Run a stage that looks at the world outside. Nothing is reused, and the caller says what to `keep`."""
+        """Runs a stage that looks at the world outside. Nothing is reused, and the caller says what to `keep`."""
         needed = set(self.needed)
         folder = self.work.at(self.work.scratch(f"done/{digest(stage)}"))
         outputs = self._run(stage, folder, {digest(task): [task] for task in tasks}, items)
@@ -52,7 +56,7 @@ class Executor:
         return outputs
 
     def remember(self, key: Any, compute: Callable[[], Output]) -> Output:
-        """What `compute` gave for this key in an earlier run, if its files are still there."""
+        """Returns what `compute` gave for this key in an earlier run if its files are still there, or else calls it."""
         marker = self.work.at(f"done/{digest(_code(), key)}.json")
         output = self._recall(marker)
         if output is None:
@@ -61,6 +65,7 @@ class Executor:
         return output
 
     def keep(self, pieces: Iterable[Piece]) -> None:
+        """Marks files that the next run could reuse, so that they are not swept away."""
         self.needed.update(piece.location for piece in pieces)
 
     def _run(self, stage: Stage, folder: str, groups: dict[str, Sequence[Any]], items: int | None) -> list[Output]:
@@ -135,7 +140,7 @@ def _marker(folder: str, task: str) -> str:
 
 
 def _record(output: Output, folder: str) -> None:
-    """Write a task's marker. It is written last, so it stands for a finished task."""
+    """Writes a task's marker. It is written last, so it stands for a finished task."""
     files.write_json(_marker(folder, output.task), asdict(output))
 
 
@@ -147,7 +152,7 @@ def _read(marker: str) -> Output:
 
 @functools.cache
 def _code() -> str:
-    """Hash the source code, so that results are redone after an upgrade. Pictures and vectors do not depend on it."""
+    """Hashes the source code, so that results are redone after an upgrade. Pictures and vectors do not depend on it."""
     root = Path(__file__).parents[2]
     folders = ("crawl", "features", "index", "mining", "model", "pipelines", "scans", "sources", "store")
     sources = sorted(path for folder in folders for path in (root / folder).rglob("*.py"))

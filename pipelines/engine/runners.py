@@ -1,4 +1,4 @@
-"""Beam runner set-up, with the traps of each runner kept in one place."""
+"""Sets up Beam's runners, and keeps the traps of each in one place."""
 
 import argparse
 import logging
@@ -23,7 +23,7 @@ logging.getLogger(FnApiRunner.__module__).addFilter(lambda record: "direct_num_w
 
 
 class _Options(PipelineOptions):
-    """Options that keep their views. Beam would parse the command line again for each of a pipeline's dozens."""
+    """Caches the views of Beam's options. Beam would parse the command line again for each of a pipeline's dozens."""
 
     def view_as(self, cls: Any) -> Any:
         views = self.__dict__.setdefault("_views", {})
@@ -40,9 +40,10 @@ class Runner:
     one_process: bool
 
     def run(self, tasks: Sequence[Any], stage: Stage, record: Callable[[Output], None]) -> None:
-        """Run a pipeline with one terminal, whose parallelism comes from `Create`: all that every runner gets right.
+        """Runs a stage's tasks, and calls `record` with each output.
 
-        A lone task that would run in this process anyway is called directly, which saves building the pipeline.
+        The pipeline has one terminal and takes its parallelism from `Create`, which is all that every runner gets
+        right. A lone task that would run in this process anyway is called directly, which saves building the pipeline.
         """
         try:
             if self.one_process and len(tasks) == 1:
@@ -65,7 +66,7 @@ class Runner:
 
 
 def _cause(error: Exception) -> Exception:
-    """Recover a worker's exception, which reaches the driver with Beam's additions, or only as a traceback's text."""
+    """Recovers a worker's exception, which reaches the driver with Beam's additions, or only as a traceback's text."""
     text = re.sub(r" \[while running '.*", "", str(error))
     if isinstance(error, InputError | RunError):
         return type(error)(text)
@@ -91,7 +92,7 @@ def make_runner(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
 
 
 def _direct(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
-    """Use Beam's own batch engine on threads, which opens no port. `DirectRunner` would first download Prism."""
+    """Returns Beam's own batch engine on threads, which opens no port. `DirectRunner` would first download Prism."""
     options = _checked([f"--direct_num_workers={settings.workers or 0}", *beam_args])
     direct = options.view_as(DirectOptions)
     direct.direct_num_workers = direct.direct_num_workers or cores()
@@ -119,7 +120,7 @@ def _dask(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
 
 
 def _checked(arguments: list[str]) -> PipelineOptions:
-    """Refuse options that Beam does not know. It would ignore them, and so hide a misspelt one of ours."""
+    """Parses Beam's options and refuses unknown ones. Beam would ignore them, and so hide a misspelt one of ours."""
     parser = _BeamArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False, conflict_handler="resolve")
     for group in PipelineOptions.__subclasses__():
         group._add_argparse_args(parser)

@@ -1,4 +1,4 @@
-"""What all stages have in common. A stage maps small task descriptors to `Output`s; the data moves through files."""
+"""Defines the stages' base classes. A stage maps small task descriptors to `Output`s; the data moves through files."""
 
 import threading
 import time
@@ -26,7 +26,7 @@ _stopped: set[str] = set()
 
 
 def stop_tasks(work: Work, *, wait: bool) -> None:
-    """End a run's tasks at their next step of progress. When one task fails, Beam leaves the others running."""
+    """Ends a run's tasks at their next step of progress. When one task fails, Beam leaves the others running."""
     with _changed:
         _stopped.add(work.run)
         _changed.wait_for(lambda: not _running[work.run], _STOPPING_SECONDS if wait else 0)
@@ -34,7 +34,7 @@ def stop_tasks(work: Work, *, wait: bool) -> None:
 
 @dataclass(frozen=True)
 class Output:
-    """The files that a task wrote, by kind, and its counts, which must be JSON."""
+    """Holds the files that a task wrote, by kind, and its counts, which must be JSON."""
 
     pieces: dict[str, list[Piece]] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
@@ -53,7 +53,7 @@ def summed(outputs: Iterable[Output], fact: str) -> Counter[str]:
 
 
 class Tally:
-    """A task's progress, written where the driver can see it on any runner."""
+    """Counts a task's progress in a file, where the driver can see it on any runner."""
 
     def __init__(self, location: str, run: str) -> None:
         self._location, self._run, self._count = location, run, 0
@@ -75,7 +75,7 @@ class Tally:
 
 @dataclass(eq=False)
 class Stage(beam.PTransform):
-    """One step of a job. Its repr names all that its results depend on, so equal tasks need not run twice."""
+    """Performs one step of a job. Its repr names all that its results depend on, so equal tasks need not run twice."""
 
     work: Work
     title: ClassVar[str]  # what the progress bar says
@@ -88,7 +88,7 @@ class Stage(beam.PTransform):
         raise NotImplementedError
 
     def output_of(self, task: Any) -> Output:
-        """What the stage gives if this is its only task."""
+        """Performs a task, and returns what the stage gives if that is its only one."""
         with self._running(task) as tally:
             return replace(self.perform(task, tally), task=digest(task))
 
@@ -109,7 +109,7 @@ class Stage(beam.PTransform):
 
     @contextmanager
     def _limited_threads(self, count: int) -> Iterator[None]:
-        """Limit the numerical libraries' threads. OpenMP's limit is each thread's own, and BLAS's is the process's.
+        """Limits the numerical libraries' threads. OpenMP's limit is each thread's own, and BLAS's is the process's.
 
         The libraries are listed once a stage, while its other tasks wait: listing them deadlocks with a thread that
         is importing one, as each holds one of the GIL and the loader's lock.
@@ -128,7 +128,7 @@ class Stage(beam.PTransform):
 
 
 class Reduction(Stage):
-    """A stage whose tasks give small partial results, which are merged and finished into a single `Output`."""
+    """Merges the small partial results of its tasks, and finishes them into a single `Output`."""
 
     def expand(self, input_or_inputs: Any) -> Any:
         return (

@@ -1,1 +1,1 @@
-"""The stages of the jobs, one file each."""
+"""Holds the stages of the jobs."""

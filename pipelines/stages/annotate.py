@@ -26,7 +26,7 @@ _BLOCK = 2048
 
 @dataclass(eq=False)
 class AnnotateTargets(Stage):
-    """Tasks are `Shard`s of the targets."""
+    """Writes `annotations/`, and the pairs for the keyword index. Tasks are `Shard`s of the targets."""
 
     targets: list[Piece]
     model: ModelFiles
@@ -55,7 +55,7 @@ class AnnotateTargets(Stage):
 
 
 def annotate(targets: pa.Table, model: Model) -> tuple[pa.Table, pa.Table]:
-    """Give rows of `annotations/`, and pairs that are keyed in the keyword index's order."""
+    """Returns the targets' rows of `annotations/`, and their pairs, which are keyed in the keyword index's order."""
     context, names = model.context, model.names
     words, images = context.words, images_of(targets, len(names))
     found = model.keywords(images)
@@ -84,7 +84,7 @@ def _boxes_column(hits: Hits) -> pa.Array:
 
 
 def _for_each_id(targets: pa.Table, target: np.ndarray, rows: pa.Table) -> pa.Table:
-    """Repeat each row once for every id that its target goes by, with that `image_id` and its `uri`."""
+    """Repeats each row once for every id of its target, and adds that `image_id` and its `uri`."""
     ids, uris = (targets[name].take(target) for name in ("image_id", "uri"))
     rows = rows.take(list_rows(ids))
     return rows.append_column("image_id", pc.list_flatten(ids)).append_column("uri", pc.list_flatten(uris))

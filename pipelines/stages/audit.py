@@ -23,7 +23,10 @@ _BLOCK = 8192
 
 @dataclass(eq=False)
 class AuditTags(Stage):
-    """Tasks are `Shard`s of the reference. Only the method `auto` judges."""
+    """Writes a verdict on each tag of the reference. Tasks are `Shard`s of the reference.
+
+    Only the method `auto` judges. With any other, every tag is `unjudged`.
+    """
 
     tagged: list[Piece]  # the pooled reference, with its ids and its tags as they were given
     model: ModelFiles
@@ -48,7 +51,10 @@ class AuditTags(Stage):
 
 
 def audit_rows(given: pa.Table, found: Audit, vocabulary: Vocabulary) -> pa.Table:
-    """Rows of `tag_audit/`. A tag is named as it was given; a keyword from a caption, or a missing one, by its name."""
+    """Returns rows of `tag_audit/`.
+
+    A tag is spelled as it was given. A keyword from a caption, or a missing one, goes by its name in the vocabulary.
+    """
     tags = whole(given["tags"])
     typed = pa.table({"image": list_rows(tags), "tag": tags.flatten()}).group_by(["image", "tag"]).aggregate([])
     typed = typed.append_column("word", pa.array(vocabulary.find(whole(typed["tag"]))))

@@ -33,21 +33,22 @@ from ...store.shards import (
 from ..engine.executor import Executor
 from ..engine.stage import Output, Stage, Tally, pieces_of
 
-_UNKNOWN = ORIGINAL - 1
+_UNKNOWN = ORIGINAL - 1  # the `side` of a vector that was stored without one
 _BATCH_FILES, _BATCH_BYTES = 32, 32 << 20
 _PIECE_BYTES, _PIECE_SECONDS = 32 << 20, 30  # the most that a crash can lose
 
 
 @dataclass(frozen=True)
 class StoredVectors:
-    """Pieces of one encoder's vectors. Each vector's `side` is that of the stored picture which it was made from."""
+    """Reads the pieces of one encoder's vectors. A vector's `side` is that of the stored picture it was made from."""
 
     pieces: list[Piece]
-    # Format 1 has no such column. Its vectors are of the present pictures, unless --stored-side was raised since.
+    # Format 1 has no `side`. Its vectors count as those of the present pictures, unless --stored-side has been raised:
+    # then this is its earlier value.
     raised_from: int | None
 
     def read(self, shard: Shard, columns: list[str] | None = None) -> pa.Table:
-        """Sorted by key, and of one image's vectors the best first."""
+        """Reads a shard's vectors, sorted by key. Of one image's vectors, that of the largest picture comes first."""
         schema = schema_of(self.pieces[0])
         schema = schema if "side" in schema.names else schema.append(pa.field("side", pa.int32()))
         table = read_shard(self.pieces, shard, columns, schema)
@@ -59,7 +60,10 @@ class StoredVectors:
 
 @dataclass(eq=False)
 class FindUnencoded(Stage):
-    """Tasks are `Shard`s of the contents' keys. The result is keyed so that each pack's pictures lie together."""
+    """Lists the images that have no vector, or only one of a smaller picture.
+
+    Tasks are `Shard`s of the contents' keys. The result is keyed so that each pack's pictures lie together.
+    """
 
     sources: list[Piece]
     vectors: StoredVectors
@@ -85,7 +89,10 @@ class FindUnencoded(Stage):
 
 @dataclass(eq=False)
 class EncodeNewImages(Stage):
-    """Tasks are `Shard`s of `unencoded`. Each decodes and encodes on one core, so the two overlap across tasks."""
+    """Encodes the images that `FindUnencoded` listed, and stores their vectors.
+
+    Tasks are `Shard`s of `unencoded`. Each decodes and encodes on one core, so the two overlap across tasks.
+    """
 
     unencoded: list[Piece]
     encoding: EncoderSettings  # resolved
@@ -139,7 +146,10 @@ def _unchanged(uri: str, sha256: str) -> bytes:
 
 @dataclass(eq=False)
 class GatherVectors(Stage):
-    """Tasks are `Shard`s of the contents' keys. Leaves out repeats, and sets aside the images that are not in use."""
+    """Rewrites the vectors with one for each image, and sets aside those of images that are not in use.
+
+    Tasks are `Shard`s of the contents' keys.
+    """
 
     sources: list[Piece]
     vectors: StoredVectors
@@ -165,9 +175,10 @@ class GatherVectors(Stage):
 
 
 def vectors_of(vectors: list[Piece], keys: np.ndarray, *, boxes: bool = False) -> pa.Table:
-    """The rows for some ascending keys, from pieces in key order. Regions with `boxes` are read only if asked for.
+    """Returns the vectors' rows for some ascending keys, from pieces in key order.
 
-    One piece is read at a time, since far more vectors of the other collection may lie between the keys.
+    Regions that have boxes are read only with `boxes`. One piece is read at a time, since far more vectors of the other
+    collection may lie between the keys.
     """
     names = schema_of(vectors[0]).names
     columns = names if boxes or "boxes" not in names else ["key", "vector"]
@@ -194,15 +205,15 @@ def _with_keys(table: pa.Table, keys: np.ndarray) -> pa.Table:
 
 
 def vector_kind(identity: str) -> str:
-    """Each encoder has a folder of its own, so their vectors never mix."""
+    """Returns the kind of work file for an encoder's vectors. Each encoder has its own, so that they never mix."""
     return f"vectors/{digest(identity)}"
 
 
 @dataclass(frozen=True)
 class Vectors:
     pieces: list[Piece]  # every source's vector, in key order
-    encoded: int  # by this run
-    spare: int  # of this encoder's, kept for images that are not among the sources
+    encoded: int  # how many images this run encoded
+    spare: int  # how many of this encoder's vectors are kept for images that are not among the sources
 
 
 def encode_images(
@@ -214,12 +225,15 @@ def encode_images(
     boxes: Piece | None,
     raised_from: int | None,
 ) -> Vectors:
-    """`given` vectors are used as they are. `StoredVectors` explains `raised_from`."""
+    """Returns a vector for every source, and encodes those that have none yet.
+
+    If there are `given` vectors, they are used as they are. `StoredVectors` explains `raised_from`.
+    """
     work, kind, count = executor.work, vector_kind(identity), total_rows(sources)
     encoded = 0
 
     def encode_new() -> list[Piece]:
-        """Gives the pieces that hold a vector in use. The others stay as they are."""
+        """Encodes the new images, and returns the pieces that hold a vector in use. The others stay as they are."""
         nonlocal encoded
         earlier = work.pieces(kind)
         finding = FindUnencoded(work, sources, StoredVectors(earlier, raised_from))

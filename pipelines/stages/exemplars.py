@@ -24,12 +24,15 @@ from ..engine.stage import Output, Reduction, Tally
 from ..settings import Settings
 from .words import open_described
 
-Vectors = dict[int, np.ndarray]  # by word
+Vectors = dict[int, np.ndarray]
 
 
 @dataclass(eq=False)
 class ReplaceExemplars(Reduction):
-    """A task maps words to their files; a word with none is searched for on Flickr. Other words keep their own."""
+    """Encodes outside pictures as the exemplars of some words. The other words keep their own.
+
+    A task maps words to their files. A word with no files is searched for on Flickr.
+    """
 
     words: Piece
     trained: Piece

@@ -31,12 +31,16 @@ _KEPT = [field.name for field in fields(Loaded) if field.name in RECORDS.names]
 
 
 def settings_stamp(fetching: FetchSettings, pictures: PictureSettings) -> str:
+    """Returns a hash of the settings that can make a URL fail, so that it is tried again when they change."""
     return digest(fetching.allow_private_hosts, fetching.max_bytes, fetching.contact, pictures.max_pixels)
 
 
 @dataclass(eq=False)
 class FetchUrls(Stage):
-    """Tasks are `Shard`s of the hosts' keys. A redirect to another task's host is handed over as pending."""
+    """Requests the pending URLs, and stores their records and pictures.
+
+    Tasks are `Shard`s of the hosts' keys. A redirect to another task's host is handed over as pending.
+    """
 
     pending: list[Piece]
     fetching: FetchSettings
@@ -89,11 +93,14 @@ class FetchUrls(Stage):
                     yield Request(uri, url, redirects, before["validators"] if self._has_picture(before) else None)
 
     def _has_picture(self, record: Record) -> bool:
-        """Whether one is stored, and large enough."""
+        """Checks whether a record has a stored picture that is large enough."""
         return record.get("status") == "ok" and (record["side"] or np.inf) >= self.pictures.stored_side
 
     def _record(self, download: Download, before: Record) -> Loaded | None:
-        """None if the earlier record stands: the picture is unchanged, or cannot be had just now."""
+        """Returns a download's record, or None if the earlier record stands.
+
+        That is so if the picture is unchanged, or cannot be had just now.
+        """
         if download.status == "unchanged" or (is_temporary(download.status) and before.get("status") == "ok"):
             return None
         if download.body is None:
@@ -112,7 +119,7 @@ class FetchUrls(Stage):
 
 
 def load_images(executor: Executor, rows: Rows, settings: Settings, before_fetching: Callable[[], object]) -> int:
-    """Bring the records of every URI up to date. Gives the number of URLs that were requested."""
+    """Brings the record of every URI up to date, and returns the number of URLs that were requested."""
     work, count, now, requested = executor.work, total_rows(rows.pieces), time.time_ns(), 0
     plan = PlanLoads(
         work,

@@ -22,7 +22,7 @@ _SAMPLE_BYTES = 256 << 20
 
 @dataclass(eq=False)
 class TrainCentres(Stage):
-    """One task: the size of the vocabulary."""
+    """Finds cluster centres on a sample of the images. Its one task is the size of the vocabulary."""
 
     images: list[Piece]
     title = "Clustering"
@@ -37,7 +37,10 @@ class TrainCentres(Stage):
 
 @dataclass(eq=False)
 class FitMethod(Reduction):
-    """Tasks are `Shard`s of the clustered images, which add up each cluster's mass. The fit sees a bounded sample."""
+    """Links the keywords to the clusters, and fits the method on a bounded sample of the reference.
+
+    Tasks are `Shard`s of the clustered images, which add up each cluster's mass.
+    """
 
     clustered: list[Piece]
     centres: Piece

@@ -17,13 +17,13 @@ _BLOCK = 16_384  # images whose products are added in single precision
 
 
 def tag_counts(counts: list[Piece]) -> np.ndarray:
-    """(words,) how many reference images carry each."""
+    """Returns the (words,) counts of the reference images that carry each word, added up over the shards."""
     return np.sum([read_data(piece) for piece in counts], axis=0)
 
 
 @dataclass(eq=False)
 class FitHead(Reduction):
-    """A task is some pieces of the reference."""
+    """Adds up the head's sums, and solves it. A task is a tuple of the reference's pieces."""
 
     reference: ReferenceFiles
     vocabulary: Piece

@@ -21,10 +21,13 @@ _MEAN_SAMPLE = 30_000
 
 @dataclass(eq=False)
 class TrainIndex(Stage):
-    """One task: the FAISS factory string. Also measures the mean that all vectors are centred on."""
+    """Trains an empty index, and measures the mean that all vectors are centred on.
+
+    Its one task is the FAISS factory string.
+    """
 
     reference: ReferenceRows
-    centred: bool  # word vectors come centred, and a few pages' mean would only distort them
+    centred: bool  # False for scans: word vectors come centred, and a few pages' mean would only distort them
     title = "Training the index"
     threads = None
 
@@ -40,7 +43,7 @@ class TrainIndex(Stage):
 
 @dataclass(eq=False)
 class FillIndex(Stage):
-    """Tasks are `Shard`s of the contents' keys. Writes the reference as the methods will see it, and its index."""
+    """Writes the reference as the methods will see it, and its index. Tasks are `Shard`s of the contents' keys."""
 
     reference: ReferenceRows
     vocabulary: Piece
@@ -65,7 +68,10 @@ class FillIndex(Stage):
 
 @dataclass(eq=False)
 class TuneSearch(Stage):
-    """One task: the number of inverted lists. The queries are reference images, each left out of its own results."""
+    """Finds how hard the index must be searched to reach the target recall.
+
+    Its one task is the number of inverted lists. The queries are reference images, each left out of its own results.
+    """
 
     reference: ReferenceFiles
     title = "Measuring recall"

@@ -36,7 +36,7 @@ class IndexBuilder:
     centred: bool
 
     def build(self, earlier: dict[str, Any] | None) -> Built:
-        """Build the index. `earlier` is the last snapshot's `facts`. Its training serves while it fits."""
+        """Builds the index. `earlier` is the last snapshot's `facts`, whose training is reused while it still fits."""
         size = self.reference.size
         factory = choose_index(size, self.reference.dimensions, self.settings)
         sketch = [f"{key:016x}" for key in lowest_keys(self.reference.rows, _SKETCH)["key"].to_pylist()]

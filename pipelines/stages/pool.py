@@ -18,7 +18,10 @@ from ..engine.stage import Output, Stage, Tally, pieces_of
 
 @dataclass(eq=False)
 class PoolImages(Stage):
-    """Tasks are `Shard`s of the contents' keys."""
+    """Merges the rows that have the same content, takes terms from their tags and captions, and counts those.
+
+    Tasks are `Shard`s of the contents' keys.
+    """
 
     members: list[Piece]
     targets: str  # the collection that gets keywords
@@ -54,7 +57,7 @@ class PoolImages(Stage):
 
 
 def _fingerprint(tagged: pa.Table, sources: pa.Table) -> int:
-    """A hash of all that a model learns from these images. Those of several shards add up to that of their union."""
+    """Hashes all that a model learns from these images. The hashes of several shards add up to that of their union."""
     keys, terms = tagged["key"].to_numpy(), whole(tagged["terms"])
     sides = sources["side"].to_numpy()[np.searchsorted(sources["key"].to_numpy(), keys)]
     facts = [
@@ -79,7 +82,7 @@ def _with_terms(images: pa.Table) -> pa.Table:
 @dataclass(frozen=True)
 class Pooled:
     tagged: list[Piece]  # the reference's images that have a tag or a caption
-    fingerprint: int  # of those
+    fingerprint: int  # a hash of all that a model learns from those
     targets: list[Piece]
     terms: list[Piece]  # counts, keyed by term
     sources: list[Piece]  # where each distinct image of either collection can be read

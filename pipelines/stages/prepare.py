@@ -20,7 +20,7 @@ _SHARD_BYTES = 64 << 20
 
 
 def prepared_images(rows: pa.Table, vectors: list[Piece], vocabulary: Piece, trained: Piece, *, boxes: bool) -> Images:
-    """Join pooled rows with their vectors. Regions that have `boxes` are of use in targets alone."""
+    """Joins pooled rows with their vectors. `boxes` asks for the regions that have boxes, which only targets need."""
     found = vectors_of(vectors, rows["key"].to_numpy(), boxes=boxes)
     encoded = Encoded(unpack(found["vector"], np.float32), stored_regions(found))
     return Centring.read(trained).prepare(rows, encoded, open_vocabulary(vocabulary).matrix(whole(rows["terms"])))
@@ -28,7 +28,7 @@ def prepared_images(rows: pa.Table, vectors: list[Piece], vocabulary: Piece, tra
 
 @dataclass(eq=False)
 class PrepareTargets(Stage):
-    """Tasks are `Shard`s of the contents' keys."""
+    """Joins the targets with their centred vectors and their tags. Tasks are `Shard`s of the contents' keys."""
 
     targets: list[Piece]  # pooled
     vectors: list[Piece]

@@ -30,7 +30,7 @@ from ..settings import Settings
 Inputs = dict[str, tuple[str, list[Part]]]  # by collection: the input as it was typed, and its parts
 USER = "user:"  # in front of the user's own columns, which may be named like any of ours
 _URIS = {"web": r"^(?i:https?://)", "file": r"^(/|s3://|gs://)"}
-_PIECE_BYTES, _ROW_BYTES = 32 << 20, 256  # the least that a row takes once it is keyed
+_PIECE_BYTES, _ROW_BYTES = 32 << 20, 256  # the second is the least that a row takes once it is keyed
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,10 @@ class ReadTask:
 
 @dataclass(eq=False)
 class ReadRows(Stage):
-    """Tasks are `ReadTask`s. A row that brings its own vector or picture is settled here."""
+    """Reads a part of an input into keyed rows. Tasks are `ReadTask`s.
+
+    A row that brings its own vector or picture gets its outcome here.
+    """
 
     reading: ReadSettings
     fetching: FetchSettings
@@ -78,7 +81,7 @@ class ReadRows(Stage):
         return Output(pieces, {"tagged": tagged, "lengths": sorted(lengths), "kinds": sorted(kinds)})
 
     def _logins(self, uris: pa.ChunkedArray, typed: pa.ChunkedArray) -> list[Piece]:
-        """The URLs that have a login, for this run's fetcher alone. So a part that has any is read by every run."""
+        """Stores the URLs that have a login, for this run's fetcher alone. So every run reads a part that has any."""
         table = pa.table({"uri": uris, "url": typed}).filter(pc.field("uri") != pc.field("url"))
         if not len(table):
             return []
@@ -145,7 +148,10 @@ def _keyed_rows(rows: pa.Table, outcome: dict, collection: str) -> pa.Table:
 
 
 def _ids(table: pa.Table, rows: pa.Table) -> pa.Table:
-    """What each id stands for. An id that was derived from a URI cannot stand for two."""
+    """Returns the image that each id stands for, so that clashes can be found.
+
+    Ids that were derived from a URI are left out, since they cannot stand for two images.
+    """
     embedded = "embedding" in rows.column_names
     image = table["sha256"] if embedded else pc.coalesce(table["uri"], table["sha256"])
     ids = pa.table({"image_id": table["image_id"], "image": image})
@@ -165,7 +171,10 @@ class Rows:
 
 
 def _mixed(tasks: list[ReadTask], outputs: list[Output]) -> list[int]:
-    """The tasks that name files, in an input that names web URLs anywhere. Pages are confined as they are read."""
+    """Returns the numbers of the tasks that name files, in an input that names web URLs anywhere.
+
+    Web pages are left out, since they are confined as they are read.
+    """
     kinds = [output.facts["kinds"] for output in outputs]
     from_web = {task.collection for task, own in zip(tasks, kinds, strict=True) if "web" in own}
     return [

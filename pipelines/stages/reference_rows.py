@@ -1,4 +1,4 @@
-"""The images that a model is fitted on, as the first stages of the fit are given them."""
+"""Chooses the images that a model is fitted on, for the first stages of the fit."""
 
 from dataclasses import dataclass, field
 
@@ -14,9 +14,12 @@ from .pool import Pooled
 
 @dataclass(frozen=True)
 class ReferenceRows:
-    """The pieces hold targets too, so a stage is known by `content` alone, and new targets leave its results valid."""
+    """Holds the pieces with the reference's rows, terms and vectors.
 
-    content: str
+    The pieces hold targets too, so only `content` is in a stage's repr, and new targets leave its results valid.
+    """
+
+    content: str  # a digest of the reference's images and their encoder
     rows: list[Piece] = field(repr=False)
     terms: list[Piece] = field(repr=False)
     vectors: list[Piece] = field(repr=False)
@@ -31,9 +34,10 @@ class ReferenceRows:
 
 
 def reference_rows(work: Work, pooled: Pooled, vectors: list[Piece], encoder: str, method: str) -> ReferenceRows:
-    """The tagged images. If there are none, the words alone are the evidence, and one blank image stands in.
+    """Returns the tagged images or, if there are none, one blank image, so that the words alone are the evidence.
 
-    Reverse annotation then takes the targets, since it compares vectors that are centred on them.
+    Without tagged images, reverse annotation takes the targets instead, since it compares vectors that are centred on
+    them.
     """
     if total_rows(pooled.tagged):
         return ReferenceRows(digest(pooled.fingerprint, encoder), pooled.tagged, pooled.terms, vectors)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # It imports OpenCV, which photos do without.
 
 @dataclass(eq=False)
 class RenderKeywords(Reduction):
-    """Tasks are `range`s of words. Rendered exemplars join those that tagged word images gave."""
+    """Adds rendered exemplars to those that tagged word images gave. Tasks are `range`s of words."""
 
     words: Piece
     encoding: EncoderSettings

@@ -29,11 +29,14 @@ def open_vocabulary(vocabulary: Piece) -> Vocabulary:
 
 @dataclass(eq=False)
 class ChooseVocabulary(Reduction):
-    """Tasks are `Shard`s of the terms' keys, so each has its terms' whole counts and passes on only the commonest."""
+    """Adds up the terms' counts, chooses the words, and merges synonyms.
+
+    Tasks are `Shard`s of the terms' keys, so each has its terms' whole counts and passes on only the commonest.
+    """
 
     reference: ReferenceRows
     wishes: Wishes
-    encoding: EncoderSettings | None  # if it has a text tower
+    encoding: EncoderSettings | None  # None unless the encoder has a text tower
     title = "Counting words"
 
     def perform(self, task: Shard, tally: Tally) -> pa.Table:

@@ -26,20 +26,20 @@ from .vocabulary import open_vocabulary
 
 
 def open_described(words: Piece) -> Words:
-    """The words before they are correlated."""
+    """Returns the stored words, without their correlations. They are read once a process."""
     return open_once("described", words, lambda: restore_words(read_data(words)))
 
 
 @dataclass(eq=False)
 class SurveyWords(Reduction):
-    """Tasks are `Shard`s of the reference."""
+    """Finds each word's exemplars, and decides which words are keywords. Tasks are `Shard`s of the reference."""
 
     reference: ReferenceFiles
     vocabulary: Piece
     counts: list[Piece]
     head: Piece
     trained: Piece
-    encoding: EncoderSettings | None  # None for ready vectors
+    encoding: EncoderSettings | None  # None if the vectors came from an `embedding` column
     title = "Finding each word's images"
 
     def perform(self, task: Shard, tally: Tally) -> Survey:
@@ -70,7 +70,10 @@ class SurveyWords(Reduction):
 
 @dataclass(eq=False)
 class CorrelateWords(Stage):
-    """Tasks are `range`s of words. Each reads the whole reference's tags, and holds only its own words' rows."""
+    """Computes the relations between words, and writes `word_correlations/`.
+
+    Tasks are `range`s of words. Each reads the whole reference's tags, and holds only its own words' rows.
+    """
 
     reference: ReferenceFiles
     words: Piece
