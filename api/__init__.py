@@ -1,4 +1,4 @@
-"""The documented Python names. Each is imported when it is first used, so only the jobs and transforms load Beam."""
+"""Exports the documented Python names. Each is imported on first use, so only the jobs and transforms load Beam."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

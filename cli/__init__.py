@@ -1,1 +1,1 @@
-"""The commands, and their progress."""
+"""Holds the commands, and shows their progress."""

@@ -1,4 +1,4 @@
-"""The command `gc`."""
+"""Defines the command `gc`."""
 
 import argparse
 from typing import Any

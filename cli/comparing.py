@@ -1,4 +1,4 @@
-"""The command `diff`."""
+"""Defines the command `diff`."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""The commands `run`, `tag` and `crawl`."""
+"""Defines the commands `run`, `tag` and `crawl`."""
 
 import argparse
 import functools
@@ -82,7 +82,10 @@ def _crawl(arguments: argparse.Namespace) -> None:
 
 @contextmanager
 def _importing_beam() -> Iterator[None]:
-    """Importing Beam makes many objects and no garbage: never scanning them saves half a second."""
+    """Keeps the garbage collector off the objects that the block makes.
+
+    Importing Beam makes many objects and no garbage, so never scanning them saves half a second.
+    """
     gc.disable()
     try:
         yield
@@ -92,6 +95,7 @@ def _importing_beam() -> Iterator[None]:
 
 
 def _follow(job: Callable[..., Any], arguments: argparse.Namespace) -> None:
+    """Runs a job, shows its progress, and prints its summary."""
     from .progress import print_event, show_progress
     from .summary import summary, summary_event
 

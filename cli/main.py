@@ -1,4 +1,4 @@
-"""The `tagmine` command. Each command imports what it needs only when it runs, so `--help` is instant."""
+"""Runs the `tagmine` command. Each command imports what it needs only when it runs, so `--help` is instant."""
 
 import argparse
 import contextlib

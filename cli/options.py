@@ -1,4 +1,4 @@
-"""Command-line options and the TOML file, both made from the settings dataclasses."""
+"""Makes the command-line options from the settings dataclasses, and reads the same options from a TOML file."""
 
 import argparse
 import dataclasses
@@ -43,13 +43,13 @@ def _kind(hint: Any) -> type:
 
 
 def given_options(arguments: argparse.Namespace) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The options that the command line or else its --config file gives, and that file's `[beam]` table."""
+    """Returns the options that the command line or else its --config file gives, and that file's `[beam]` table."""
     values, beam = _read_config(arguments.config) if arguments.config else ({}, {})
     return values | vars(arguments), beam
 
 
 def settings_of(arguments: argparse.Namespace) -> tuple[Settings, list[str]]:
-    """The settings, and the Beam options in the file's `[beam]` table."""
+    """Returns the settings, and the Beam arguments from the --config file's `[beam]` table."""
     values, beam = given_options(arguments)
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
     groups = {
@@ -92,5 +92,6 @@ def _read_config(location: str) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _beside(location: str, path: str) -> str:
+    """Returns a path as seen from the folder of the file at `location` if it exists there, or else unchanged."""
     beside = os.path.join(os.path.dirname(location), path)
     return beside if os.path.exists(beside) else path

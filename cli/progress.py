@@ -1,4 +1,4 @@
-"""A job's progress: bars on a terminal, lines in a log, or events for a program."""
+"""Shows a job's progress: as bars on a terminal, as lines in a log, or as events for a program."""
 
 import json
 import sys

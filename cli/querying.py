@@ -1,4 +1,4 @@
-"""The commands `query`, `keywords`, `why` and `report`."""
+"""Defines the commands `query`, `keywords`, `why` and `report`."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""The commands `evaluate` and `reproduce`."""
+"""Defines the commands `evaluate` and `reproduce`."""
 
 import argparse
 import dataclasses
@@ -38,7 +38,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 
 
 def figures(result: Any) -> dict[str, Any]:
-    """Shares as percentages, as the literature gives them."""
+    """Returns an evaluation as a dict, with its shares as percentages, as the literature gives them."""
     rest = dataclasses.asdict(result)
     quality = {name: value if name == "n_plus" else 100 * value for name, value in rest.pop("quality").items()}
     words = [{name: 100 * v if isinstance(v, float) else v for name, v in row.items()} for row in rest.pop("per_word")]

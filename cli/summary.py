@@ -1,4 +1,4 @@
-"""What is printed when a job has ended."""
+"""Makes the summary that is printed when a job has ended."""
 
 import shlex
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from typing import Any
 
 from .terminal import printable
 
-_MUCH_UNUSED = 0.2  # of the images in use
+_MUCH_UNUSED = 0.2  # unused pictures or vectors are mentioned from this share of the images in use
 
 
 def summary(manifest: dict[str, Any], out: str) -> str:
@@ -27,7 +27,7 @@ def summary(manifest: dict[str, Any], out: str) -> str:
 
 
 def summary_event(manifest: dict[str, Any], out: str) -> dict[str, Any]:
-    """The same for a program: the manifest's fields that say what the job did."""
+    """Returns the summary for `--json`: the manifest's fields that say what the job did."""
     names = ("command", "snapshot", "published", "encoder", "counts", "timings")
     return {"out": out, **{name: manifest[name] for name in names if name in manifest}}
 

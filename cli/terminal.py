@@ -1,6 +1,6 @@
-"""Text from the web, made safe to print."""
+"""Makes text from the web safe to print."""
 
 
 def printable(value: object) -> str:
-    """Control characters would break a line, or be obeyed by the terminal."""
+    """Returns a value as text with control characters escaped, or they would break a line or steer the terminal."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(value))

@@ -1,4 +1,4 @@
-"""A labelled data set in memory, on which many methods can be scored after one encoding."""
+"""Holds a labelled data set in memory, so that many methods can be scored on it after one encoding."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -43,19 +43,21 @@ class DataSet:
 
 @dataclass(frozen=True)
 class Trial:
+    """Holds all that is needed to fit a method and to measure it on the targets."""
+
     context: Context
     targets: Images
     truth: sparse.csr_array
 
     def quality(self, method: Method) -> Quality:
-        """By the benchmark protocol: five keywords for every target."""
+        """Fits a method and measures it by the benchmark protocol, which gives every target five keywords."""
         context = replace(self.context, settings=replace(self.context.settings, min_score=0))
         scores = method.score(self.targets, context, method.fit(context)).scores
         return evaluate(self.truth, top_entries(scores, self.context.settings.top_k), scores)
 
 
 def read_data_set(folder: str) -> DataSet:
-    """A folder that holds reference.csv, targets.csv, truth.csv and vocabulary.txt."""
+    """Reads a folder that holds reference.csv, targets.csv, truth.csv and vocabulary.txt."""
     reference, targets = _rows(f"{folder}/reference.csv"), _rows(f"{folder}/targets.csv")
     truth = _rows(f"{folder}/truth.csv", need_images=False)
     true = dict(zip(truth["id"].to_pylist(), truth["tags"].to_pylist(), strict=True))

@@ -1,4 +1,4 @@
-"""The encoder for scanned text: an image's regions are its words."""
+"""Implements the encoder for scanned text, for which an image's regions are its words."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -47,7 +47,7 @@ class WordEncoder:
 
     @_on_one_thread()
     def describe(self, inks: Iterable[np.ndarray], framing: Framing = FRAMINGS[0]) -> np.ndarray:
-        """(words, DIMENSIONS) of unit length."""
+        """Returns (words, DIMENSIONS) unit vectors for the inks of some words."""
         blocks = [np.empty((0, DIMENSIONS), np.float32)]
         for block in chunked(inks, 512):
             blocks.append(unit(shapes(block, framing) @ self.projection[1:] + self.projection[0]))
@@ -55,9 +55,10 @@ class WordEncoder:
 
     @_on_one_thread()
     def encode(self, files: Sequence[bytes], given: Sequence[np.ndarray | None] = ()) -> Encoded:
-        """`given` holds each file's own word boxes, if it has any, laid out as `Regions.boxes`.
+        """Encodes each file, with a region for each word in it.
 
-        A word image's vector is that word's, so it can serve as an exemplar. A page's is the mean of its words'.
+        `given` holds each file's own word boxes, if it has any, laid out as `Regions.boxes`. A word image's vector is
+        that word's, so it can serve as an exemplar. A page's is the mean of its words'.
         """
         vectors = np.zeros((len(files), DIMENSIONS), np.float32)
         words, boxes, offsets = [self.describe([])], [np.empty((0, 5))], [0]
@@ -80,7 +81,7 @@ class WordEncoder:
 
 
 def _found_words(grey: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, bool]:
-    """Inks, boxes, and whether the image may be a word image. If so, the first word is all of it."""
+    """Returns the words' inks and boxes, and whether the image may be a single word. If so, it is the first of them."""
     height, width = grey.shape
     strip = [ink] if height <= _TALLEST_STRIP and (ink := ink_of(grey)).any() else []
     whole = np.tile([0, 0, width, height], (len(strip), 1))
@@ -93,7 +94,7 @@ def _found_words(grey: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, bool]:
 
 
 def _is_one_line(ink: np.ndarray) -> bool:
-    """Whether its letters are tall for the image."""
+    """Checks whether an image holds a single line, by whether its letters are tall for it."""
     stats = cv2.connectedComponentsWithStats((ink > 0.3).astype(np.uint8))[2][1:]
     return bool(stats[:, cv2.CC_STAT_AREA] @ (stats[:, cv2.CC_STAT_HEIGHT] - len(ink) / 4.5) > 0)
 

@@ -1,1 +1,1 @@
-"""The report: one page for browsing the results."""
+"""Makes the report, which is one page for browsing the results."""

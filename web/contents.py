@@ -1,4 +1,4 @@
-"""What the report shows, as plain data of bounded size. Does not import Beam."""
+"""Gathers what the report shows, as plain data of bounded size. It does not import Beam."""
 
 import contextlib
 import itertools
@@ -29,16 +29,18 @@ _LONGEST_TEXT, _LONGEST_URL = 200, 600
 
 @dataclass(frozen=True)
 class Limits:
-    keywords: int = 300  # that have pictures: the commonest
-    named: int = 5000  # that the search box knows
-    hits: int = 48  # of one keyword
-    pictures: int = 1200  # of hits
+    """Says how much the report holds at most."""
+
+    keywords: int = 300  # the commonest keywords, which have pictures
+    named: int = 5000  # keywords that the search box knows
+    hits: int = 48  # hits of one keyword
+    pictures: int = 1200  # pictures of all the hits
     sources: int = 2000  # reference images
 
 
 @dataclass
 class _Gallery:
-    """The page's images and pictures, which the rest of its data names by number."""
+    """Collects the page's images and pictures, which the rest of its data names by number."""
 
     images: list[Row] = field(default_factory=list)
     views: list[View] = field(default_factory=list)
@@ -129,13 +131,16 @@ def _mined(snapshot: Snapshot, gallery: _Gallery, limits: Limits) -> dict[str, A
 
 
 def _in_turn(found: dict[str, list[Row]]) -> Iterator[tuple[str, Row]]:
-    """Every keyword's best hit, then every keyword's second."""
+    """Yields every keyword's best hit, then every keyword's second, and so on."""
     for hits in itertools.zip_longest(*found.values()):
         yield from ((word, hit) for word, hit in zip(found, hits, strict=True) if hit)
 
 
 def _within_budget(found: dict[str, list[Row]], pictures: int) -> dict[str, list[Row]]:
-    """A list ends at its first hit that cannot have a picture, so that no rank is skipped."""
+    """Shortens the keywords' lists of hits to fit a budget of pictures.
+
+    A list ends at its first hit that cannot have a picture, so that no rank is skipped.
+    """
     kept: dict[str, list[Row]] = {word: [] for word in found}
     seen, ended = set(), set()
     for word, hit in _in_turn(found):
@@ -151,9 +156,12 @@ def _within_budget(found: dict[str, list[Row]], pictures: int) -> dict[str, list
 
 
 def _sources(snapshot: Snapshot, gallery: _Gallery, pairs: list[tuple[str, str]], most: int) -> Sources:
-    """As numbers in the gallery. Every pair's weightiest reference image comes before any pair's second."""
+    """Adds the reference images behind the pairs to the gallery, and returns their numbers there and their weights.
+
+    At most `most` are added: every pair's weightiest image comes before any pair's second.
+    """
     found: Sources = {}
-    with contextlib.suppress(InputError):  # OUT/work was left behind
+    with contextlib.suppress(InputError):  # OUT/work is gone, or the snapshot is one of `tag`
         found = find_sources(snapshot, pairs, _SOURCES)
     turns = itertools.zip_longest(*(found.get(pair, []) for pair in pairs))
     keys = list(dict.fromkeys(source[0] for turn in turns for source in turn if source))[:most]
@@ -193,7 +201,7 @@ def _rows(snapshot: Snapshot, columns: list[str], wanted: pc.Expression) -> Iter
 
 
 def _clip(text: str | None, most: int = _LONGEST_TEXT) -> str | None:
-    text = text and without_logins(text)  # a snapshot of format 1 may hold them
+    text = text and without_logins(text)  # a snapshot of format 1 may hold logins
     return text[: most - 1] + "…" if text and len(text) > most else text or None
 
 

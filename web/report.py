@@ -1,4 +1,4 @@
-"""The report as one file, with its style, script, data and pictures inside."""
+"""Writes the report as one file, with its style, script, data and pictures inside."""
 
 import base64
 import hashlib
@@ -15,7 +15,7 @@ from .contents import Limits, gather_report
 
 
 def write_report(out: str | os.PathLike[str], limits: Limits | None = None, *, to: str | None = None) -> str:
-    """Gives the page's location. Only an earlier report is ever replaced."""
+    """Writes the report, and returns its location. It replaces no file but an earlier report."""
     snapshot = open_snapshot(out).last_run()
     location = files.absolute(to) if to else f"{snapshot.out}/{REPORT}"
     if (files.exists(location) or os.path.islink(location)) and not is_report(location):

@@ -1,4 +1,4 @@
-"""Files from the Hugging Face hub, through its cache."""
+"""Downloads files from the Hugging Face hub, through its cache."""
 
 import re
 import time
@@ -11,7 +11,7 @@ from ...store.process import borrowed
 
 PATIENCE = 10  # seconds for the hub to answer
 BUSY_WAITS = (1, 2, 4, 8, 16)  # after an answer of 429 or 5xx that names no wait itself
-SILENT_WAITS = (1, 2)  # after no answer: a machine without a network should hear so soon
+SILENT_WAITS = (1, 2)  # after no answer: a machine without a network should fail soon
 LONGEST_WAIT = 300  # the hub counts requests in windows of this length
 
 
@@ -41,7 +41,7 @@ def _download(hub: Any, repository: str, revision: str, name: str) -> Path:
 
 
 def _wait_after(error: BaseException, failures: int) -> float | None:
-    """Seconds until another try, or None if there is no point in one."""
+    """Returns the seconds to wait before another try, or None if there is no point in one."""
     response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
     if response is None:
         return SILENT_WAITS[failures] if failures < len(SILENT_WAITS) else None
@@ -54,7 +54,7 @@ def _wait_after(error: BaseException, failures: int) -> float | None:
 
 
 def _quieten(hub: Any) -> Callable[[], None]:
-    """Turn off the hub client's telemetry, log and progress bars. Gives what turns them back."""
+    """Turns off the hub client's telemetry, log and progress bars, and returns a function that restores them."""
     telemetry, verbosity = hub.constants.HF_HUB_DISABLE_TELEMETRY, hub.logging.get_verbosity()
     had_bars = not hub.utils.are_progress_bars_disabled()
     hub.constants.HF_HUB_DISABLE_TELEMETRY = True

@@ -1,4 +1,4 @@
-"""Networks on OpenVINO: imported without its telemetry, compiled once a machine, run on one core a call."""
+"""Runs networks on OpenVINO, without its telemetry. A network is compiled once a machine, and a call uses one core."""
 
 import functools
 import importlib
@@ -19,7 +19,7 @@ _first_use = threading.RLock()
 
 @functools.cache
 def openvino() -> Any:
-    """Import OpenVINO without its model converter, which reports usage as soon as it is imported.
+    """Imports OpenVINO without its model converter, which reports usage as soon as it is imported.
 
     The converter is still there for the program that tagmine runs in: it is imported when that first asks for it.
     """
@@ -50,15 +50,15 @@ def has_bf16() -> bool:
 
 
 def cause(error: Exception) -> str:
-    """An error's cause in one line. OpenVINO's messages start with lines of source locations."""
+    """Returns an error's cause in one line. OpenVINO's messages start with lines of source locations."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     return lines[-1] if lines else type(error).__name__
 
 
 class Network:
-    """A model whose inputs have a fixed batch size. Threads share it, and each call keeps one core busy.
+    """Runs a compiled model whose inputs have a fixed batch size. Threads share it, and each call uses one core.
 
-    Make it while holding `_first_use`.
+    It must be made while holding `_first_use`.
     """
 
     def __init__(self, compiled: Any) -> None:
@@ -71,7 +71,10 @@ class Network:
         self.run([0], lambda blank: [blank] * len(compiled.inputs))
 
     def run(self, items: Sequence[Any], prepare: Callable[[Any], Sequence[Any]]) -> np.ndarray:
-        """(items, dimensions). `prepare` gives an item's row of each input, and is called a batch at a time."""
+        """Returns the items' (items, dimensions) vectors.
+
+        `prepare` returns an item's row of each input, and is called for one batch of items at a time.
+        """
         try:
             request = self._idle.get_nowait()
         except queue.Empty:
@@ -110,7 +113,7 @@ def compile_model(model: Any, precision: str) -> Network:
 
 
 def compile_once(identity: str, build: Callable[[], Any], precision: str) -> Network:
-    """Do as `compile_model(build(), ...)` does, through the cache on disk."""
+    """Returns `compile_model(build(), precision)`, through the cache on disk."""
     with _first_use:
         machine = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
         key = repr((identity, openvino().__version__, machine))

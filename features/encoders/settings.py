@@ -1,4 +1,4 @@
-"""Settings of the encoding stage."""
+"""Declares the settings of the encoding stage."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ class EncoderSettings:
     )
 
     def needs_originals(self, stored_side: int) -> bool:
-        """Whether a copy of this longest side would lose detail, or move the boxes that are published."""
+        """Checks whether a copy with this longest side would lose detail, or move the boxes that are published."""
         return self.finds_words or self.crops or 2 * (self.image_size or 0) > stored_side
 
     @property

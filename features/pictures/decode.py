@@ -1,4 +1,4 @@
-"""From the bytes of a file to the picture that a viewer shows, or to the named reason why there is none."""
+"""Decodes a file's bytes into the picture that a viewer shows, or names the reason why there is none."""
 
 import ctypes
 import io
@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 
 from .colours import load_rgb
 
-# No format that Pillow hands to another program, as it does EPS, and none that lacks a signature.
+# These include no format that Pillow hands to another program, as it does EPS, and none that lacks a signature.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "AVIF", "TIFF", "JPEG2000", "ICO")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 _UPRIGHT = {
@@ -31,7 +31,7 @@ with suppress(OSError, AttributeError):  # libtiff prints its errors as well as 
 
 
 class BadImage(Exception):
-    """`status` is empty, not_an_image, truncated, corrupt or too_many_pixels."""
+    """Says why a file gives no picture. `status` is empty, not_an_image, truncated, corrupt or too_many_pixels."""
 
     def __init__(self, status: str, message: str) -> None:
         super().__init__(status, message)
@@ -42,7 +42,7 @@ class BadImage(Exception):
 
 
 def decode(data: bytes, min_side: int | None = None) -> Image.Image:
-    """The first picture, in RGB. With `min_side` it may come out smaller, but with no side shrunk below that."""
+    """Returns a file's first picture, in RGB. With `min_side` it may be scaled down, but with no side below that."""
     with opened(data) as image:
         if min_side:
             image.draft(None, (min_side, min_side))
@@ -50,7 +50,7 @@ def decode(data: bytes, min_side: int | None = None) -> Image.Image:
 
 
 def decode_pages(data: bytes, max_pixels: int | None = None) -> Iterator[Image.Image]:
-    """Each page of a TIFF, or the one picture of any other file."""
+    """Yields each page of a TIFF, or the one picture of any other file."""
     with opened(data) as image:
         if max_pixels:
             _check_pages(image, max_pixels, len(data))
@@ -61,7 +61,7 @@ def decode_pages(data: bytes, max_pixels: int | None = None) -> Iterator[Image.I
 
 @contextmanager
 def opened(data: bytes) -> Iterator[Image.Image]:
-    """Reads the header. Whatever a decoder raises in the block becomes BadImage."""
+    """Opens an image by reading its header. Whatever a decoder raises in the block becomes `BadImage`."""
     if not data:
         raise BadImage("empty", "the file is empty")
     try:
@@ -108,7 +108,10 @@ def _pages(image: Image.Image) -> Iterator[Image.Image]:
 
 
 def _check_pages(image: Image.Image, max_pixels: int, size: int) -> None:
-    """From the headers alone. Blank pages take almost no bytes, but as long to decode as any others."""
+    """Refuses, from the headers alone, pages that are too large or too many for a file of `size` bytes.
+
+    Blank pages take almost no bytes, but as long to decode as any others.
+    """
     left = _FREE_PAGES * max_pixels + _PIXELS_A_BYTE * size
     for page in _pages(image):
         check_size(page, max_pixels)
@@ -124,6 +127,7 @@ def check_size(image: Image.Image, max_pixels: int | None) -> None:
 
 
 def shown(image: Image.Image) -> Image.Image:
+    """Returns the picture as a viewer shows it: in RGB, and turned upright."""
     picture = load_rgb(image)
     turn = _UPRIGHT.get(orientation(image))  # After loading, since some decoders turn the picture themselves.
     return picture if turn is None else picture.transpose(turn)

@@ -1,4 +1,4 @@
-"""From an image file's bytes to its record: the same for files, downloads and pictures inside a manifest."""
+"""Turns an image file's bytes into its record, in the same way for files, downloads and pictures in a manifest."""
 
 import hashlib
 import os
@@ -18,12 +18,12 @@ def is_file(uri: str) -> bool:
 
 
 def load_bytes(uri: str, data: bytes, settings: PictureSettings) -> Loaded:
-    """Check bytes that cannot be read again. The record holds them or, if they are over --stored-side, a copy."""
+    """Checks bytes that cannot be read again. The record holds them or, if they are over --stored-side, a copy."""
     return _loaded(uri, data, settings, Copying(settings.stored_side, settings.stored_side))
 
 
 def load_original(uri: str, data: bytes, settings: PictureSettings, *, copies: bool) -> Loaded:
-    """Check a file's bytes. The record holds them or, with `copies`, a small copy of a camera's photo.
+    """Checks a file's bytes. The record holds them or, with `copies`, a small copy of a camera's photo.
 
     Decoding such a photo again would cost as much as encoding it.
     """
@@ -32,7 +32,7 @@ def load_original(uri: str, data: bytes, settings: PictureSettings, *, copies: b
 
 
 def file_stamp(uri: str, settings: PictureSettings, *, copies: bool) -> str | None:
-    """Text that changes whenever `load_file` would give another record. None for a file that cannot be found."""
+    """Returns text that changes whenever `load_file` would give another record, or None if the file is not found."""
     side = settings.stored_side if copies or settings.stored_side == WHOLE else 0
     try:
         return f"{files.stamp(uri)}-{settings.max_pixels}-{side}"
@@ -41,7 +41,7 @@ def file_stamp(uri: str, settings: PictureSettings, *, copies: bool) -> str | No
 
 
 def load_file(uri: str, settings: PictureSettings, *, copies: bool, keep: bool = False) -> Loaded:
-    """Read and check a file, as `load_original` does. The record holds the file itself only if asked to `keep` it.
+    """Reads and checks a file, as `load_original` does. The record holds the file itself only if asked to `keep` it.
 
     A file that could not be opened has no stamp.
     """
