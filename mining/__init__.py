@@ -1,1 +1,1 @@
-"""Methods, correlations, reverse annotation and metrics: arrays in, arrays out."""
+"""Holds the methods, word correlations, reverse annotation and metrics, all of which take and return arrays."""

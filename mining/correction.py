@@ -17,19 +17,19 @@ TRUST = 0.6  # the share of the correction that is made
 _BLOCK = 32  # queries whose neighbours' vectors fit in the processor's cache
 
 
-def corrected(head: Head, images: Images, near: Neighbourhood, albums: Albums, heard: np.ndarray) -> Estimate:
-    """The head's corrected estimate. `heard` is (images, k), and marks the neighbours that count."""
+def corrected(head: Head, images: Images, near: Neighbourhood, albums: Albums, is_counted: np.ndarray) -> Estimate:
+    """Returns the head's corrected estimate. `is_counted` is (images, k), and marks the neighbours to use."""
     owners = albums.owners(near.images)[near.rows]
-    weights = np.zeros(heard.shape, np.float32)
-    blend = np.zeros((len(heard), len(head.centre)), np.float32)
-    alone = np.eye(heard.shape[1], dtype=np.float32) * NOISE / 2
-    for start in range(0, len(heard), _BLOCK):
+    weights = np.zeros(is_counted.shape, np.float32)
+    blend = np.zeros((len(is_counted), len(head.centre)), np.float32)
+    alone = np.eye(is_counted.shape[1], dtype=np.float32) * NOISE / 2
+    for start in range(0, len(is_counted), _BLOCK):
         rows = slice(start, start + _BLOCK)
-        vectors, counts = near.images.vectors[near.rows[rows]], heard[rows]
+        vectors, counted = near.images.vectors[near.rows[rows]], is_counted[rows]
         among = _kernel(vectors @ vectors.transpose(0, 2, 1))
         among += (owners[rows, :, None] == owners[rows, None, :]) * np.float32(NOISE / 2)
-        among *= counts[:, :, None] & counts[:, None, :]
-        wanted = TRUST * _kernel(near.cosines[rows]) * counts
+        among *= counted[:, :, None] & counted[:, None, :]
+        wanted = TRUST * _kernel(near.cosines[rows]) * counted
         weights[rows] = np.linalg.solve(among + alone, wanted[..., None])[..., 0]
         blend[rows] = (weights[rows, None] @ vectors)[:, 0]
     mass = weights.sum(axis=1)

@@ -14,7 +14,7 @@ from .vocabulary.repeats import word_parts
 from .vocabulary.visibility import Evidence, reasons_to_drop
 from .vocabulary.words import MOST_DROPPED, RAREST, UNWANTED, Vocabulary
 
-LEAST_TO_READ = 4  # images
+LEAST_TO_READ = 4  # a word on this many images is encoded by the text tower
 _YARDSTICKS = 2000  # images that a tagged one is ranked among
 
 
@@ -26,7 +26,7 @@ def describe_words(
     head: Head,
     text: WordVectors | None,
 ) -> tuple[Words, dict[str, str]]:
-    """Give the words, as yet without correlations, and the reasons why the commonest other tags were left out."""
+    """Returns the words, as yet without correlations, and the reasons why the commonest other tags were left out."""
     keys, exemplars = choose_exemplars(survey.candidates, len(counts), reference)
     judged, head_areas, text_areas = np.zeros(len(counts)), *np.full((2, len(counts)), np.nan)
     if not vocabulary.is_closed:
@@ -53,14 +53,20 @@ def describe_words(
 
 
 def words_to_read(vocabulary: Vocabulary, counts: np.ndarray, head: Head, reference_size: int) -> np.ndarray:
-    """The words for the text tower: those that may become keywords, since reading one costs a quarter of a photo."""
+    """Returns the words for the text tower to encode.
+
+    These are only the ones that may become keywords, since a word costs a quarter as much as a photo.
+    """
     has_chance = (counts >= LEAST_TO_READ) | (counts >= RAREST * reference_size)
     others = [word for word in head.words if has_chance[word] or everyday.find(vocabulary.names[word])]
     return np.union1d(np.arange(vocabulary.asked), np.array(others, np.int64))
 
 
 def areas(scores: np.ndarray, tags: sparse.csr_array) -> np.ndarray:
-    """Each word's area under the ROC curve, from (images, words) arrays: how often a tagged image ranks higher."""
+    """Returns each word's area under the ROC curve: how often an image with the tag outranks one without it.
+
+    `scores` and `tags` are (images, words).
+    """
     carriers, found = sparse.csc_array(tags), np.full(scores.shape[1], 0.5)
     is_untagged = tags[:_YARDSTICKS].toarray() == 0
     for word, own in enumerate(np.split(carriers.indices, carriers.indptr[1:-1])):

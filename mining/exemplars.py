@@ -25,6 +25,8 @@ CANDIDATE = np.dtype([("word", np.int32), ("agreement", np.float32), ("key", np.
 
 @dataclass(frozen=True)
 class Survey:
+    """Holds each word's candidate exemplars, and how far the neighbours of its images agree on it."""
+
     candidates: np.ndarray  # of CANDIDATE, by word and then best first
     carriers: np.ndarray  # (words,) surveyed images that carry the word
     agreement: np.ndarray  # (words,) the sum over those of the share of their neighbours that carry it too

@@ -1,7 +1,7 @@
-"""The head: a ridge regression of tags on vectors, over the whole reference.
+"""Fits and applies the head: a ridge regression of tags on vectors, over the whole reference.
 
-All that it needs of the reference is sums, so shards can be added up in any order. What it would have said of an image
-had that not been in the reference has a closed form, which gives honest scores to judge and calibrate it on.
+The fit needs only sums over the reference, so shards can be added up in any order. The head's answer for an image that
+is left out of the fit has a closed form, which gives honest scores to judge and calibrate it on.
 """
 
 import functools
@@ -15,18 +15,18 @@ from scipy import sparse
 from ..store.images import Images
 from .ranking import entries_in
 
-HEAD_WORDS = 3000  # the commonest. Rarer words are mined from neighbours alone
+HEAD_WORDS = 3000  # the head learns this many of the commonest words. Rarer words are mined from neighbours alone
 RIDGE = 3.0  # for vectors of unit length
 LARGEST_GROUP = 256
 
 
 @dataclass(frozen=True)
 class Sums:
-    """Over n images with vectors X and tags Y, both with a row for each image."""
+    """Holds the sums that a head is fitted from, over images with (images, d) vectors X and (images, w) tags Y."""
 
     images: int
-    vectors: np.ndarray  # (d,) of X's rows
-    tags: np.ndarray  # (w,) of Y's rows
+    vectors: np.ndarray  # (d,) the sum of X's rows
+    tags: np.ndarray  # (w,) the sum of Y's rows
     squares: np.ndarray  # (d, d) X'X
     products: np.ndarray  # (d, w) X'Y
 
@@ -46,8 +46,10 @@ class Sums:
 
 @dataclass(frozen=True)
 class Estimate:
-    """An estimate of n images' tags, before it is worked out: the head's answer to some vectors, plus a weighted sum of
-    reference images' tags. Corrections are made in this form, so that the costly product with the head is taken once.
+    """Holds an estimate of n images' tags, in the form that `Head.evaluate` turns into scores.
+
+    It stands for the head's answer to `vectors`, plus a weighted sum of reference images' tags. Corrections are made in
+    this form, so that the costly product with the head is taken once.
     """
 
     vectors: np.ndarray  # (n, d), centred as the head's are
@@ -62,11 +64,13 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Head:
+    """Holds the fitted regression from vectors of d dimensions to w words."""
+
     words: np.ndarray  # (w,) ascending
     centre: np.ndarray  # (d,) the mean vector
     rates: np.ndarray  # (w,) the share of images that carry each word
     weights: np.ndarray  # (d, w) B = (X'X + ridge I)^-1 X'Y, for centred X and Y
-    inverse: np.ndarray  # (d, d) that inverse
+    inverse: np.ndarray  # (d, d) (X'X + ridge I)^-1
     whitening: np.ndarray  # (d, d) damps the directions in which the reference varies most
 
     @classmethod
@@ -80,17 +84,17 @@ class Head:
         return cls(words, *(part.astype(np.float32) for part in (centre, rates, weights, inverse, whitening)))
 
     def estimate(self, images: Images) -> Estimate:
-        """The head's own estimate, from the vectors alone."""
+        """Returns the head's uncorrected estimate, from the vectors alone."""
         nothing = sparse.csr_array(images.tags.shape, dtype=np.float32)
         return Estimate(images.vectors - self.centre, nothing, np.zeros(len(images), np.float32))
 
     def only(self, words: np.ndarray) -> "Head":
-        """The head of some of its words."""
+        """Returns the head restricted to some of its words."""
         columns = np.searchsorted(self.words, words)
         return replace(self, words=words, rates=self.rates[columns], weights=self.weights.take(columns, axis=1))
 
     def evaluate(self, estimate: Estimate) -> np.ndarray:
-        """(images, w): by how much more than usual each image is expected to carry each word."""
+        """Returns (images, w) scores: by how much more than usual each image is expected to carry each word."""
         excess = estimate.vectors @ self.weights
         excess -= estimate.mass[:, None] * self.rates
         rows, columns, values = entries_in(estimate.tags, self.words)
@@ -98,10 +102,10 @@ class Head:
         return excess
 
     def held_out(self, estimate: Estimate, images: Images, groups: np.ndarray) -> Estimate:
-        """The estimate for reference images, as a head fitted without each one's group would make it.
+        """Returns the estimate for reference images, as a head fitted without each one's group would make it.
 
-        The answer to U falls by U A X' (I - X A X')^-1 times the group's residuals, where A is `inverse`. A very large
-        group is left out in parts.
+        With U the estimate's vectors, X the group's and A `inverse`, the answer falls by U A X' (I - X A X')^-1 times
+        the group's residuals. A very large group is left out in parts.
         """
         own = images.vectors - self.centre
         solved = own @ self.inverse
@@ -124,6 +128,6 @@ class Head:
 
 
 def head_words(counts: np.ndarray, allowed: int) -> np.ndarray:
-    """The commonest of the first `allowed` words that any image carries."""
+    """Returns the words that get a head, ascending: the commonest of the first `allowed` that any image carries."""
     commonest = np.argsort(-counts[:allowed], kind="stable")[:HEAD_WORDS]
     return np.sort(commonest[counts[commonest] > 0])

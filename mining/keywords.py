@@ -1,4 +1,4 @@
-"""From a method's scores to the pairs that are indexed, and the keywords that each image is given."""
+"""Turns a method's scores into the pairs that are indexed, and the keywords that each image is given."""
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from .vocabulary.repeats import without_repeats
 
 
 def indexed_pairs(scores: sparse.csr_array, words: Words, cut: float | np.ndarray) -> sparse.csr_array:
-    """(targets, words): the scores with any evidence that reach the cut, for the words that may be keywords."""
+    """Returns the (targets, words) scores that are above zero and reach the cut, for the words that may be keywords."""
     values = np.clip(scores.data, 0, 1).astype(np.float32)
     kept = (
         (values > 0)
@@ -20,7 +20,10 @@ def indexed_pairs(scores: sparse.csr_array, words: Words, cut: float | np.ndarra
 
 
 def best_keywords(pairs: sparse.csr_array, words: Words, most: int, *, pad: bool) -> tuple[np.ndarray, ...]:
-    """Target, rank from 1, word and score of each keyword. With `pad`, the commonest words fill up to `most`."""
+    """Picks each target's `most` best keywords, and returns four arrays: target, rank from 1, word and score.
+
+    With `pad`, the commonest words fill any places that are left.
+    """
     target, word, score = entry_rows(pairs), pairs.indices, pairs.data
     short = np.flatnonzero(np.diff(pairs.indptr) < most)
     if pad and len(short):

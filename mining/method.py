@@ -1,4 +1,4 @@
-"""What every method is given, and what it gives back."""
+"""Defines what every method is given, and what it returns."""
 
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -12,47 +12,56 @@ from .settings import MiningSettings
 
 
 class Reference(Protocol):
-    """The tagged collection. It may be far larger than memory, so ask in few, large, bounded calls."""
+    """Gives access to the tagged images. They may far exceed memory, so ask in few, large, bounded calls."""
 
     @property
     def size(self) -> int: ...
 
     def search(self, queries: Images, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """Keys and cosines, each (queries, k), best first. An image is never its own neighbour.
+        """Returns the keys and cosines of each query's nearest images, both (queries, k) and best first.
 
-        Where the search runs short, the key is -1 and the cosine is -inf.
+        An image is never its own neighbour. Where the search runs short, the key is -1 and the cosine is -inf.
         """
         ...
 
     def holds(self, keys: np.ndarray) -> np.ndarray:
-        """Whether each of these is the key of a reference image."""
+        """Marks the keys that belong to reference images."""
         ...
 
     def gather(self, keys: np.ndarray, *, vectors: bool = True) -> Images:
-        """The images with these keys, which are distinct, ascending and never -1. Leaving out `vectors` is quicker."""
+        """Returns the images with these keys, which are distinct, ascending and never -1.
+
+        It is quicker without `vectors`.
+        """
         ...
 
     def sample(self, most: int) -> Images:
-        """The images with the lowest keys: a fair sample, or all of a small reference."""
+        """Returns the images with the lowest keys: a fair sample, or all of a small reference."""
         ...
 
 
 @dataclass(frozen=True)
 class WordVectors:
-    """Words as the encoder's text tower reads them, in the space of the images' vectors."""
+    """Holds the vectors that the encoder's text tower gives some words, in the space of the images' vectors."""
 
-    words: np.ndarray  # (r,) ascending: those that were read
+    words: np.ndarray  # (r,) ascending: the words that have a vector
     vectors: np.ndarray  # (r, dimensions) of unit length
-    everyday: np.ndarray  # (entries, dimensions): likewise, the whole everyday list
+    everyday: np.ndarray  # (entries, dimensions) of unit length: the whole everyday list
     mean: np.ndarray  # (dimensions,) what the images' unit vectors were centred on
 
     def directions(self, words: np.ndarray) -> np.ndarray:
-        """(dimensions, words): what sets each word apart from words in general; zero for one that was not read."""
+        """Returns the (dimensions, words) vectors that set each word apart from words in general.
+
+        A word that has no text vector gets zeros.
+        """
         rows = np.searchsorted(self.words[:-1], words)
         return (self.vectors[rows] - self.everyday.mean(axis=0)).T * (self.words[rows] == words)
 
     def uncentred(self, vectors: np.ndarray) -> np.ndarray:
-        """Unit vectors as the encoder gave them, from centred ones. Of joined encoders, the text tower's part."""
+        """Turns centred vectors back into the unit vectors that the encoder gave.
+
+        Where encoders are joined, only the part that has the text tower is kept.
+        """
         along = vectors @ self.mean
         distance = np.sqrt(np.maximum(along**2 + 1 - self.mean @ self.mean, 0)) - along  # from the mean to length 1
         return unit((self.mean + distance[:, None] * vectors) * self.everyday.any(axis=0))
@@ -60,7 +69,7 @@ class WordVectors:
 
 @dataclass(frozen=True)
 class Words:
-    """What is known of the vocabulary."""
+    """Holds all that is known of the vocabulary's words."""
 
     names: list[str]
     counts: np.ndarray  # (words,) how many reference images carry each
@@ -68,18 +77,22 @@ class Words:
     exemplar_keys: np.ndarray  # (words, 10) int64: each word's top search results, best first; -1 if short
     exemplars: Regions  # the vectors of each word's exemplars
     cooccurrence: sparse.csr_array  # (words, words) Eq. 15, in 0..1, the top entries of each row
-    content: sparse.csr_array  # Eq. 16, likewise
-    combined: sparse.csr_array  # Eq. 17, likewise
+    content: sparse.csr_array  # Eq. 16, laid out as `cooccurrence`
+    combined: sparse.csr_array  # Eq. 17, laid out as `cooccurrence`
     text: WordVectors | None = None  # if the encoder has a text tower
     wordnet: sparse.csr_array | None = None  # (words, words) Jiang-Conrath similarity, if the settings ask for it
     written: bool = False  # the exemplars show the keywords as text, and the targets are scanned pages
     head: Head | None = None
-    parts: np.ndarray | None = None  # (words, a few): words that share a number repeat each other. None if none may
+    # (words, a few): words that share a number repeat each other. None if an image may get words that repeat.
+    parts: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
 class Clusters:
-    """Clusters of the targets' regions, for reverse annotation."""
+    """Holds clusters of regions and their links to keywords, for reverse annotation.
+
+    The regions are those of the reference, or with `--method reverse` those of the targets.
+    """
 
     centres: np.ndarray  # (clusters, dimensions)
     mass: np.ndarray  # (clusters,) the sum of d(centre, region) over each cluster's regions: p2's denominator
@@ -90,6 +103,8 @@ class Clusters:
 
 @dataclass(frozen=True)
 class Context:
+    """Holds all that a method may consult."""
+
     reference: Reference
     words: Words
     clusters: Clusters
@@ -98,14 +113,14 @@ class Context:
 
 @dataclass(frozen=True)
 class Fitted:
-    """What a method learnt from the reference. Plain data, because it is stored and sent to workers."""
+    """Holds what a method learnt from the reference. It is plain data, because it is stored and sent to workers."""
 
     min_score: float = 0.0  # the default cut or, if `arrays` has `cuts` for each word, the lowest
     choices: dict[str, Any] = field(default_factory=dict)  # JSON; recorded in manifest.json
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
     def cut(self, settings: MiningSettings) -> float | np.ndarray:
-        """One for all words, or one for each."""
+        """Returns the lowest score at which a word is given: one number for all words, or a (words,) array."""
         return self.arrays.get("cuts", self.min_score) if settings.min_score is None else settings.min_score
 
 
@@ -116,15 +131,18 @@ class Scores:
 
 
 class Method(Protocol):
-    """Deterministic and single-threaded: the job runs one call a core, and calls may share their arguments."""
+    """Scores the words for each target, after a fit to the reference.
+
+    It must be deterministic and single-threaded: the job runs one call a core, and calls may share their arguments.
+    """
 
     @property
     def together(self) -> int | None:
-        """None if a target's scores depend on no other target; else the most targets that one call may link."""
+        """Returns the most targets that one call may link, or None if no target's scores depend on another."""
         ...
 
     def fit(self, context: Context) -> Fitted: ...
 
     def score(self, targets: Images, context: Context, fitted: Fitted) -> Scores:
-        """Score a few thousand targets at most. `targets.tags` and `targets.captions` are their own, if any."""
+        """Scores a few thousand targets at most. `targets.tags` and `targets.captions` are their own, if any."""
         ...

@@ -44,7 +44,7 @@ def unit_sums(matrix: sparse.csr_array) -> sparse.csr_array:
 
 
 def entries_in(matrix: sparse.csr_array, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, the place among `columns` and the value of each entry in those columns. Far quicker than slicing."""
+    """Returns the row, the place among `columns` and the value of each entry in them, far quicker than slicing."""
     place = np.full(max(matrix.indices.max(initial=0), columns.max(initial=0)) + 1, -1)
     place[columns] = np.arange(len(columns))
     is_kept = (found := place[matrix.indices]) >= 0

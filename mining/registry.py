@@ -1,4 +1,4 @@
-"""Every method by name. A method's module is imported only when it is chosen, so `--help` stays quick."""
+"""Lists the methods by name. A method's module is imported only when it is chosen, so `--help` stays quick."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -32,7 +32,10 @@ SWITCHES = ("reinforce", "progressive", "word_relation", "exclusive")
 
 
 def make_method(settings: MiningSettings) -> "Method":
-    """A class that lists `switches` is built from the settings; any other takes no switch and no argument."""
+    """Returns the method that the settings name, and refuses any switch that it does not take.
+
+    A class that lists `switches` is built from the settings. Any other takes no switch and no argument.
+    """
     if settings.method not in METHODS:
         raise InputError(f"unknown method {settings.method!r}; choose one of {', '.join(METHODS)}")
     module, name = METHODS[settings.method].rsplit(".", 1)

@@ -1,8 +1,8 @@
-"""Probabilistic reverse annotation: keywords are compared with clusters of regions, not with every image.
+"""Implements probabilistic reverse annotation, which compares keywords with clusters of regions, not with every image.
 
 p1 picks each keyword's best clusters. The paper then scores a member by p1 * p2, which cannot tell the members of a
-mixed cluster apart, so by default those members are verified against the keyword's exemplars instead.
-On scanned pages a match must also beat what else the word might be: another keyword, or a word that is not listed.
+mixed cluster apart, so by default those members are verified against the keyword's exemplars instead. On scanned pages
+a match must also beat what else the word might be: another keyword, or a word that is not listed.
 """
 
 from dataclasses import dataclass, replace
@@ -21,13 +21,13 @@ LINKS_PER_WORD = 64
 EXEMPLARS_PER_LINK = 12  # those nearest the cluster's centre: its members share their case and style
 PHOTO_LINKS_PER_CLUSTER = 256
 NEAR_CENTRES = 3  # with one, a rare word would seem common for having a cluster to itself
-HIGHEST_BAR = 0.8  # however clean a word is, its font is not an exemplar's
+HIGHEST_BAR = 0.8  # caps `bars`: however clean a word is, its font is not an exemplar's
 _BLOCK = 4096
 
 
 @dataclass(frozen=True)
 class Scale:
-    """How a cosine becomes the paper's similarity d, which also serves as the odds of a match."""
+    """Turns a cosine into the paper's similarity d, which also serves as the odds of a match."""
 
     least: float  # a lower cosine is no evidence
     even: float  # the odds are even here
@@ -42,7 +42,7 @@ PHOTOS, WRITING = Scale(0, 0.5, 0.1), Scale(0.3, 0.72, 0.035)
 
 @dataclass(frozen=True)
 class Matches:
-    """Verified pairs of a region and a keyword."""
+    """Holds verified pairs of a region and a keyword."""
 
     regions: np.ndarray
     words: np.ndarray
@@ -50,14 +50,17 @@ class Matches:
 
 
 def regions_of(images: Images) -> Regions:
-    """Boxed regions are encoded as exemplars are. An image without them is its own one region."""
+    """Returns the regions to compare with exemplars: those with boxes, or else each whole image as one region.
+
+    Only regions with boxes are encoded as exemplars are.
+    """
     if images.regions is not None and images.regions.boxes is not None:
         return images.regions
     return Regions(np.arange(len(images) + 1), images.vectors)
 
 
 def train_centres(sample: Images, total: int) -> np.ndarray:
-    """(clusters, dimensions) of unit length, from a fair sample of the `total` targets."""
+    """Returns (clusters, dimensions) centres of unit length, found by k-means on a fair sample of `total` images."""
     vectors = regions_of(sample).vectors
     count = min(int(4 * np.sqrt(len(vectors) * total / max(len(sample), 1))), MOST_CLUSTERS)
     if len(vectors) <= count:
@@ -69,13 +72,13 @@ def train_centres(sample: Images, total: int) -> np.ndarray:
 
 
 def assign(vectors: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each region's cluster, and its closeness to the centre: p2's numerator."""
+    """Returns each region's cluster, and its closeness to the centre, which is p2's numerator."""
     cluster, cosines = nearest_centres(vectors, centres, 1)
     return cluster, (1 + cosines[:, 0].clip(-0.999, 1)) / 2
 
 
 def nearest_centres(vectors: np.ndarray, centres: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each region's cluster, and (regions, most) cosines to its nearest centres, best first."""
+    """Returns each region's cluster, and the (regions, most) cosines to its nearest centres, best first."""
     shape = len(vectors), min(most, len(centres))
     nearest, cosines = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
     for start in range(0, len(vectors), _BLOCK):
@@ -89,12 +92,12 @@ def nearest_centres(vectors: np.ndarray, centres: np.ndarray, most: int) -> tupl
 
 
 def cluster_mass(targets: Images, centres: np.ndarray) -> np.ndarray:
-    """These targets' part of p2's denominator."""
+    """Returns these images' part of each cluster's mass, which is p2's denominator."""
     return np.bincount(*assign(regions_of(targets).vectors, centres), len(centres))
 
 
 def link_keywords(words: Words, centres: np.ndarray, mass: np.ndarray) -> Clusters:
-    """Work out p1 once for the whole job, keeping each keyword's best clusters."""
+    """Links each keyword to its best clusters by p1. This is done once for the whole job."""
     exemplars = words.exemplars if words.written else _averaged(words.exemplars)
     known = np.flatnonzero((np.diff(exemplars.offsets) > 0) & words.indexed)
     most = min(LINKS_PER_WORD, len(centres))
@@ -124,7 +127,7 @@ def link_keywords(words: Words, centres: np.ndarray, mass: np.ndarray) -> Cluste
 
 
 def verify(vectors: np.ndarray, cluster: np.ndarray, words: Words, clusters: Clusters) -> Matches:
-    """Compare each region with the keywords that are linked to its cluster."""
+    """Compares each region with the exemplars of the keywords that are linked to its cluster."""
     links, scale, order = clusters.links, _scale(words), np.argsort(cluster, kind="stable")
     found: list[tuple[np.ndarray, ...]] = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.float32))]
     for members in np.split(order, np.flatnonzero(np.diff(cluster[order])) + 1) if len(order) else []:
@@ -144,7 +147,7 @@ def find_matches(regions: Regions, words: Words, clusters: Clusters) -> Matches:
 
 
 def bars(regions: Regions, cosines: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """(regions,) the cosine at which a keyword is as likely as a word that is not listed.
+    """Returns, for each region, the cosine at which a keyword is as likely as a word that is not listed.
 
     Damage lowers all of a page's cosines, so the bar follows how near the page's words lie to their centres. A word
     near several centres is common or has many look-alikes, so its own bar is higher. Neither depends on the keywords.
@@ -159,9 +162,10 @@ def bars(regions: Regions, cosines: np.ndarray, mass: np.ndarray) -> np.ndarray:
 
 
 def against_rivals(matches: Matches, bars: np.ndarray) -> Matches:
-    """A box shows one word, so a keyword's odds are against an unlisted word and the best other keyword together.
+    """Returns the matches with their odds taken against an unlisted word and the best other keyword together.
 
-    Only the best rival counts, so that any number of keywords with the same exemplars each keep a chance near a half.
+    A box shows one word, so keywords compete for it. Only the best rival counts, so that any number of keywords with
+    the same exemplars each keep a chance near a half.
     """
     regions, odds = matches.regions, matches.odds
     best, second = np.zeros((2, len(bars)), odds.dtype)
@@ -174,7 +178,7 @@ def against_rivals(matches: Matches, bars: np.ndarray) -> Matches:
 
 
 def target_scores(matches: Matches, regions: Regions, words: Words) -> sparse.csr_array:
-    """(targets, words): each target's odds are the sum of its regions'. The result is the chance, from 0 to 1.
+    """Returns (targets, words) chances from 0 to 1, where a target's odds are the sum of its regions'.
 
     Of a page only the best region counts: a look-alike that is printed ten times is no likelier to be the keyword.
     """
@@ -196,7 +200,7 @@ def reverse_scores(targets: Images, words: Words, clusters: Clusters) -> sparse.
 
 
 def unverified_scores(targets: Images, clusters: Clusters) -> sparse.csr_array:
-    """The paper's score: the sum of p1 * p2 over a target's regions."""
+    """Returns the paper's (targets, words) scores: the sum of p1 * p2 over a target's regions."""
     regions = regions_of(targets)
     cluster, closeness = assign(regions.vectors, clusters.centres)
     p2 = closeness / np.maximum(clusters.mass[cluster], closeness)
@@ -208,6 +212,6 @@ def _scale(words: Words) -> Scale:
 
 
 def _averaged(exemplars: Regions) -> Regions:
-    """A keyword's photos rank better as one mean than one by one, and cost a tenth."""
+    """Replaces each keyword's exemplars by their mean. For photos that ranks better, and costs a tenth."""
     known = np.diff(exemplars.offsets) > 0
     return Regions(np.append(0, np.cumsum(known)), unit(exemplars.means()[known]))

@@ -1,4 +1,4 @@
-"""Settings of the mining stages."""
+"""Declares the settings of the mining stages."""
 
 from dataclasses import dataclass
 

@@ -1,1 +1,1 @@
-"""The default method."""
+"""Holds the default method, `auto`."""

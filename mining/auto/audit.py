@@ -1,4 +1,4 @@
-"""Which of the tags that reference images came with are wrong, and which are missing."""
+"""Finds which of the tags that reference images came with are wrong, and which are missing."""
 
 from typing import NamedTuple
 
@@ -15,16 +15,16 @@ SURELY_MISSING = 0.5
 
 
 class Audit(NamedTuple):
-    """Pairs of an image and a keyword."""
+    """Holds pairs of an image and a keyword, each with a verdict."""
 
     images: np.ndarray
     words: np.ndarray
     verdicts: np.ndarray
-    chances: np.ndarray  # by the picture alone
+    chances: np.ndarray  # of being true, judged by the picture alone
 
 
 def audit(images: Images, judge: Judge) -> Audit:
-    """Give a verdict on each keyword that an image carries, and name the best few that it surely should."""
+    """Gives a verdict on each keyword that an image carries, and adds the best few that it is surely missing."""
     image, word, chances, is_own, is_wrong = judge(images)
     context, arrays = judge.context, judge.fitted.arrays
     # With too few other images of a word, a picture may confirm it but cannot refute it.

@@ -1,4 +1,4 @@
-"""Each word's cut, and the step from the chance of being tagged to the chance of being true.
+"""Chooses each word's cut, and converts its chance of being tagged to its chance of being true.
 
 Tags are positive-only labels: a word that is missing may still be true. So everything here rests on the tags that
 were given, and on how many images a cut lets through.
@@ -16,27 +16,27 @@ SMOOTHING = 10  # cuts are averaged by this power of their utility, since the be
 LOWEST_CUT, USUAL_CUT = 0.15, 1 / 3
 # Limits on a word's `taggers`, as powers of the collection's. The obvious, such as "people", goes unsaid most often.
 MOST_UNSAID, MOST_UNSAID_IF_OBVIOUS = 2, 5
-# A tag is wrong if its picture makes it so much less likely than it is on any picture, and than on its usual ones.
+# A tag is wrong if it is this many times less likely on its picture than on an average one, and than on its usual ones.
 BELOW_ANY, BELOW_USUAL = 1.5, 9.0
 
 
 @dataclass(frozen=True)
 class Cuts:
-    """Each is (words,), but for `noted`."""
+    """Holds each word's thresholds, and how readily it is tagged. The arrays are (words,)."""
 
     noted: float  # how often this collection's taggers note a word where it is plain to see
-    taggers: np.ndarray  # how many it takes for one of them to note the word where it is true
+    taggers: np.ndarray  # how many taggers it takes for one of them to note the word where it is true
     cuts: np.ndarray  # the least chance that is published
-    wrong: np.ndarray  # below these log odds of a tag, one that was given is wrong
+    wrong: np.ndarray  # a given tag is wrong if its log odds are below this
 
 
 def chance_true(odds: np.ndarray, taggers: np.ndarray) -> np.ndarray:
-    """From the log odds that one tagger would use a word: the chance that any of so many would."""
+    """Returns the chance that any of so many `taggers` would use a word, given the log odds that one would."""
     return -np.expm1(-taggers * np.logaddexp(0, odds))
 
 
 def histograms(odds: np.ndarray, tagged: np.ndarray) -> np.ndarray:
-    """(2, words, bins) from (images, words): the images in each bin of log odds, and the tagged ones."""
+    """Counts all images and the tagged ones in each bin of log odds, as (2, words, bins) from (images, words)."""
     bins = np.clip((odds - EDGES[0]) / (EDGES[1] - EDGES[0]), 0, len(CENTRES) - 1).astype(np.int32)
     bins += np.arange(odds.shape[1], dtype=np.int32) * len(CENTRES)
     counted = [np.bincount(own.ravel(), minlength=odds.shape[1] * len(CENTRES)) for own in (bins, bins[tagged])]
@@ -44,7 +44,7 @@ def histograms(odds: np.ndarray, tagged: np.ndarray) -> np.ndarray:
 
 
 def choose_cuts(images: np.ndarray, tagged: np.ndarray, is_obvious: np.ndarray) -> Cuts:
-    """From the `histograms` of held-out images."""
+    """Chooses each word's cuts from the `histograms` of held-out images."""
     counts, expected = tagged.sum(axis=1), _shares(images * expit(CENTRES))
     recall = _from_above(_shares(tagged + PRIOR_TAGS * expected))
     passed, noted = _from_above(images), _noted(images, tagged)
@@ -72,7 +72,7 @@ def choose_cuts(images: np.ndarray, tagged: np.ndarray, is_obvious: np.ndarray) 
 
 
 def _noted(images: np.ndarray, tagged: np.ndarray) -> float:
-    """The share of a word's best-ranked images that carry it, over all words (Elkan and Noto 2008)."""
+    """Returns the share of a word's best-ranked images that carry it, over all words (Elkan and Noto 2008)."""
     best = tagged.sum(axis=1, keepdims=True) / 4
     taken = np.clip(best - (_from_above(images) - images), 0, images)
     return float(((taken * tagged / np.maximum(images, 1)).sum() + PRIOR_TAGS) / (best.sum() + PRIOR_TAGS))

@@ -1,4 +1,4 @@
-"""Why an image got a keyword."""
+"""Finds the reference images that explain why an image got a keyword."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ Support = tuple[np.ndarray, np.ndarray]  # keys of reference images, best first,
 
 
 def explain(targets: Images, words: list[list[int]], context: Context) -> list[list[Support]]:
-    """The reference images that speak for each of the words asked of each target.
+    """Returns, for each target and each word asked of it, the reference images that support the word.
 
     They are the target's neighbours that carry the word or, failing any, the word's exemplars. There are none for a
     word that only the text tower knows.

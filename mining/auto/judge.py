@@ -1,4 +1,4 @@
-"""What a picture says of each keyword, whatever the image's own tags are."""
+"""Estimates each keyword's chance from the picture alone, whatever the image's own tags are."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,7 +21,7 @@ from .look_alikes import LookAlikes
 from .scorer import Scorer
 from .text_alone import TextAlone, everyday_fits
 
-MOST_PAIRS = 64  # of an image, besides its own tags
+MOST_PAIRS = 64  # the most words that are kept for an image, besides its own tags
 FEW_TAGS = 5  # a word on fewer images is also scored by its text alone, and its tags are never called wrong
 _LEAST_CHANCE = 1e-6  # of an image's own tag, so that it is always listed
 
@@ -29,17 +29,20 @@ Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]  # an image's row, a word, and
 
 
 class Judgement(NamedTuple):
-    """The likely pairs of an image and a keyword, and the images' own tags, sorted by image and word."""
+    """Holds the likely pairs of an image and a keyword, and the images' own tags, sorted by image and word."""
 
     images: np.ndarray
     words: np.ndarray
     chances: np.ndarray  # of being true
     is_own: np.ndarray  # the image came with this tag
-    is_wrong: np.ndarray  # and the picture clearly speaks against it
+    is_wrong: np.ndarray  # it came with this tag, and the picture clearly speaks against it
 
 
 class Judge:
-    """Works out once all that does not depend on the picture, so that judging a single one is quick."""
+    """Scores the keywords of pictures with a fitted `auto` method.
+
+    All that does not depend on the picture is worked out once, so that judging a single one is quick.
+    """
 
     def __init__(self, context: Context, fitted: Fitted) -> None:
         words = context.words
@@ -59,7 +62,7 @@ class Judge:
                 self._text_alone = TextAlone(words, unlearnt)
 
     def __call__(self, images: Images) -> Judgement:
-        """An image that is in the reference is judged as if it were not."""
+        """Judges some images. One that is in the reference is judged as if it were not."""
         parts = [Judgement._make(np.zeros(0, kind) for kind in (np.int64, np.int64, np.float32, bool, bool))]
         for number, block in enumerate(images.blocks(BLOCK)):
             part = self._judge(block)
@@ -94,7 +97,7 @@ class Judge:
         return self._best(found, images.tags, wrong)
 
     def _without_themselves(self, images: Images, estimate: Estimate) -> Estimate:
-        """The estimate of a head that was fitted without the image, for each one that is in the reference."""
+        """Returns the estimate with each image that is in the reference left out of the head's fit."""
         is_known, stored = known_images(self.context.reference, images, vectors=True)
         if stored is None:
             return estimate
@@ -103,7 +106,7 @@ class Judge:
         return self._head.held_out(estimate, stored, np.arange(len(images)))
 
     def _learnt(self, odds: np.ndarray, images: Images) -> Pairs:
-        """The words that the head knows."""
+        """Returns the likely pairs and the own tags, among the words that the head knows."""
         common, taggers = self._scorer.words, self._taggers[self._scorer.words]
         rows, columns = _likely(
             odds >= self._least_odds, lambda crowded: chance_true(odds[crowded], taggers), images.tags, common
@@ -111,13 +114,16 @@ class Judge:
         return rows, common[columns], chance_true(odds[rows, columns], taggers[columns])
 
     def _voted(self, votes: sparse.csr_array) -> Pairs:
-        """The words that are too rare for the head."""
+        """Returns the pairs for the words that are too rare for the head, scored by the neighbours' votes alone."""
         rows, columns, shares = entries_in(votes, self._rare)
         words = self._rare[columns]
         return rows, words, chance_true(self._scorer.rare_odds(shares), self._taggers[words])
 
     def _best(self, found: list[Pairs], tags: sparse.csr_array, wrong: np.ndarray) -> Judgement:
-        """Each pair once, at its highest chance. Pairs are numbered row by row, as those in `wrong` are."""
+        """Keeps each image's likeliest words and its own tags, each pair once and at its highest chance.
+
+        `wrong` lists the pairs that are wrong tags, numbered as image * words + word.
+        """
         size, is_keyword = len(self._least), self.context.words.indexed[tags.indices]
         own = (entry_rows(tags) * size + tags.indices)[is_keyword]
         image, word, chance = map(np.concatenate, zip(*found, strict=True))
@@ -135,7 +141,10 @@ class Judge:
 def _likely(
     passes: np.ndarray, chances_of: Callable[[np.ndarray], np.ndarray], tags: sparse.csr_array, words: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    """Rows and columns of the (images, `words`) pairs that pass, at most MOST_PAIRS of a row, and of the own tags."""
+    """Returns the rows and columns of the (images, `words`) pairs that pass, and of the images' own tags.
+
+    Where more than `MOST_PAIRS` pass in a row, only the likeliest are kept.
+    """
     if len(crowded := np.flatnonzero(np.count_nonzero(passes, axis=1) > MOST_PAIRS)):
         chances = chances_of(crowded) * passes[crowded]
         passes[crowded] &= chances >= np.partition(chances, -MOST_PAIRS, axis=1)[:, [-MOST_PAIRS]]

@@ -14,12 +14,15 @@ from scipy.special import expit
 from ..method import Words
 from ..vocabulary import everyday
 
-# In these a thing is of one branch only. A man may be a cyclist too, and a landscape has both a lake and a hill.
+# In these families a thing is of one branch only. In others it is not: a man may be a cyclist too, and a landscape has
+# both a lake and a hill.
 FAMILIES = ("animal", "vehicle", "musical instrument")
 MARGIN = 2.0  # in log odds: a rival that fits so much better halves the chance
 
 
 class LookAlikes:
+    """Lowers a word's chance where a look-alike that the reference lacks fits the picture better."""
+
     def __init__(self, words: Words) -> None:
         assert words.text is not None
         members = map_reduce(everyday.entries(), lambda entry: _branch(entry.name), lambda entry: entry.number)
@@ -36,7 +39,10 @@ class LookAlikes:
         self._is_lacking = ~np.isin(np.arange(len(branches)), self._branch)
 
     def not_mistaken(self, fits: np.ndarray, images: np.ndarray, words: np.ndarray) -> np.ndarray:
-        """For pairs of a row of `everyday_fits` and a word: the chance that no look-alike was taken for the word."""
+        """Returns, for each pair of an image and a word, the chance that no look-alike was taken for the word.
+
+        `images` are row numbers of `fits`, which is the result of `everyday_fits`.
+        """
         best = np.maximum.reduceat(fits[:, self._members], self._starts, axis=1)
         rivals = np.maximum.reduceat(np.where(self._is_lacking, best, -np.inf), self._family_starts, axis=1)
         branch = self._branch[words]
@@ -46,6 +52,6 @@ class LookAlikes:
 
 @lru_cache(maxsize=8192)
 def _branch(word: str) -> tuple[int, int] | None:
-    """The numbers of the word's family, and of its kind just below that."""
+    """Returns the entry numbers of a word's family and of its branch, or None if it is in no branch of `FAMILIES`."""
     line = everyday.lineage(entry) if (entry := everyday.find(word)) else []
     return (line[0], line[1]) if len(line) > 1 and everyday.entries()[line[0]].name in FAMILIES else None

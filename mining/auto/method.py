@@ -1,4 +1,7 @@
-"""The default method: a head, the words' own text and the neighbours' votes, weighed on held-out reference images."""
+"""Implements the default method, which weighs a head, the words' own text and the neighbours' votes.
+
+The weights are fitted on held-out reference images.
+"""
 
 from dataclasses import asdict
 
@@ -64,7 +67,7 @@ class Auto:
         return Fitted(float(arrays["cuts"][words.indexed].min(initial=1)), choices, arrays | scorer.arrays())
 
     def score(self, targets: Images, context: Context, fitted: Fitted) -> Scores:
-        """An image's own tag is taken as true, unless the picture overrules it."""
+        """Scores the targets' words. An image's own tag is taken as true, unless the picture overrules it."""
         images, words, chances, is_own, is_wrong = self.judge(context, fitted)(targets)
         floor = 1 - (1 - np.maximum(fitted.arrays["cuts"][words], 0.5)) * (1 - chances)
         scores = np.where(is_own & ~is_wrong, np.maximum(expit(logit(chances) + OWN_TAG), floor), chances)
@@ -72,7 +75,7 @@ class Auto:
         return Scores(sparse.csr_array((scores, words, starts), targets.tags.shape))
 
     def judge(self, context: Context, fitted: Fitted) -> Judge:
-        """The judge for this fit. The last one is kept, since making it takes longer than judging a picture."""
+        """Returns the judge for this fit. The last one is kept, since making it takes longer than judging a picture."""
         judge = self._judge
         if judge is None or judge.context is not context or judge.fitted is not fitted:
             judge = self._judge = Judge(context, fitted)
@@ -80,7 +83,7 @@ class Auto:
 
 
 def _quality(odds: np.ndarray, tags: sparse.csr_array, top_k: int) -> dict[str, float]:
-    """How well the best `top_k` words of each held-out image match its own tags."""
+    """Measures how well the best `top_k` words of each held-out image match its own tags."""
     best = top_columns(odds, MOST_PAIRS)
     ranking = from_columns(expit(np.take_along_axis(odds, best, axis=1)), best, odds.shape[1])
     given = top_entries(ranking, top_k)

@@ -14,18 +14,18 @@ from ..logistic import fit_logistic
 from ..method import Words
 from ..ranking import entries_in
 
-# The weights that a reference of a few images keeps. The first three are of scores in standard deviations.
+# The prior weights, which a reference of a few images keeps. The first three are of scores in standard deviations.
 USUAL = {"head": 0.4, "text": 0.4, "whitened text": 0.4, "vote": 4.0, "commonness": 0.9, "intercept": -2.0}
 USUAL_RARE = {"vote": 6.0, "intercept": -4.5}
 FIRMNESS = 20.0
 LEAST_TAGS = 3  # with fewer, a held-out image leaves too little of its word to learn weights from
-FITTED_PAIRS = 300_000  # untagged ones, about
+FITTED_PAIRS = 300_000  # about how many untagged pairs the weights are fitted on
 _STORED = ("words", "corrected", "mean", "deviation", "text", "offsets", "weights", "rare")
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """The fitted weights, for the w keywords that the head knows."""
+    """Holds the fitted weights for the w keywords that the head knows, and those for the rarer keywords."""
 
     words: np.ndarray  # (w,) ascending
     is_corrected: np.ndarray  # () whether the head is corrected by its errors on the neighbours
@@ -37,7 +37,7 @@ class Scorer:
     rare: np.ndarray  # (2,) the vote's weight for the other keywords, and their intercept
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The fields under the names that they are stored by."""
+        """Returns the fields under the names that they are stored by."""
         return dict(zip(_STORED, vars(self).values(), strict=True))
 
     @classmethod
@@ -45,7 +45,10 @@ class Scorer:
         return cls(*(arrays[name] for name in _STORED))
 
     def odds(self, answers: np.ndarray, vectors: np.ndarray, votes: sparse.csr_array, own: slice) -> np.ndarray:
-        """(images, the `own` of the w) log odds that a tagger would use the word, given the head's `answers`."""
+        """Returns the (images, words) log odds that a tagger would use each word, given the head's `answers`.
+
+        The words are the slice `own` of the w.
+        """
         odds = _standardised(answers, self.mean[own], self.deviation[own])
         odds *= self.weights[0]
         odds += self.offsets[own]
@@ -56,13 +59,15 @@ class Scorer:
         return odds
 
     def rare_odds(self, shares: np.ndarray) -> np.ndarray:
+        """Returns the log odds of words that the head does not know, from their shares of the vote."""
         return self.rare[0] * np.sqrt(shares) + self.rare[1]
 
 
 def fit_scorer(held: HeldOut, words: Words, head: Head) -> tuple[Scorer, dict[str, float]]:
-    """Fit one set of weights for all words, whose scores are in standard deviations. Also gives the weights by name.
+    """Fits one set of weights for all words, and returns the scorer and the weights by name.
 
-    The head's correction helps with clean tags and harms with noisy ones, so the held-out images decide on it.
+    The words can share weights because their scores are in standard deviations. The head's correction helps with clean
+    tags and harms with noisy ones, so the held-out images decide on it.
     """
     images, known = held.images, head.only(head.words[words.indexed[head.words]])
     common, rates, text = known.words, known.rates, _text_directions(words, head, images, known.words)
@@ -94,21 +99,25 @@ def fit_scorer(held: HeldOut, words: Words, head: Head) -> tuple[Scorer, dict[st
 
 
 def _standardised(answers: np.ndarray, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
-    """The head's answers in standard deviations. It estimates a chance, so beyond two they grow as their logarithm."""
+    """Returns the head's answers in standard deviations.
+
+    The head estimates a chance, not log odds, so beyond two deviations the results grow only as a logarithm.
+    """
     scaled = answers - mean
     scaled /= 2 * deviation
     return np.multiply(np.arcsinh(scaled, out=scaled), 2, out=scaled)
 
 
 def _deviation(answers: np.ndarray, rates: np.ndarray, images: int) -> np.ndarray:
-    """Each word's standard deviation, with a floor, or a word that nothing predicts would have its noise blown up."""
+    """Returns each word's standard deviation, with a floor that keeps an unpredictable word's noise small."""
     return np.sqrt(answers.var(axis=-2) + 0.01 * rates * (1 - rates) / images + 1e-4 / images**2 + 1e-10)
 
 
 def _text_directions(words: Words, head: Head, images: Images, common: np.ndarray) -> list[np.ndarray]:
-    """The words' plain and whitened text vectors, as (dimensions, w) with a standard deviation of 1, if they were read.
+    """Returns the words' plain and whitened text vectors, or an empty list without a text tower.
 
-    The whitened one plays down whatever sets many of these images apart, and so finds small things better.
+    Each is (dimensions, w), and scaled to give scores with a standard deviation of 1. The whitened one plays down
+    whatever sets many of these images apart, and so finds small things better.
     """
     if words.text is None:
         return []
@@ -127,7 +136,7 @@ def _thinned(
     keys: np.ndarray,
     words: int,
 ) -> tuple[np.ndarray, ...]:
-    """The examples for `fit_logistic`: every tag, and a sample of the other pairs that favours the likely ones."""
+    """Returns examples for `fit_logistic`: every tag, and a sample of the other pairs that favours the likely ones."""
     share = min(1.0, FITTED_PAIRS / (len(keys) * words) / 2)
     chance = np.where(tagged, 1, np.where(is_likely, min(1, 10 * share), share)).astype(np.float32)
     draws = (scatter(keys)[:, None] + np.arange(tagged.shape[1]) * 0.618034).astype(np.float32) % 1

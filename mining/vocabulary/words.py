@@ -1,4 +1,4 @@
-"""From counted terms to words: which spellings and synonyms are one word, and which terms are no words at all."""
+"""Turns counted terms into words: decides which spellings and synonyms are one word, and which terms are no words."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,9 +28,9 @@ MOST_DROPPED = 1000  # terms that are named as left out: the commonest
 
 @dataclass(frozen=True)
 class Wishes:
-    """What the user has asked of the vocabulary."""
+    """Holds what the user has asked of the vocabulary."""
 
-    listed: list[str] | None = None  # these, and no others
+    listed: list[str] | None = None  # if given, the only keywords besides `keep`
     keep: Sequence[str] = ()
     drop: Sequence[str] = ()
     built_in: bool = False  # the everyday words are the list
@@ -47,7 +47,7 @@ class Wishes:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """The words that were asked for, and then the others, the commonest first."""
+    """Holds the words: first those that were asked for, and then the others, the commonest first."""
 
     names: list[str]
     spellings: list[list[str]]  # the terms that count as each word
@@ -60,11 +60,11 @@ class Vocabulary:
 
     @property
     def candidates(self) -> int:
-        """How many of the first words may become keywords."""
+        """Returns how many words, from the first on, may become keywords."""
         return self.asked if self.is_closed else len(self.names)
 
     def matrix(self, terms: pa.ListArray) -> sparse.csr_array:
-        """(images, words) float32: 1 where an image's terms hold the word in any spelling."""
+        """Returns an (images, words) float32 matrix, with 1 where an image's terms hold the word in any spelling."""
         found = self.find(terms.flatten())
         pairs = (list_rows(terms)[found >= 0], found[found >= 0])
         matrix = sparse.csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape=(len(terms), len(self.names)))
@@ -72,7 +72,7 @@ class Vocabulary:
         return matrix
 
     def find(self, terms: pa.Array) -> np.ndarray:
-        """Each term's word, or -1."""
+        """Returns the number of each term's word, or -1."""
         distinct, (exact, folded) = terms.dictionary_encode(), self._lookup
         words = [
             exact[term] if term in exact else folded.get(word_key(term), -1) for term in distinct.dictionary.to_pylist()
@@ -84,13 +84,13 @@ class Vocabulary:
 
     @cached_property
     def _lookup(self) -> tuple[dict[str, int], dict[str, int]]:
-        """By spelling, and for a target's tag that no reference image has, by key."""
+        """Returns the words' numbers by spelling, and by `word_key` for a target's tag that no reference image has."""
         exact = {term: word for word, own in enumerate(self.spellings) for term in own}
         return exact, {word_key(term): word for term, word in reversed(exact.items())}
 
 
 def choose_vocabulary(counts: pa.Table, wishes: Wishes, reference_size: int) -> Vocabulary:
-    """`counts` is what `count_terms` gives. Whether pictures show the words is judged later."""
+    """Chooses the words from the table that `count_terms` returns. Whether pictures show them is judged later."""
     counts = counts.filter(pc.less_equal(pc.utf8_length(counts["term"]), LONGEST_TERM))
     counts = counts.sort_by([("images", "descending"), ("term", "ascending")]).slice(0, 4 * MOST_WORDS)
     columns = (counts[name].to_pylist() for name in ("images", "owner", "owner_squared"))
@@ -142,7 +142,7 @@ def _group_key(term: str) -> str:
 
 
 def _grouped(terms: list[str]) -> dict[str, list[str]]:
-    """The terms, in their order, by the word that they are."""
+    """Groups the terms that are forms of one word, keeping their order."""
     groups: dict[str, list[str]] = defaultdict(list)
     for term in terms:
         groups[_group_key(term)].append(term)
@@ -155,7 +155,10 @@ def _grouped(terms: list[str]) -> dict[str, list[str]]:
 
 
 def _name(terms: list[str]) -> str:
-    """The commonest of a word's terms, but an everyday word's usual name before its aliases, and with its spaces."""
+    """Returns the name of the word that has these terms, which is usually the commonest of them.
+
+    An everyday word's usual name is preferred to its aliases, and a spelling with spaces to one without.
+    """
     entry = everyday.find(terms[0])
     usual = [term for term in terms if entry and word_key(term) == word_key(entry.name)]
     if entry and (usual or entry.name.endswith("ing")):
@@ -164,16 +167,16 @@ def _name(terms: list[str]) -> str:
 
 
 def _known_as(name: str) -> list[str]:
-    """The word's own spelling, and an everyday word's other names, which a target or a query may use."""
+    """Returns a word's own spelling and, for an everyday word, its other names, which a target or a query may use."""
     entry = everyday.find(name)
     return [normalise(name), *([entry.name, *entry.aliases] if entry else [])]
 
 
 def _asked(wishes: Wishes, groups: dict[str, list[str]]) -> dict[str, list[str]]:
-    """The words that must be keywords, as they were typed, and their terms.
+    """Returns the terms of each word that must be a keyword, by the word as it was typed.
 
-    Two of them are never one word. With both "window" and "windows", or "sea" and "ocean", each has its own terms, and
-    the first has those of neither.
+    Two such words are never merged. With both "window" and "windows", or "sea" and "ocean", each has its own terms, and
+    the first also has those that belong to neither.
     """
     listed = [entry.name for entry in everyday.entries()] if wishes.built_in else wishes.listed or ()
     own_keys, unwanted = set(map(word_key, listed)), set(map(word_key, wishes.drop))
