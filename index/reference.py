@@ -42,7 +42,7 @@ class ReferenceFiles:
         return sum(piece.size for piece in (*self.images, *self.indexes)) <= self.memory_gb * 2**30
 
 
-class _Loaded:
+class _Shards:
     """Holds consecutive shards in memory, merged into one."""
 
     def __init__(self, images: Sequence[Piece], indexes: Sequence[Piece]) -> None:
@@ -88,7 +88,7 @@ class ShardedReference:
         self.stored = stored
         self.size = total_rows(stored.images)
         self._lock = threading.Lock()
-        self._held: list[_Loaded] | None = None
+        self._held: list[_Shards] | None = None
 
     def held(self) -> "ShardedReference":
         """Reads all shards into memory now, whatever their size, and returns itself. Searches give the same results."""
@@ -133,13 +133,13 @@ class ShardedReference:
                 keys = loaded.keys[start : start + rows]
                 yield keys, loaded.vectors.reconstruct_n(start, len(keys))
 
-    def _load(self) -> Iterator[_Loaded]:
+    def _load(self) -> Iterator[_Shards]:
         stored = self.stored
         if self._held is None and not stored.resident:
-            return (_Loaded([images], [index]) for images, index in zip(stored.images, stored.indexes, strict=True))
+            return (_Shards([images], [index]) for images, index in zip(stored.images, stored.indexes, strict=True))
         with self._lock:
             if self._held is None:
-                whole = _Loaded(stored.images, stored.indexes)
+                whole = _Shards(stored.images, stored.indexes)
                 _ = whole.index  # here, so that two threads do not both build it
                 self._held = [whole]
         return iter(self._held)

@@ -28,7 +28,7 @@ from .model import Model
 from .preparing import Centring
 from .rows import Picture, Row, RowEncoder, given_vectors, has_failed, has_vector, own_words, usable_vectors
 
-KEYWORDS = pa.schema({"image": pa.int64(), "rank": pa.int32(), "keyword": pa.string(), "score": pa.float32()})
+_RESULT = pa.schema({"image": pa.int64(), "rank": pa.int32(), "keyword": pa.string(), "score": pa.float32()})
 _BATCH = 256
 _ONE_PICTURE = (bytes, bytearray, memoryview, str, os.PathLike, Image.Image)
 _log = logging.getLogger("tagmine")
@@ -79,7 +79,7 @@ class Tagger:
         """
         pictures: Any = [images] if isinstance(images, _ONE_PICTURE) else images
         rows = ({"path" if isinstance(each, str | os.PathLike) else "data": each} for each in pictures)
-        tables = [KEYWORDS.empty_table()]
+        tables = [_RESULT.empty_table()]
         for number, batch in enumerate(chunked(rows, _BATCH)):
             outcomes, best = self._tag(batch)
             for position, outcome in enumerate(outcomes, number * _BATCH):
@@ -135,7 +135,7 @@ class Tagger:
 
     def _tag(self, rows: Sequence[Row]) -> tuple[list[Loaded], pa.Table]:
         """Returns each row's outcome, and one table of all their keywords."""
-        outcomes, tables = dict[int, Loaded](), [KEYWORDS.empty_table()]
+        outcomes, tables = dict[int, Loaded](), [_RESULT.empty_table()]
         is_given = np.array(list(map(has_vector, rows)))
         for own in filter(len, (np.flatnonzero(is_given), np.flatnonzero(~is_given))):
             found, images = self.prepare([rows[number] for number in own.tolist()])
@@ -143,7 +143,7 @@ class Tagger:
             good = own[[outcome.status == "ok" for outcome in found]]
             size = 1 if self._model.method.together else _BATCH  # so that no picture depends on the others
             for number, block in enumerate(images.blocks(size) if images else []):
-                best = self._model.keywords(block).best.select(KEYWORDS.names)
+                best = self._model.keywords(block).best.select(_RESULT.names)
                 tables.append(best.set_column(0, "image", pa.array(good[best["image"].to_numpy() + number * size])))
         best = pa.concat_tables(tables)
         return [outcomes[number] for number in range(len(rows))], best.take(np.argsort(best["image"], kind="stable"))

@@ -20,7 +20,7 @@ from .stages.fit import FitMethod, TrainCentres
 from .stages.head import FitHead
 from .stages.index_builder import Built, IndexBuilder
 from .stages.prepare import prepare_targets
-from .stages.reference_rows import reference_rows
+from .stages.reference_rows import choose_reference
 from .stages.render import render_keywords
 from .stages.vocabulary import ChooseVocabulary
 from .stages.words import CorrelateWords, SurveyWords
@@ -41,7 +41,7 @@ def fit(job: Job, images: Ingested, wishes: Wishes) -> Fit:
     Only the method `reverse`, which clusters the targets, is fitted to those too.
     """
     executor, work, settings, encoding = job.executor, job.executor.work, job.settings, images.encoding
-    reference = reference_rows(work, images.pooled, images.vectors, images.identity, settings.mining.method)
+    reference = choose_reference(work, images.pooled, images.vectors, images.identity, settings.mining.method)
     reader = encoding if encoding and encoders.reads_words(encoding) else None
     [chosen] = executor.run(ChooseVocabulary(work, reference, wishes, reader), executor.shards(reference.size, 500_000))
     if not (words := chosen.facts["words"]):

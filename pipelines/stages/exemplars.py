@@ -24,7 +24,7 @@ from ..engine.stage import Output, Reduction, Tally
 from ..settings import Settings
 from .words import open_described
 
-Vectors = dict[int, np.ndarray]
+VectorsByWord = dict[int, np.ndarray]
 
 
 @dataclass(eq=False)
@@ -40,7 +40,7 @@ class ReplaceExemplars(Reduction):
     settings: Settings
     title = "Encoding each word's images"
 
-    def perform(self, task: dict[int, list[files.File]], tally: Tally) -> Vectors:
+    def perform(self, task: dict[int, list[files.File]], tally: Tally) -> VectorsByWord:
         words, centring = open_described(self.words), Centring.read(self.trained)
         most, found = words.exemplar_keys.shape[1], {}
         for word, own in task.items():
@@ -58,10 +58,10 @@ class ReplaceExemplars(Reduction):
         bodies = dict(fetch(map(Request, urls), self.settings.fetching, lambda download: (download.uri, download.body)))
         return [body for url in urls if (body := bodies[url])]
 
-    def merge(self, partials: list[Vectors]) -> Vectors:
+    def merge(self, partials: list[VectorsByWord]) -> VectorsByWord:
         return {word: vectors for partial in partials for word, vectors in partial.items()}
 
-    def finish(self, merged: Vectors) -> Output:
+    def finish(self, merged: VectorsByWord) -> Output:
         if not merged:
             raise InputError(f"--exemplars {self.settings.mining.exemplars} gave no readable image")
         words = open_described(self.words)

@@ -33,7 +33,7 @@ class ReferenceRows:
         return _dimensions(self.vectors)
 
 
-def reference_rows(work: Work, pooled: Pooled, vectors: list[Piece], encoder: str, method: str) -> ReferenceRows:
+def choose_reference(work: Work, pooled: Pooled, vectors: list[Piece], encoder: str, method: str) -> ReferenceRows:
     """Returns the tagged images or, if there are none, one blank image, so that the words alone are the evidence.
 
     Without tagged images, reverse annotation takes the targets instead, since it compares vectors that are centred on
