@@ -72,7 +72,8 @@ def compare(options: argparse.Namespace, out: Path) -> None:
 
     tagger.tag(photos[:16])
     for batches, encode in (([[photo] for photo in photos[:100]], encoder.encode), ([photos], encode_all)):
-        alone, whole = (statistics.median(seconds(call, some) for some in batches) for call in (encode, tagger.tag))
+        turns = [(seconds(encode, some), seconds(tagger.tag, some)) for some in batches]
+        alone, whole = map(statistics.median, zip(*turns, strict=True))
         print(f"  {len(batches[0]):,}: encoder {alone:.4f} s, Tagger {whole:.4f} s, {whole / alone:.2f}x")
 
 

@@ -1,6 +1,8 @@
 """Defines what every method is given, and what it returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,6 +11,7 @@ from scipy import sparse
 from ..store.images import Images, Regions, unit
 from .head import Head
 from .settings import MiningSettings
+from .vocabulary import everyday
 
 
 class Reference(Protocol):
@@ -48,6 +51,31 @@ class WordVectors:
     vectors: np.ndarray  # (r, dimensions) of unit length
     everyday: np.ndarray  # (entries, dimensions) of unit length: the whole everyday list
     mean: np.ndarray  # (dimensions,) what the images' unit vectors were centred on
+    # The list as it was when these were read, since a model must outlive changes to it.
+    entries: np.ndarray  # (r,) each word's entry, or -1
+    lineages: np.ndarray  # (entries, depth) each entry's kinds from the widest down, then itself, then -1
+    commonness: np.ndarray  # (entries,)
+    is_exclusive: np.ndarray  # (entries,) a thing of this kind is of only one of its sorts
+
+    @classmethod
+    def of(
+        cls, names: Sequence[str], words: np.ndarray, vectors: np.ndarray, listed: np.ndarray, mean: np.ndarray
+    ) -> "WordVectors":
+        """Joins the vectors of some of the named words, and the `listed` ones of the everyday list, with that list."""
+        found, lines = (
+            (everyday.find(names[int(word)]) for word in words),
+            map(everyday.lineage, everyday.entries()),
+        )
+        return cls(
+            words,
+            vectors,
+            listed,
+            mean,
+            entries=np.array([entry.number if entry else -1 for entry in found], np.int64),
+            lineages=np.array(list(zip_longest(*lines, fillvalue=-1))).T,
+            commonness=np.array([entry.commonness for entry in everyday.entries()], np.float32),
+            is_exclusive=np.array([entry.name in everyday.EXCLUSIVE for entry in everyday.entries()]),
+        )
 
     def directions(self, words: np.ndarray) -> np.ndarray:
         """Returns the (dimensions, words) vectors that set each word apart from words in general.

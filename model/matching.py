@@ -9,6 +9,8 @@ from ..store.errors import InputError
 from . import encoders
 from .folder import ModelFiles
 
+NO_ENCODER = "the model was made from an embedding column, so there is no encoder for an image"
+
 
 def with_encoder_files(stored: ModelFiles, encoder: str | None, weights: str | None) -> ModelFiles:
     """Returns the model with its ONNX file or its weights in another place, where one is given.
@@ -27,7 +29,7 @@ def with_encoder_files(stored: ModelFiles, encoder: str | None, weights: str | N
 def encoding_for_pictures(stored: ModelFiles) -> EncoderSettings:
     """Returns the model's encoder settings. Refuses if it has no encoder, or if the one here differs from it."""
     if stored.encoding is None:
-        raise InputError("the model was made from an embedding column, so there is no encoder for an image")
+        raise InputError(NO_ENCODER)
     if (identity := encoders.identity(stored.encoding)) != stored.encoder:
         raise InputError(f"the encoder is {identity}, but the model was fitted with {stored.encoder}")
     return stored.encoding

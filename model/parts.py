@@ -59,7 +59,6 @@ def restore_head(stored: Stored) -> Head:
 
 def store_words(words: Words) -> Stored:
     """Returns the words' stored form. The correlations and WordNet's relation are derived from it, and stored apart."""
-    text = words.text
     return {
         "names": words.names,
         "counts": words.counts,
@@ -67,7 +66,7 @@ def store_words(words: Words) -> Stored:
         "exemplar_keys": words.exemplar_keys,
         "exemplars": {"offsets": words.exemplars.offsets, "vectors": words.exemplars.vectors},
         "written": words.written,
-        "read": text and {"words": text.words, "vectors": text.vectors, "everyday": text.everyday, "mean": text.mean},
+        "read": words.text and _store_text(words.text),
         "head": words.head and store_head(words.head),
         "parts": words.parts,
     }
@@ -85,11 +84,29 @@ def restore_words(stored: Stored) -> Words:
         cooccurrence=empty,
         content=empty,
         combined=empty,
-        text=WordVectors(read["words"], read["vectors"], read["everyday"], read["mean"]) if read else None,
+        text=_restore_text(read) if read else None,
         written=stored["written"],
         head=restore_head(head) if head else None,
         parts=stored.get("parts"),
     )
+
+
+def _store_text(text: WordVectors) -> Stored:
+    return {
+        "words": text.words,
+        "vectors": text.vectors,
+        "everyday": text.everyday,
+        "mean": text.mean,
+        "entries": text.entries,
+        "lineages": text.lineages,
+        "commonness": text.commonness,
+        "exclusive": text.is_exclusive,
+    }
+
+
+def _restore_text(stored: Stored) -> WordVectors:
+    names = ("words", "vectors", "everyday", "mean", "entries", "lineages", "commonness", "exclusive")
+    return WordVectors(*(stored[name] for name in names))
 
 
 def store_correlations(cooccurrence: sparse.csr_array, content: sparse.csr_array, combined: sparse.csr_array) -> Stored:

@@ -30,4 +30,4 @@ def read_word_vectors(
     if vectors is None:
         return None
     listed, own = np.split(vectors, [len(everyday.entries())])
-    return WordVectors(words, own, listed, mean)
+    return WordVectors.of(names, words, own, listed, mean)

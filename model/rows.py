@@ -1,105 +1,71 @@
-"""Checks, reads and encodes the pictures, vectors and tags of rows that are dicts, just as the job does."""
+"""Reads the fields of rows that are dicts, as they come from Parquet, JSON or pandas."""
 
-import io
 import os
 import re
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from more_itertools import divide
-from PIL import Image, ImageOps
 
 from ..crawl.urls import WEB
 from ..features.encoders.encoder import Encoded
-from ..features.encoders.settings import EncoderSettings
-from ..features.pictures.loading import load_file, load_original
-from ..features.pictures.settings import PictureSettings
 from ..mining.vocabulary.terms import image_terms
 from ..sources import cells
-from ..store import files
 from ..store.errors import InputError
 from ..store.hashes import vector_hash
-from ..store.process import cores
 from ..store.records import Loaded
-from . import encoders
 
 Row = Mapping[str, Any]
-Picture = bytes | bytearray | memoryview | str | os.PathLike[str] | Image.Image
-_CHUNK = 8  # pictures that a thread takes at once
+_LISTS = (list, tuple, np.ndarray)
 
 
-def _named(row: Row, field: str) -> str:
-    return os.fspath(name) if isinstance(name := row.get(field), str | os.PathLike) else ""
+def value(row: Row, field: str) -> Any:
+    """Returns a field, or None if it is missing in any of the ways that tables have: null, NaN or an empty list."""
+    found = row.get(field)
+    if isinstance(found, _LISTS):
+        return found if len(found) else None
+    is_missing = type(found).__name__ == "NAType" or (isinstance(found, float | np.floating) and np.isnan(found))
+    return None if is_missing else found
+
+
+def text(row: Row, field: str) -> str:
+    """Returns a field that is text or a path, or else an empty text."""
+    return os.fspath(found) if isinstance(found := row.get(field), str | os.PathLike) else ""
+
+
+def picture_of(row: Row) -> tuple[Any, str]:
+    """Returns a row's `data` and `path`. As in Hugging Face's data sets, `data` may be a dict that holds either."""
+    data, path = value(row, "data"), text(row, "path")
+    return (value(data, "bytes"), path or text(data, "path")) if isinstance(data, Mapping) else (data, path)
 
 
 def url_to_fetch(row: Row) -> str | None:
-    """Returns the web address in a row's `path` or else `url`, unless it has a picture or a vector, or has failed."""
-    location = (_named(row, "path") or _named(row, "url")).strip()
-    is_settled = has_failed(row) or row.get("data") is not None or has_vector(row)
-    return location if WEB.match(location) and not is_settled else None
+    """Returns the web address in a row's `path` or else `url`, unless the row has its picture or has failed."""
+    data, path = picture_of(row)
+    location = (path or text(row, "url")).strip()
+    return location if WEB.match(location) and data is None and not has_failed(row) else None
 
 
 def has_vector(row: Row) -> bool:
-    return row.get("embedding") is not None and not has_failed(row)
+    return value(row, "embedding") is not None and not has_failed(row)
 
 
 def has_failed(row: Row) -> bool:
-    """Checks whether an earlier step gave up on the row. A `status` without an `error` is the user's own field."""
-    return row.get("status") not in (None, "ok") and bool(row.get("error"))
+    """Checks whether an earlier transform gave up on the row. Its null `sha256` tells that from a user's own status."""
+    has_reason = text(row, "status") not in ("", "ok") and bool(text(row, "error"))
+    return has_reason and "sha256" in row and value(row, "sha256") is None
 
 
-def load_picture(row: Row, pictures: PictureSettings, copies: bool) -> Loaded:
-    """Checks a row's picture. The result's `data` is what the job would encode: the file, or its small copy."""
-    data, path = row.get("data"), _named(row, "path")
-    if has_failed(row):
-        return Loaded("", row["status"], row["error"])
-    if isinstance(data, Mapping):  # as in Hugging Face's data sets
-        data = data.get("bytes")
-    if isinstance(data, Image.Image):
-        try:
-            data = _file_of(data)
-        except (OSError, ValueError) as error:
-            return Loaded("", "unreadable", str(error))
-    if isinstance(data, bytes | bytearray | memoryview):
-        loaded = load_original("", bytes(data), pictures, copies=copies)
-        return replace(loaded, sha256=loaded.sha256 and (_known_hash(row) or loaded.sha256))
-    if data is not None:
-        return Loaded("", "not_an_image", f"the data is of type {type(data).__name__}, not bytes")
-    if not path and not _named(row, "url"):
-        return Loaded("", "no_url", "the row names no image")
-    with suppress(InputError):
-        if path:  # never the `url`: a list from the web must not be able to name this machine's files
-            return load_file(files.absolute(path), pictures, copies=copies, keep=True)
-    return Loaded("", "unsupported_scheme", "give a file as `path`; only the Beam transforms fetch, and only http(s)")
-
-
-def _known_hash(row: Row) -> str | None:
+def known_hash(row: Row) -> str | None:
     """Returns the hash of the original file, if an earlier step read it. The row's `data` may be only a small copy."""
-    found = row.get("sha256") if row.get("status") == "ok" else None
+    found = row.get("sha256") if text(row, "status") == "ok" else None
     return found if isinstance(found, str) and re.fullmatch("[0-9a-f]{64}", found) else None
-
-
-def _file_of(image: Image.Image) -> bytes:
-    """Returns the file that an image came from if it is still unread, and so unchanged, or else a lossless one."""
-    source = getattr(image, "fp", None)
-    if source and getattr(image, "tile", None) and not image.tell():
-        position = source.tell()
-        source.seek(0)
-        data = source.read()
-        source.seek(position)
-        return data
-    ImageOps.exif_transpose(image).save(file := io.BytesIO(), "TIFF", compression="raw")
-    return file.getvalue()
 
 
 def given_vectors(rows: Sequence[Row]) -> list[np.ndarray]:
     try:
-        return [np.asarray(row["embedding"], np.float32).ravel() for row in rows]
+        return [np.asarray(row["embedding"] if has_vector(row) else [], np.float32).ravel() for row in rows]
     except (TypeError, ValueError):
         raise InputError("a row has an embedding that is not a list of numbers") from None
 
@@ -112,7 +78,7 @@ def usable_vectors(
     An image is identified by its vector's hash or, with `by_picture`, by its picture's where the row has that.
     """
     outcomes = [
-        Loaded("", "ok", sha256=(by_picture and _known_hash(row)) or vector_hash(vector))
+        Loaded("", "ok", sha256=(by_picture and known_hash(row)) or vector_hash(vector))
         if vector.any() and np.isfinite(vector).all()
         else Loaded("", "no_embedding", "the embedding is blank, all zeros, or not finite")
         for row, vector in zip(rows, vectors, strict=True)
@@ -126,40 +92,17 @@ def own_words(rows: Sequence[Row]) -> tuple[pa.Array, pa.ListArray | None]:
 
     Tags are a list, or text that commas or semicolons divide.
     """
-
-    def texts(name: str, between: str) -> list[str]:
-        values = (row.get(name) for row in rows)
-        listed = (value if isinstance(value, list | tuple | np.ndarray) else [value] for value in values)
-        return [between.join(item for item in items if isinstance(item, str)).strip() for items in listed]
-
-    captions, tags = texts("caption", "\n"), texts("tags", ";")
-    column = pa.array(captions, pa.string())
-    if not any(captions) and not any(tags):
-        return column, None
-    return column, image_terms(cells.tags(pa.array(tags, pa.string()), None, phrases=True), column)
+    captions = pa.array(["\n".join(_texts(value(row, "caption"))).strip() for row in rows], pa.string())
+    given = [value(row, "tags") for row in rows]
+    if all(tags is None for tags in given) and not any(captions.to_pylist()):
+        return captions, None
+    typed = pa.array(["" if isinstance(tags, _LISTS) else "".join(_texts(tags)) for tags in given], pa.string())
+    split = cells.tags(typed, None, phrases=True).to_pylist()
+    lists = [_texts(tags) if isinstance(tags, _LISTS) else own for tags, own in zip(given, split, strict=True)]
+    return captions, image_terms(cells.tags(pa.array(lists, pa.list_(pa.string())), None, phrases=True), captions)
 
 
-@dataclass(frozen=True)
-class RowEncoder:
-    encoding: EncoderSettings  # resolved
-    pictures: PictureSettings
-
-    def encode(self, rows: Sequence[Row]) -> tuple[list[Loaded], Encoded | None]:
-        """Encodes rows on every core. Returns each row's outcome, and the vectors of those that are ok, if any is."""
-        chunks = [list(chunk) for chunk in divide(max(min(len(rows), cores()), len(rows) // _CHUNK, 1), rows)]
-        if len(chunks) == 1:
-            done = [self._encode(chunks[0])]
-        else:
-            with ThreadPoolExecutor(cores()) as threads:
-                done = list(threads.map(self._encode, chunks))
-        encoded = [part for _, part in done if part is not None]
-        return [item for loaded, _ in done for item in loaded], Encoded.stacked(encoded) if encoded else None
-
-    def _encode(self, rows: list[Row]) -> tuple[list[Loaded], Encoded | None]:
-        copies = not self.encoding.needs_originals(self.pictures.stored_side)
-        loaded = [load_picture(row, self.pictures, copies) for row in rows]
-        good = [item.data for item in loaded if item.data is not None]
-        encoded = encoders.load(self.encoding).encode(good) if good else None
-        if encoded and not np.isfinite(encoded.vectors).all():
-            raise encoders.not_finite(self.encoding)
-        return [replace(item, data=None) for item in loaded], encoded
+def _texts(given: Any) -> list[str]:
+    """Returns a value, or the items of a list, as valid Unicode."""
+    items = given if isinstance(given, _LISTS) else [given]
+    return [str(item).encode(errors="replace").decode() for item in items if item is not None]

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from more_itertools import chunked
 from PIL import Image
 from scipy import sparse
 
-from ..features.encoders.settings import EncoderSettings
 from ..index.reference import ShardedReference
 from ..mining.vocabulary.words import Vocabulary
 from ..store.errors import InputError, RunError, damaged_file
@@ -21,13 +19,15 @@ from ..store.images import Images
 from ..store.options import check_group
 from ..store.records import Loaded
 from ..store.work import read_data
-from . import encoders, parts
+from . import parts
 from .folder import ModelFiles, damaged_model, find_model
-from .matching import check_vectors, encoding_for_pictures, with_encoder_files
+from .matching import NO_ENCODER, check_vectors, encoding_for_pictures, with_encoder_files
 from .model import Model
 from .preparing import Centring
-from .rows import Picture, Row, RowEncoder, given_vectors, has_failed, has_vector, own_words, usable_vectors
+from .row_encoder import RowEncoder
+from .rows import Row, given_vectors, has_failed, has_vector, own_words, text, usable_vectors
 
+Picture = bytes | bytearray | memoryview | str | os.PathLike[str] | Image.Image
 _RESULT = pa.schema({"image": pa.int64(), "rank": pa.int32(), "keyword": pa.string(), "score": pa.float32()})
 _BATCH = 256
 _ONE_PICTURE = (bytes, bytearray, memoryview, str, os.PathLike, Image.Image)
@@ -40,6 +40,7 @@ class Tagger:
     def __init__(self, stored: ModelFiles, model: Model) -> None:
         """Wraps a model that is already open. To open one, use `Tagger.load`."""
         self._stored, self._model, self._centring = stored, model, Centring.read(stored.trained)
+        self._encoder = stored.encoding and RowEncoder(encoding_for_pictures(stored), stored.pictures)
         self._vocabulary: Vocabulary | None = None
         if stored.vocabulary:
             self._vocabulary = parts.restore_vocabulary(read_data(stored.vocabulary))
@@ -63,8 +64,6 @@ class Tagger:
 
     @classmethod
     def read(cls, stored: ModelFiles) -> "Tagger":
-        if stored.encoding:
-            encoders.load(encoding_for_pictures(stored))
         try:
             return cls(stored, Model.read(stored, ShardedReference(stored.reference).held()))
         except RunError as error:
@@ -110,13 +109,15 @@ class Tagger:
         """
         if has_vector(rows[0]):
             vectors = given_vectors(rows)
-            lengths, made_by = map(len, filter(len, vectors)), (row.get("encoder") for row in rows)
+            lengths, made_by = map(len, filter(len, vectors)), (text(row, "encoder") for row in rows)
             check_vectors(self._stored, len(self._centring.mean), lengths, made_by)
             outcomes, encoded = usable_vectors(rows, vectors, by_picture=self._stored.encoding is not None)
-        elif all(map(has_failed, rows)):
-            outcomes, encoded = [Loaded("", row["status"], row["error"]) for row in rows], None
+        elif self._encoder:
+            outcomes, encoded = self._encoder.encode(rows)
+        elif all("embedding" in row or has_failed(row) for row in rows):
+            outcomes, encoded = usable_vectors(rows, given_vectors(rows), by_picture=False)
         else:
-            outcomes, encoded = RowEncoder(self._encoding, self._stored.pictures).encode(rows)
+            raise InputError(NO_ENCODER)
         if encoded is None:
             return outcomes, None
         good = [row for row, outcome in zip(rows, outcomes, strict=True) if outcome.status == "ok"]
@@ -128,10 +129,6 @@ class Tagger:
         return outcomes, self._centring.prepare(
             pa.table({"key": keys, "owner": keys, "caption": captions}), encoded, tags
         )
-
-    @cached_property
-    def _encoding(self) -> EncoderSettings:
-        return encoding_for_pictures(self._stored)
 
     def _tag(self, rows: Sequence[Row]) -> tuple[list[Loaded], pa.Table]:
         """Returns each row's outcome, and one table of all their keywords."""

@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,7 +16,7 @@ from ..store.errors import RunError, damaged_file
 from ..store.logins import without_logins
 from ..store.process import close_all
 from ..store.shards import Piece
-from ..store.snapshot import Snapshot, find_snapshot
+from ..store.snapshot import MODEL_FILE, Snapshot, find_snapshot
 from ..store.upkeep import sweeping
 from ..store.upkeep.lease import lease
 from ..store.upkeep.ownership import claim
@@ -74,12 +75,11 @@ class Job:
     def publish(self, tables: dict[str, list[str]], model: ModelSource | None, facts: dict[str, Any]) -> Snapshot:
         work = self.executor.work
         for location in itertools.chain(*tables.values(), model.locations if model else ()):
-            if files.is_local(location) and location.startswith(work.at("")):
-                read_checked(location)  # no stage may have read these, so nothing else would notice damage
-        earlier = [self.earlier.name, *self.earlier.manifest["earlier"]] if self.earlier else []
+            if files.is_local(location) and re.fullmatch(MODEL_FILE, location.rpartition("/")[2]):
+                read_checked(location)  # it is named by its content, and perhaps no stage has read it
         timings = {**self.executor.seconds, "total": time.monotonic() - self.started}
         common = {
-            "earlier": earlier[: self.settings.running.keep_snapshots - 1],
+            "earlier": self._kept(),
             "command": self.command,
             "inputs": self._names,
             "locations": {collection: full_name(name) for collection, name in self._names.items()},
@@ -91,6 +91,14 @@ class Job:
         snapshot = publish(work.out, tables, model, common | facts)
         self._prune(snapshot)
         return snapshot
+
+    def _kept(self) -> list[str]:
+        """Names the earlier snapshots that stay. The last run's is always among them, since `diff` needs it."""
+        most = self.settings.running.keep_snapshots - 1
+        if not self.earlier or not most:
+            return []
+        names = [self.earlier.name, *self.earlier.manifest["earlier"]][:most]
+        return list(dict.fromkeys([*names, self.earlier.last_run().name]))
 
     def _prune(self, snapshot: Snapshot) -> None:
         """Removes old snapshots and work files, unless another run is at work or has published since."""

@@ -13,7 +13,7 @@ from ..index.keywords import TOP, KeywordIndex, check_top
 from ..index.lookups import annotations_of
 from ..model.matching import encoding_for_pictures
 from ..model.published import Published, open_published
-from ..model.rows import load_picture
+from ..model.row_encoder import load_picture
 from ..model.tagger import Tagger
 from ..store.columns import unpack
 from ..store.errors import InputError

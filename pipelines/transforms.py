@@ -23,7 +23,8 @@ from ..features.pictures.loading import load_bytes
 from ..features.pictures.settings import PictureSettings
 from ..model import encoders
 from ..model.folder import ModelFiles
-from ..model.rows import Row, RowEncoder, url_to_fetch
+from ..model.row_encoder import RowEncoder
+from ..model.rows import Row, has_vector, url_to_fetch
 from ..model.tagger import Tagger, choose_model
 from ..store.hashes import keys_of
 from ..store.options import check_group
@@ -82,8 +83,8 @@ class EncodeImages(beam.PTransform):
         self.encoding = encoders.resolve(self.encoding)
 
     def expand(self, input_or_inputs: Any) -> Any:
-        encoder = RowEncoder(self.encoding, self.pictures)
-        return _batches(input_or_inputs, self.fetching, self.pictures) | "Encode" >> beam.FlatMap(_encode, encoder)
+        batches = _batches(input_or_inputs, self.fetching, self.pictures, takes_vectors=False)
+        return batches | "Encode" >> beam.FlatMap(_encode, self.encoding, self.pictures)
 
 
 class TagImages(beam.PTransform):
@@ -107,7 +108,7 @@ class TagImages(beam.PTransform):
         self._fetching = fetching or FetchSettings()
 
     def expand(self, input_or_inputs: Any) -> Any:
-        batches = _batches(input_or_inputs, self._fetching, self._model.pictures)
+        batches = _batches(input_or_inputs, self._fetching, self._model.pictures, takes_vectors=True)
         return batches | "Tag" >> beam.FlatMap(_tag, _Named(repr(self._model), self._model))
 
 
@@ -159,26 +160,29 @@ def _fetch(
             yield from ({**row, **fields} for row in waiting.pop(url))
 
 
-def _batches(rows: Any, fetching: FetchSettings, pictures: PictureSettings) -> Any:
+def _batches(rows: Any, fetching: FetchSettings, pictures: PictureSettings, *, takes_vectors: bool) -> Any:
     """Fetches the rows' URLs, and groups the rows into lists.
 
     A fetched row keeps its original under `_GIVEN`, so that it can come out without the `data` that was added.
     """
     return (
         rows
-        | "Remember" >> beam.Map(_remembered)
+        | "Remember" >> beam.Map(_remembered, takes_vectors)
         | FetchImages(fetching, pictures)
         | "Batch" >> beam.BatchElements(_BATCH, _BATCH, record_metrics=False)
     )
 
 
-def _remembered(row: Row) -> Row:
-    return {**row, _GIVEN: row} if url_to_fetch(row) else row
+def _remembered(row: Row, takes_vectors: bool) -> Row:
+    if not url_to_fetch(row):
+        return row
+    unneeded = dict.fromkeys(["url", "path", "data"]) if takes_vectors and has_vector(row) else {}
+    return {**row, **unneeded, _GIVEN: row}
 
 
-def _encode(rows: list[Row], encoder: RowEncoder) -> Iterator[Row]:
-    outcomes, encoded = encoder.encode(rows)
-    vectors, identity = iter(encoded.vectors.tolist() if encoded else []), encoders.identity(encoder.encoding)
+def _encode(rows: list[Row], encoding: EncoderSettings, pictures: PictureSettings) -> Iterator[Row]:
+    outcomes, encoded = RowEncoder(encoding, pictures).encode(rows)
+    vectors, identity = iter(encoded.vectors.tolist() if encoded else []), encoders.identity(encoding)
     for row, loaded in zip(rows, outcomes, strict=True):
         vector = {"embedding": next(vectors) if loaded.status == "ok" else None, "encoder": identity}
         yield {

@@ -211,7 +211,9 @@ def share(source: str, destination: str) -> None:
     """Gives a file that never changes a second name: by a hard link where the disk has those, or else by a copy."""
     if is_local(source) and is_local(destination):
         _make_folder(Path(destination).parent)
-        with contextlib.suppress(OSError):
-            os.link(source, destination)
-            return sync(Path(destination).parent)
+        try:
+            os.link(os.path.realpath(source), destination)
+        except OSError:
+            return copy(source, destination)
+        return sync(Path(destination).parent)
     copy(source, destination)

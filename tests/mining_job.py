@@ -30,7 +30,7 @@ def prepare(vectors, terms, listed=None, owners=None, text=None):
     if text:  # SigLIP's cosines are near 0.15 for a match, and the everyday words match only by chance
         others = unit(np.random.default_rng(0).normal(size=(len(everyday.entries()), vectors.shape[1])))
         words, mean = np.arange(len(vocabulary.names)), np.zeros(vectors.shape[1], np.float32)
-        read = WordVectors(words, 0.15 * text(vocabulary.names), 0.15 * others, mean)
+        read = WordVectors.of(vocabulary.names, words, 0.15 * text(vocabulary.names), 0.15 * others, mean)
     return mining_context(images, images, vocabulary, read), vocabulary
 
 

@@ -208,7 +208,7 @@ def test_a_wolf_is_no_dog_unless_the_reference_can_tell_them_apart(has_wolves):
     context, _ = prepare(scenes(2)[0], [["dog"], ["grass", *["wolf"] * has_wolves]], ["dog", "grass", "wolf"])
     listed = np.full((len(everyday.entries()), 32), 1e-6, np.float32)
     listed[[everyday.find(name).number for name in ("poodle", "wolf")], [0, 1]] = 0.15
-    read = WordVectors(np.arange(3), listed[:3], listed, np.zeros(32, np.float32))
+    read = WordVectors.of(context.words.names, np.arange(3), listed[:3], listed, np.zeros(32, np.float32))
     fits, pairs = everyday_fits(np.eye(2, 32), read), np.divmod(np.arange(4), 2)
     poodle, wolf = LookAlikes(replace(context.words, text=read)).not_mistaken(fits, *pairs).reshape(2, 2)
     assert poodle == pytest.approx([1, 1])

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from jobs import keywords, pictures, read, settings, write_csv
 
+from tagmine.api import Tagger
 from tagmine.features.encoders import siglip_text
 from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.index.keywords import open_index
+from tagmine.mining.vocabulary import everyday
 from tagmine.model import encoders
 from tagmine.pipelines.job import run
 from tagmine.store.errors import InputError
@@ -20,6 +22,16 @@ def test_a_folder_without_tags_gets_everyday_words_and_their_aliases(tmp_path):
     for row in rows:
         assert index.search(row["tags"])["uri"][0].as_py().endswith(row["path"])
     assert index.search("rojo").equals(index.search("red"))
+
+
+def test_a_model_outlives_changes_to_the_everyday_list(tmp_path, monkeypatch):
+    rows = pictures(tmp_path / "photos", 2)
+    run(tmp_path / "photos", out=tmp_path / "out")
+    monkeypatch.setattr(everyday, "entries", None)
+    monkeypatch.setattr(everyday, "find", None)
+    found = Tagger.load(tmp_path / "out").tag(tmp_path / "photos" / row["path"] for row in rows)
+    assert sorted(found["keyword"].to_pylist()) == sorted(read(tmp_path / "out", "annotations")["keyword"].to_pylist())
+    assert len(found) >= 2
 
 
 def test_an_output_folder_keeps_its_encoder(tmp_path):

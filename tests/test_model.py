@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from beam_rows import through
@@ -119,6 +120,29 @@ def test_a_picture_may_come_in_any_form_and_a_bad_one_costs_only_itself(job, cap
     assert len(Tagger.load(folder / "kept", top_k=4, min_score=0).tag([path])) == 4
 
 
+def test_rows_as_pandas_and_hugging_face_give_them(job):
+    folder, rows = job
+    path, tagger = rows[0]["path"], Tagger.load(folder / "kept")
+    fields = ["status", "error", "data", "embedding", "tags", "caption", "url"]
+    odd = [{"path": path, **dict.fromkeys(fields, missing)} for missing in (np.nan, pd.NA, [])]
+    odd += [{"path": path, "status": "rejected", "error": "ours", "caption": "\ud800", "tags": np.array([5, 7])}]
+    odd += [{"data": {"bytes": None, "path": path}}]
+    assert [row["keywords"] for row in tagger.tag_rows(odd)] == [keywords(folder / "expected")["040"]] * 5
+    typed, listed = tagger.tag_rows([{"path": path, "tags": tags} for tags in ("sunset, sea", ["sunset, sea"])])
+    assert ("sunset" in typed["keywords"], "sunset" in listed["keywords"]) == (True, False)
+
+
+def test_an_image_in_memory_is_seen_as_its_file_is(job, tmp_path):
+    picture = Image.open(job[0] / "42.png").resize((1024, 800))
+    picture.save(tmp_path / "wide.png")
+    picture.quantize(2).save(tmp_path / "clear.png", transparency=0)
+    tagger = Tagger.load(job[0] / "kept", min_score=0)
+    for path in tmp_path.iterdir():
+        with Image.open(path) as loaded, Image.open(path) as closed:
+            loaded.load()
+        assert tagger.tag([loaded, closed]).equals(tagger.tag(path))
+
+
 def test_threads_share_a_tagger_that_loads_no_beam(job):
     folder, rows = job
     tagger = Tagger.load(folder / "kept")
@@ -204,6 +228,7 @@ def test_one_vector_at_a_time_gives_the_jobs_keywords_from_an_approximate_index(
     assert run(inputs[0], targets=inputs[1], out=tmp_path / "out", settings=options).manifest["index"]["shards"] > 1
     tagger = Tagger.load(tmp_path / "out/model")
     assert_as_in(tmp_path / "out", [tagger.tag_rows([row])[0] for row in targets.to_pylist()])
-    assert tagger.tag_rows([{"embedding": np.zeros(24)}])[0]["status"] == "no_embedding"
+    blank = tagger.tag_rows([{"embedding": np.zeros(24)}, {"embedding": None}])
+    assert [row["status"] for row in blank] == ["no_embedding"] * 2
     with pytest.raises(InputError, match="no encoder for an image"):
         tagger.tag([b"a picture"])

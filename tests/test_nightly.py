@@ -8,6 +8,7 @@ from jobs import assert_whole, embeddings, keywords, pictures, read, settings, t
 
 from tagmine.api import InputError, crawl, diff, run
 from tagmine.cli.main import execute
+from tagmine.store.upkeep.garbage import collect_garbage
 
 FITTING = {"Counting words", "Training the index", "Filling the index", "Fitting the head", "Fitting the method"}
 
@@ -66,6 +67,18 @@ def test_diff_names_what_came_and_went(tmp_path, capsys):
     run(tmp_path / "list.csv", out=copy, settings=settings(top_k=1))
     assert assert_whole(copy)
     assert keywords(copy)["002"] == ["navy"]
+
+
+def test_a_crawl_before_each_run_spoils_neither_diff_nor_a_takedown(tmp_path):
+    rows, out = pictures(tmp_path, 12), tmp_path / "out"
+    run(listed := write_csv(tmp_path / "list.csv", rows), out=out, settings=settings())
+    first = model_files(out)
+    crawl(write_csv(listed, rows[1:]), out=out)
+    assert model_files(out) == first
+    run(listed, out=out, settings=settings())
+    assert diff(out).images_went == ["000"]
+    collect_garbage(out)
+    assert len(list(out.glob("snapshots/*/model"))) == 1
 
 
 def test_json_gives_events_and_then_a_summary_or_the_error(tmp_path):

@@ -50,6 +50,12 @@ def test_urls_get_the_jobs_keywords(web, first):
     assert found[0].keys() == given[0].keys() | {"status", "error", "keywords", "scores"}
 
 
+def test_a_vector_spares_the_download_for_tagging_but_not_for_encoding(web):
+    [row] = through(web[1][:1], EncodeImages(EncoderSettings("classic"), ALLOWED))
+    assert through([row], TagImages(web[0] / "out"))[0]["status"] == "ok"  # whose fetcher would refuse this host
+    assert through([row | {"embedding": [1.0]}], EncodeImages(EncoderSettings("classic"), ALLOWED)) == [row]
+
+
 def test_a_url_never_names_a_local_file(web):
     rows = [{"id": str(number), "url": f"{scheme}{web[0]}/25.png"} for number, scheme in enumerate(["", "file://"])]
     assert {row["status"] for row in through(rows, TagImages(web[0] / "out"))} == {"unsupported_scheme"}

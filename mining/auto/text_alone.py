@@ -4,13 +4,10 @@ A cosine means little alone, so a word is measured against the everyday words th
 rare and narrow words, so common ones get a bonus, and a broad word inherits the chances of its narrower ones.
 """
 
-from functools import cache
-
 import numpy as np
 from scipy.special import expit
 
 from ..method import Words, WordVectors
-from ..vocabulary import everyday
 
 WEIGHTS = np.array([0.96, 0.94, 3.5], np.float32)  # of a word's log share, of its commonness, and the intercept
 CUT = 0.2  # benchmarks/everyday.py fits this and WEIGHTS
@@ -33,34 +30,33 @@ class TextAlone:
     """Scores some `words` by their text alone. All of them must have a vector from the text tower."""
 
     def __init__(self, known: Words, words: np.ndarray) -> None:
-        assert known.text is not None
-        entries = [everyday.find(known.names[word]) for word in words]
-        numbers = np.array([entry.number if entry else -1 for entry in entries])
-        self.words = np.append(words[numbers >= 0], words[numbers < 0])
-        self._entries = numbers[numbers >= 0]
-        self._others = known.text.vectors[np.searchsorted(known.text.words, words[numbers < 0])]
-        self._commonness = np.array([entry.commonness for entry in everyday.entries()], np.float32)
+        text = known.text
+        assert text is not None
+        rows = np.searchsorted(text.words, words)
+        is_listed = text.entries[rows] >= 0
+        self.words = np.append(words[is_listed], words[~is_listed])
+        self._entries, self._others = text.entries[rows[is_listed]], text.vectors[rows[~is_listed]]
+        self._commonness, self._levels = text.commonness, _levels(text.lineages)
 
     def chances(self, photos: np.ndarray, fits: np.ndarray) -> np.ndarray:
         """Returns (photos, `self.words`) chances, from uncentred photos and their `everyday_fits`."""
         total = log_total(fits)
         listed = expit(WEIGHTS[0] * (fits - total) + WEIGHTS[1] * self._commonness + WEIGHTS[2])
-        for sorts, starts, kinds in _levels():
+        for sorts, starts, kinds in self._levels:
             inherited = INHERITED * np.maximum.reduceat(listed[:, sorts], starts, axis=1)
             listed[:, kinds] = np.maximum(listed[:, kinds], inherited)
         others = expit(WEIGHTS[0] * (SHARPNESS * (photos @ self._others.T) - total) + WEIGHTS[2])
         return np.hstack([listed[:, self._entries], others])
 
 
-@cache
-def _levels() -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def _levels(lineages: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Returns three arrays for each depth of the everyday list, the deepest first.
 
     They are the entries at that depth sorted by their kind, where each kind starts among those, and the kinds.
     """
-    lines, levels = list(map(everyday.lineage, everyday.entries())), []
-    for depth in range(max(map(len, lines)), 1, -1):
-        kinds, sorts = np.array(sorted(line[-2:] for line in lines if len(line) == depth)).T
+    depths, levels = (lineages >= 0).sum(axis=1), []
+    for depth in range(lineages.shape[1], 1, -1):
+        kinds, sorts = np.unique(lineages[depths == depth, depth - 2 : depth], axis=0).T
         distinct, starts = np.unique(kinds, return_index=True)
         levels.append((sorts, starts, distinct))
     return levels

@@ -1,1 +1,1 @@
-"""Which words become keywords."""
+"""Decides which words become keywords."""

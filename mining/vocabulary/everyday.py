@@ -10,6 +10,10 @@ from typing import NamedTuple
 
 from ...store.spelling import word_key
 
+# A thing of one of these kinds is of only one of its sorts. With others it is not so: a man may be a cyclist too, and a
+# landscape has both a lake and a hill.
+EXCLUSIVE = ("animal", "vehicle", "musical instrument")
+
 
 class Entry(NamedTuple):
     number: int

@@ -155,5 +155,7 @@ def _code() -> str:
     """Hashes the source code, so that results are redone after an upgrade. Pictures and vectors do not depend on it."""
     root = Path(__file__).parents[2]
     folders = ("crawl", "features", "index", "mining", "model", "pipelines", "scans", "sources", "store")
-    sources = sorted(path for folder in folders for path in (root / folder).rglob("*.py"))
+    sources = sorted(
+        path for folder in folders for path in (root / folder).rglob("*") if path.suffix in (".py", ".txt")
+    )
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

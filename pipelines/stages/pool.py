@@ -42,14 +42,17 @@ class PoolImages(Stage):
         # An image without a word says nothing about any word; as a neighbour it would only crowd out one that does.
         tagged = reference.filter(pc.greater(pc.list_value_length(reference["terms"]), 0))
         terms = count_terms(whole(tagged["terms"]), tagged["owner"].to_numpy())
-        # Of several stored copies of an image, the largest comes first.
-        sources = rows.select(["key", "sha256", "uri", "pack"]).append_column("side", rows["side"].fill_null(ORIGINAL))
-        sources = sources.sort_by([("key", "ascending"), ("side", "descending")])
+        # Of several stored copies of an image, the reference's come first, or a target could change the model, and
+        # then the largest.
+        sources = rows.select(["key", "sha256", "uri", "pack", "collection"]).append_column(
+            "side", rows["side"].fill_null(ORIGINAL)
+        )
+        sources = sources.sort_by([("key", "ascending"), ("collection", "ascending"), ("side", "descending")])
         tables = {
             "tagged": tagged,
             "targets": targets,
             "terms": terms.append_column("key", pa.array(keys_of(terms["term"].to_pylist()))),
-            "sources": sources.take(np.unique(rows["key"].to_numpy(), return_index=True)[1]),
+            "sources": sources.drop_columns("collection").take(np.unique(rows["key"].to_numpy(), return_index=True)[1]),
         }
         tally.add(len(rows))
         pieces = {kind: [self.work.put_keyed(kind, table)] for kind, table in tables.items()}

@@ -110,9 +110,12 @@ def _may_stay(older: Snapshot, current: Snapshot, listed: _Listed) -> bool:
     """Checks that an older snapshot holds only images that are still listed.
 
     A snapshot of `tag` does not list its model's images, so it may stay only if its model is the current one.
+    That of a crawl holds a copy of its run, whose images it does not list either.
     """
     models = ([name.rpartition("/")[2] for name in own.manifest.get(MODEL, [])] for own in (older, current))
     if older.last_run().manifest["command"] == "tag" and operator.ne(*models):
+        return False
+    if "run" in older.manifest and older.last_run().name != current.last_run().name:
         return False
     held = _listed([older])
     return bool(_among(held.uris, listed.uris).all() and _among(held.contents, listed.contents).all())
