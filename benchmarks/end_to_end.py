@@ -17,6 +17,7 @@ from scipy import sparse
 
 from tagmine.evaluation.evaluate import evaluate as evaluate_run
 from tagmine.features.encoders.dinov2 import CHECKPOINT
+from tagmine.features.encoders.hub import download
 from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.mining.metrics import evaluate
 from tagmine.model import encoders
@@ -88,6 +89,7 @@ def main() -> None:
     options = parser.parse_args()
     for encoder in options.encoders:  # downloading and compiling the model happen once a machine
         encoders.load(encoders.resolve(EncoderSettings(encoder)))
+    download(CHECKPOINT.repository, CHECKPOINT.revision, "config.json")  # which only the peer reads
     reference, targets = (rows_of(name)[:: options.every] for name in ("reference.csv", "targets.csv"))
     with tempfile.TemporaryDirectory() as scratch, serve(COREL) as server:
         folder, rows = Path(scratch), reference + targets

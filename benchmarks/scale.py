@@ -4,6 +4,7 @@ The data is synthetic: vectors of low intrinsic dimension around topics, with ta
 """
 
 import argparse
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -111,7 +112,11 @@ def main() -> None:
         keywords = np.load(folder / "keywords.npy")
         quality = micro_f1(folder, np.nonzero(keywords >= 0)[0], keywords[keywords >= 0])
         print(f"autofaiss and a vote: {peer}; micro F1 {quality:.1f}; {peer.output.strip().splitlines()[-1]}")
-        print(f"tagmine is {peer.seconds / results[1].seconds:.1f}x as fast")
+        theirs = peer.seconds - json.loads(peer.output.splitlines()[-1])["tuning_s"]  # which is given to it free
+        without_audit = results[1].seconds - manifest(folder / "out")["timings"]["Auditing tags"]
+        print(
+            f"tagmine is {theirs / results[1].seconds:.1f}x as fast, and {theirs / without_audit:.1f}x less its audit"
+        )
 
 
 if __name__ == "__main__":
