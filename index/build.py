@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import faiss
@@ -61,27 +61,39 @@ def train_index(factory: str, sample: np.ndarray) -> np.ndarray:
     return faiss.serialize_index(index)
 
 
-def fill_index(empty: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Returns one shard of the index, serialised.
+def encode_shard(trained: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Returns one shard of the index: a row of bytes for each vector, with its list's number and its code.
 
-    Its ids are the rows of the shard's table, which holds the images' keys.
+    The centroids and codebooks are in the trained index alone.
     """
-    index = faiss.deserialize_index(empty)
-    index.add(vectors)
-    return faiss.serialize_index(index)
+    return faiss.deserialize_index(trained).sa_encode(vectors)
 
 
-def merge_shards(serialised: Iterator[bytes]) -> Any:
-    """Merges serialised shards into one index to search, whose ids run on from shard to shard.
+def fill_index(trained: np.ndarray, shards: Iterable[np.ndarray]) -> Any:
+    """Returns an index to search that holds some shards. Its ids count their rows, and run on from shard to shard."""
+    index: Any = faiss.deserialize_index(trained)
+    for codes in shards:
+        if isinstance(index, faiss.IndexFlat):
+            index.add_sa_codes(codes)
+        else:
+            lists = faiss.extract_index_ivf(index)
+            lists.add_sa_codes(codes, np.arange(len(codes)) + index.ntotal)
+            index.ntotal = lists.ntotal
+    return _packed(index)
 
-    Codes are packed for the fast scan only now, because merging packed lists overruns a buffer in FAISS 1.16.
-    """
+
+def merge_indexes(serialised: Iterator[bytes]) -> Any:
+    """Does what `fill_index` does for the shards of format 1, each of which is a whole index."""
     shards = (faiss.deserialize_index(np.frombuffer(data, np.uint8)) for data in serialised)
     merged: Any = next(shards)
-    exact = isinstance(merged, faiss.IndexFlat)
     for shard in shards:
-        merged.merge_from(shard, 0 if exact else merged.ntotal)
-    if exact:
+        merged.merge_from(shard, 0 if isinstance(merged, faiss.IndexFlat) else merged.ntotal)
+    return _packed(merged)
+
+
+def _packed(merged: Any) -> Any:
+    """Packs inverted lists for the fast scan. It comes last, since FAISS 1.16 overruns a buffer in merging those."""
+    if isinstance(merged, faiss.IndexFlat):
         return merged
     lists: Any = faiss.downcast_index(faiss.extract_index_ivf(merged))
     packed: Any = faiss.IndexIVFPQFastScan(lists, 32)

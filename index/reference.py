@@ -14,8 +14,8 @@ from ..store.columns import OWNER, images_of, unpack
 from ..store.images import Images
 from ..store.process import open_once
 from ..store.shards import LAST_KEY, Piece, Shard, read_shard, total_rows
-from ..store.work import read_checked
-from .build import merge_shards
+from ..store.work import read_checked, read_data
+from .build import fill_index, merge_indexes
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class ReferenceFiles:
     """Names the stored shards of a reference and of its index, and says how they are searched."""
 
     images: Sequence[Piece]  # in the order of their keys
-    indexes: Sequence[Piece]  # one for each piece of images
+    indexes: Sequence[Piece]  # the codes of each piece of images
+    trained: Piece  # the empty index, and the mean that vectors are centred on
     words: int  # the size of the vocabulary
     memory_gb: float
     effort: Effort = Effort()
@@ -45,8 +46,8 @@ class ReferenceFiles:
 class _Shards:
     """Holds consecutive shards in memory, merged into one."""
 
-    def __init__(self, images: Sequence[Piece], indexes: Sequence[Piece]) -> None:
-        self._indexes, tables = indexes, []
+    def __init__(self, images: Sequence[Piece], indexes: Sequence[Piece], trained: np.ndarray) -> None:
+        self._indexes, self._trained, tables = indexes, trained, []
         for piece in images:
             table = read_shard([piece])
             halves = unpack(table["vector"], np.uint8)
@@ -61,7 +62,9 @@ class _Shards:
 
     @cached_property
     def index(self) -> Any:
-        return merge_shards(read_checked(piece.location) for piece in self._indexes)
+        if self._indexes[0].location.endswith(".faiss"):
+            return merge_indexes(read_checked(piece.location) for piece in self._indexes)
+        return fill_index(self._trained, map(read_data, self._indexes))
 
     def search(self, vectors: np.ndarray, k: int, effort: Effort) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(self.index, faiss.IndexFlat):
@@ -133,13 +136,18 @@ class ShardedReference:
                 keys = loaded.keys[start : start + rows]
                 yield keys, loaded.vectors.reconstruct_n(start, len(keys))
 
+    @cached_property
+    def _trained(self) -> np.ndarray:
+        return read_data(self.stored.trained)["index"]
+
     def _load(self) -> Iterator[_Shards]:
         stored = self.stored
         if self._held is None and not stored.resident:
-            return (_Shards([images], [index]) for images, index in zip(stored.images, stored.indexes, strict=True))
+            shards = zip(stored.images, stored.indexes, strict=True)
+            return (_Shards([images], [index], self._trained) for images, index in shards)
         with self._lock:
             if self._held is None:
-                whole = _Shards(stored.images, stored.indexes)
+                whole = _Shards(stored.images, stored.indexes, self._trained)
                 _ = whole.index  # here, so that two threads do not both build it
                 self._held = [whole]
         return iter(self._held)
@@ -158,7 +166,7 @@ def lowest_keys(pieces: Sequence[Piece], most: int) -> pa.Table:
     for piece in pieces:
         if rows + piece.rows > most:
             step = (piece.rows - 1) / max(len(piece.quantiles) - 1, 1)
-            last = piece.quantiles[min(int((most - rows) / max(step, 1)) + 1, len(piece.quantiles) - 1)]
+            last = piece.quantiles[min(int((most - rows) / max(step, 1)) + 2, len(piece.quantiles) - 1)]
             break
         rows += piece.rows
     return read_shard(pieces, Shard(0, last)).slice(0, most)

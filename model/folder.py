@@ -36,7 +36,6 @@ class ModelFiles:
     """Holds the locations of a model's parts, and its settings. It is small, so it can be sent to workers."""
 
     reference: ReferenceFiles
-    trained: Piece  # holds the mean that vectors are centred on
     vocabulary: Piece | None  # None in format 1
     words: Piece
     correlations: list[Piece]
@@ -47,6 +46,10 @@ class ModelFiles:
     encoding: EncoderSettings | None  # resolved; None if the vectors came from an `embedding` column
     pictures: PictureSettings
     facts: dict[str, Any] = field(default_factory=dict, repr=False)  # the manifest's `method` and `vocabulary`
+
+    @property
+    def trained(self) -> Piece:
+        return self.reference.trained
 
     @property
     def pieces(self) -> list[Piece]:
@@ -152,8 +155,9 @@ def _from_listing(listing: dict[str, Any], folder: str) -> ModelFiles:
     search, mining = listing["search"], {name: listing["mining"][name] for name in _MINING}
     effort = Effort(search["probes"], search["shortlist"])
     return ModelFiles(
-        reference=ReferenceFiles(found["reference"], found["index"], listing["words"], search["memory_gb"], effort),
-        trained=trained,
+        reference=ReferenceFiles(
+            found["reference"], found["index"], trained, listing["words"], search["memory_gb"], effort
+        ),
         vocabulary=vocabulary,
         words=words,
         correlations=found["correlations"],

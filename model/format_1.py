@@ -29,6 +29,7 @@ def model_files(snapshot: Snapshot, searchable: dict[str, Any]) -> ModelFiles:
     work, model, options = f"{snapshot.out}/work", searchable["model"], snapshot.manifest["settings"]
     stored, encoding = model["reference"], searchable["encoding"]
     images, indexes = ([named_piece(name, work) for name in stored[kind]] for kind in ("images", "indexes"))
+    trained = named_piece(searchable["trained"], work)
     effort = Effort(stored["effort"]["probes"], stored["effort"]["shortlist"])
     encoder = snapshot.manifest["encoder"].partition(" in the boxes ")[0]
     if encoding:
@@ -37,8 +38,7 @@ def model_files(snapshot: Snapshot, searchable: dict[str, Any]) -> ModelFiles:
         today = encoders.identity(encoding)
         encoder = today if today.replace("px v2", "px v1") == encoder else encoder
     return ModelFiles(
-        reference=ReferenceFiles(images, indexes, stored["words"], stored["memory_gb"], effort),
-        trained=named_piece(searchable["trained"], work),
+        reference=ReferenceFiles(images, indexes, trained, stored["words"], stored["memory_gb"], effort),
         vocabulary=None,
         words=named_piece(model["words"], work),
         correlations=[named_piece(name, work) for name in model["correlations"]],

@@ -1,24 +1,22 @@
-"""Runs the second job, which fits a model to the reference's vectors and tags."""
+"""Holds the steps that fit a model to the reference's vectors and tags."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
 
-from ..features.encoders.settings import EncoderSettings
 from ..mining.reverse import SAMPLE_REGIONS
 from ..mining.vocabulary.words import Wishes
 from ..model import encoders
 from ..model.folder import ModelFiles
 from ..store.errors import InputError
-from ..store.schemas import FORMAT_VERSION
 from ..store.shards import LAST_KEY, Piece, Shard, shard_count, total_rows
-from .engine.stage import Output, pieces_of
-from .ingest import Ingested
-from .lifecycle import Job
+from .engine.stage import Outputs
+from .indexing import Indexing
+from .ingest import Ingest
+from .stages.audit import AuditTags
 from .stages.exemplars import replace_exemplars
 from .stages.fit import FitMethod, TrainCentres
 from .stages.head import FitHead
-from .stages.index_builder import Built, IndexBuilder
 from .stages.prepare import prepare_targets
 from .stages.reference_rows import choose_reference
 from .stages.render import render_keywords
@@ -28,94 +26,146 @@ from .stages.words import CorrelateWords, SurveyWords
 _HEAD_TASK_BYTES = 256 << 20
 
 
-@dataclass(frozen=True)
-class Fit:
-    model: ModelFiles
-    index: dict[str, Any]  # what the manifest says of the FAISS index
-    targets: list[Piece]  # prepared for this model
-
-
-def fit(job: Job, images: Ingested, wishes: Wishes) -> Fit:
-    """Fits a model to the reference, and prepares the targets for it.
+class Fitting:
+    """Fits a `model` to the reference, prepares the `targets` for it, and audits the reference's tags with it.
 
     Only the method `reverse`, which clusters the targets, is fitted to those too.
     """
-    executor, work, settings, encoding = job.executor, job.executor.work, job.settings, images.encoding
-    reference = choose_reference(work, images.pooled, images.vectors, images.identity, settings.mining.method)
-    reader = encoding if encoding and encoders.reads_words(encoding) else None
-    [chosen] = executor.run(ChooseVocabulary(work, reference, wishes, reader), executor.shards(reference.size, 500_000))
-    if not (words := chosen.facts["words"]):
-        raise InputError(
-            "the reference's readable images have no usable tags in common: there is nothing to learn from"
+
+    def __init__(self, ingest: Ingest, wishes: Wishes) -> None:
+        self._ingest, self._wishes, self._executor, self._settings = ingest, wishes, ingest.executor, ingest.settings
+        self.index = Indexing(self._executor, self._settings.indexing, not self._settings.encoding.finds_words)
+        self.targets, self.audit = Outputs(), Outputs()
+
+    def steps(self) -> list[Callable[[], object]]:
+        return [
+            *(self.count_words, self.train_index, self.index.fill_index, self.index.measure_recall),
+            *(self.fit_head, self.survey_words),
+            *([self.replace_exemplars] if self._settings.mining.exemplars else []),
+            *([self.render_keywords] if self._settings.encoding.finds_words else []),
+            *(self.correlate_words, self.prepare_targets, self.cluster, self.fit_method, self.audit_tags),
+        ]
+
+    def count_words(self) -> None:
+        executor, settings, images = self._executor, self._settings, self._ingest.result
+        is_untagged = not images.has_tags and not settings.encoding.finds_words
+        self._wishes = replace(self._wishes, built_in=is_untagged and self._wishes.listed is None)
+        self._encoding = images.encoding
+        self._rows = choose_reference(
+            executor.work, images.pooled, images.vectors, images.identity, settings.mining.method
         )
-    [vocabulary] = chosen.pieces["vocabulary"]
-    earlier = job.earlier.last_run().manifest if job.earlier else {}
-    is_alike = earlier.get("encoder") == images.identity and earlier["format_version"] == FORMAT_VERSION
-    builder = IndexBuilder(executor, reference, chosen, settings.indexing, not settings.encoding.finds_words)
-    built = builder.build(earlier.get("index") if is_alike else None)
+        reader = images.encoding if images.encoding and encoders.reads_words(images.encoding) else None
+        stage = ChooseVocabulary(executor.work, self._rows, self._wishes, reader)
+        self._chosen = executor.submit(stage, executor.spans(self._rows.size, 500_000))
 
-    described, about_words = _describe(job, built, vocabulary, encoding, wishes)
-    step = math.ceil(words / (1 if words < 2000 else shard_count(words, 4000, executor.runner.workers)))
-    blocks = [range(first, min(first + step, words)) for first in range(0, words, step)]
-    correlated = executor.run(CorrelateWords(work, built.reference, described), blocks, words)
-    correlations = pieces_of(correlated, "correlations")
+    def train_index(self) -> None:
+        if not (words := self._chosen.facts["words"]):
+            raise InputError(
+                "the reference's readable images have no usable tags in common: there is nothing to learn from"
+            )
+        self._vocabulary = self._chosen.piece("vocabulary")
+        self.index.train(self._rows, self._vocabulary, words)
 
-    targets = prepare_targets(executor, images.pooled.targets, images.vectors, vocabulary, built.trained)
-    clustered, shards = targets, executor.shards(sum(piece.size for piece in targets), 32 << 20)
-    if settings.mining.method != "reverse":  # the others only ask which clusters are empty, and a sample tells
-        clustered = list(built.reference.images)
-        shards = [Shard(0, LAST_KEY // math.ceil(reference.size / SAMPLE_REGIONS))]
-    [centres] = pieces_of(executor.run(TrainCentres(work, clustered), [words]), "centres")
-    fitting = FitMethod(work, clustered, centres, built.reference, described, correlations, settings.mining)
-    [fitted] = executor.run(fitting, shards)
+    def fit_head(self) -> None:
+        executor, pieces = self._executor, self.index.reference.images
+        tasks = min(len(pieces), shard_count(sum(piece.size for piece in pieces), _HEAD_TASK_BYTES, executor.workers))
+        stage = FitHead(executor.work, self.index.reference, self._vocabulary, self.index.counts)
+        self._head = executor.submit(stage, [tuple(pieces[first::tasks]) for first in range(tasks)], self._rows.size)
 
-    model = ModelFiles(
-        reference=built.reference,
-        trained=built.trained,
-        vocabulary=vocabulary,
-        words=described,
-        correlations=correlations,
-        correlation_table=pieces_of(correlated, "word_correlations"),
-        fitted=fitted.pieces["fitted"][0],
-        settings=settings.mining,
-        encoder=encoders.identity(encoding) if encoding else images.identity,
-        encoding=encoding and replace(encoding, font=(), boxes=None),
-        pictures=settings.pictures,
-        facts={
-            "method": {"name": settings.mining.method, **fitted.facts},
-            "vocabulary": {"words": words, **about_words},
-        },
-    )
-    return Fit(model, built.facts, targets)
-
-
-def _describe(
-    job: Job, built: Built, vocabulary: Piece, encoding: EncoderSettings | None, wishes: Wishes
-) -> tuple[Piece, dict[str, Any]]:
-    """Stores the words with their head, text and exemplars. Returns that piece, and what the manifest says of them."""
-    executor, work, settings, pieces = job.executor, job.executor.work, job.settings, built.reference.images
-    size = total_rows(pieces)
-    tasks = min(
-        len(pieces), shard_count(sum(piece.size for piece in pieces), _HEAD_TASK_BYTES, executor.runner.workers)
-    )
-    fitting = FitHead(work, built.reference, vocabulary, built.counts)
-    [head] = pieces_of(executor.run(fitting, [tuple(pieces[first::tasks]) for first in range(tasks)], size), "head")
-    survey = SurveyWords(work, built.reference, vocabulary, built.counts, head, built.trained, encoding)
-    surveyed: Output = executor.run(survey, executor.shards(size, 32_768), size)[0]
-    unseen = [] if wishes.literal or settings.mining.exemplars else surveyed.facts["unseen"]
-    if wishes.listed and len(unseen) == surveyed.facts["indexed"]:
-        raise InputError(
-            f"no reference image carries a word of {settings.mining.vocabulary}; --encoder siglip can do without"
+    def survey_words(self) -> None:
+        executor, index, size = self._executor, self.index, self._rows.size
+        stage = SurveyWords(
+            executor.work, index.reference, self._vocabulary, index.counts, self._head.piece("head"), self._encoding
         )
-    described = replace_exemplars(executor, surveyed.pieces["words"][0], built.trained, encoding, settings)
-    if encoding and encoding.finds_words:
-        described = render_keywords(executor, described, encoding, wishes.listed is not None)
-    dropped = {} if wishes.literal else surveyed.facts["dropped"]
-    return described, {
-        "indexed": surveyed.facts["indexed"],
-        "listed": None if wishes.listed is None else surveyed.facts["asked"],
-        "built_in": wishes.built_in,
-        "unseen": unseen,
-        "dropped": list(dropped),
-        "reasons": dropped,
-    }
+        self._surveyed = self._described = executor.submit(stage, executor.shards(size, 32_768), size)
+
+    @property
+    def _words(self) -> Piece:
+        """Returns the words with their head, text and exemplars, as the last step to change them left them."""
+        return self._described.piece("words")
+
+    def replace_exemplars(self) -> None:
+        trained = self.index.reference.trained
+        self._described = replace_exemplars(self._executor, self._words, trained, self._encoding, self._settings)
+
+    def render_keywords(self) -> None:
+        assert self._encoding
+        self._described = render_keywords(self._executor, self._words, self._encoding, self._wishes.listed is not None)
+
+    def correlate_words(self) -> None:
+        if self._wishes.listed and len(self._unseen) == self._surveyed.facts["indexed"]:
+            listed = self._settings.mining.vocabulary
+            raise InputError(f"no reference image carries a word of {listed}; --encoder siglip can do without")
+        executor, words = self._executor, self.index.reference.words
+        # Each block reads all of the reference's tags, so their number must not grow with the reference.
+        step = math.ceil(words / shard_count(words, 4000, executor.workers, least=1000))
+        blocks = [range(first, min(first + step, words)) for first in range(0, words, step)]
+        stage = CorrelateWords(executor.work, self.index.reference, self._words)
+        self._correlated = executor.submit(stage, blocks, words)
+
+    @property
+    def _unseen(self) -> list[str]:
+        return [] if self._wishes.literal or self._settings.mining.exemplars else self._surveyed.facts["unseen"]
+
+    def prepare_targets(self) -> None:
+        self.targets = prepare_targets(
+            self._executor,
+            self._ingest.result.pooled.targets,
+            self._ingest.result.vectors,
+            self._vocabulary,
+            self.index.reference.trained,
+        )
+
+    def cluster(self) -> None:
+        executor, reference, self._clustered = self._executor, self.index.reference, self.targets.pieces("targets")
+        self._cluster_shards = executor.shards(sum(piece.size for piece in self._clustered), 32 << 20)
+        if self._settings.mining.method != "reverse":  # the others only ask which clusters are empty: a sample tells
+            self._clustered = list(reference.images)
+            self._cluster_shards = [Shard(0, LAST_KEY // math.ceil(self._rows.size / SAMPLE_REGIONS))]
+        self._centres = executor.submit(TrainCentres(executor.work, self._clustered), [reference.words])
+
+    def fit_method(self) -> None:
+        stage = FitMethod(
+            self._executor.work,
+            self._clustered,
+            self._centres.piece("centres"),
+            self.index.reference,
+            self._words,
+            self._correlated.pieces("correlations"),
+            self._settings.mining,
+        )
+        self._fitted = self._executor.submit(stage, self._cluster_shards)
+
+    @property
+    def model(self) -> ModelFiles:
+        settings, encoding, wishes, surveyed = self._settings, self._encoding, self._wishes, self._surveyed.facts
+        dropped = {} if wishes.literal else surveyed["dropped"]
+        vocabulary = {
+            "words": self.index.reference.words,
+            "indexed": surveyed["indexed"],
+            "listed": None if wishes.listed is None else surveyed["asked"],
+            "built_in": wishes.built_in,
+            "unseen": self._unseen,
+            "dropped": list(dropped),
+            "reasons": dropped,
+        }
+        return ModelFiles(
+            reference=self.index.reference,
+            vocabulary=self._vocabulary,
+            words=self._words,
+            correlations=self._correlated.pieces("correlations"),
+            correlation_table=self._correlated.pieces("word_correlations"),
+            fitted=self._fitted.piece("fitted"),
+            settings=settings.mining,
+            encoder=encoders.identity(encoding) if encoding else self._ingest.result.identity,
+            encoding=encoding and replace(encoding, font=(), boxes=None),
+            pictures=settings.pictures,
+            facts={"method": {"name": settings.mining.method, **self._fitted.facts}, "vocabulary": vocabulary},
+        )
+
+    def audit_tags(self) -> None:
+        executor, tagged = self._executor, self._ingest.result.pooled.tagged
+        count = total_rows(tagged)
+        self.audit = executor.submit(
+            AuditTags(executor.work, tagged, self.model), executor.shards(count, 32_768), count
+        )

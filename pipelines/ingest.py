@@ -1,19 +1,20 @@
-"""Runs the first job, which turns the inputs' rows into distinct images and their vectors."""
+"""Holds the steps that turn the inputs' rows into distinct images and their vectors."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..features.encoders.settings import EncoderSettings
 from ..model import encoders
-from ..scans.boxes import store_boxes
+from ..scans.boxes import read_given_boxes, store_boxes
 from ..store.hashes import digest
-from ..store.shards import EVERYTHING, Piece, count_shard
+from ..store.shards import EVERYTHING, Piece, count_shard, total_rows
+from .encoding import Encoding
 from .lifecycle import Job
-from .stages.encode import encode_images
-from .stages.pool import Pooled, pool_images
-from .stages.read import Rows, read_rows
+from .loading import Loading
+from .stages.pool import Pooled, PoolImages, pooled_of
+from .stages.read import Rows
 
 
 @dataclass(frozen=True)
@@ -26,28 +27,56 @@ class Ingested:
     encoding: EncoderSettings | None  # None if the vectors came from an `embedding` column
 
 
-def ingest(job: Job, encoding: EncoderSettings, check: Callable[[Rows], object]) -> Ingested:
+class Ingest(Loading):
     """Reads, fetches and encodes all that is new. `check` may refuse the rows before anything costly is done."""
-    executor, inputs, settings = job.executor, job.inputs, job.settings
-    earlier = job.earlier.last_run().manifest if job.earlier else {}
-    # An encoder that cannot be had must end the run before the crawl, not after it.
-    get_encoder = functools.cache(lambda: encoders.download(encoding))
-    if any(part.stamp is None for _, parts in inputs.values() for part in parts):
-        get_encoder()
-    check(rows := read_rows(executor, inputs, settings))
-    identity = f"embedding column of {rows.length} values" if rows.length else encoders.identity(encoding)
-    if not rows.length and earlier.get("encoder") != identity:
-        get_encoder()
-    catalog = job.load(rows, get_encoder)
-    pooled = pool_images(executor, catalog.members, "targets" if "targets" in inputs else "reference")
-    if boxes := store_boxes(executor.work, catalog.members, encoding.boxes, settings.reading):
-        identity += f" in the boxes {digest(executor.work.name_of(boxes.location))}"
-    side = earlier["settings"]["stored_side"] if earlier.get("format_version") == 1 else math.inf
-    raised_from = int(side) if side < settings.pictures.stored_side else None
-    vectors = encode_images(executor, pooled.sources, encoding, identity, rows.vectors, boxes, raised_from)
-    packs = executor.work.pieces("pictures")
-    unused = {"pictures": count_shard(packs, EVERYTHING) - catalog.pictures if packs else 0, "vectors": vectors.spare}
-    job.counts |= {"encoded": vectors.encoded, "unused": unused}
-    return Ingested(
-        catalog.images, rows.tagged > 0, pooled, vectors.pieces, identity, None if rows.length else encoding
-    )
+
+    def __init__(self, job: Job, encoding: EncoderSettings, check: Callable[[Rows], object]) -> None:
+        super().__init__(job)
+        self._encoding, self._check, self._has_encoder = encoding, check, False
+        self._encoder, self._vectors = encoders.identity(encoding), Encoding(job.executor, encoding)
+        self._boxes = read_given_boxes(encoding.boxes, job.settings.reading) if encoding.boxes else None
+        self._earlier = job.earlier.last_run().manifest if job.earlier else {}
+
+    def steps(self) -> list[Callable[[], object]]:
+        vectors = self._vectors
+        return [*super().steps(), self.pool_duplicates, self.find_new_images, vectors.encode, vectors.gather_vectors]
+
+    def before_fetching(self) -> None:
+        """Gets the encoder, since one that cannot be had must end the run before the crawl, not after it."""
+        if not self._has_encoder:
+            encoders.download(self._encoding)
+            self._has_encoder = True
+
+    def read_rows(self) -> None:
+        if any(part.stamp is None for _, parts in self.job.inputs.values() for part in parts):
+            self.before_fetching()
+        super().read_rows()
+
+    def check_images(self) -> None:
+        self._check(self.rows)
+        if not self.rows.length and self._earlier.get("encoder") != self._encoder:
+            self.before_fetching()
+        super().check_images()
+
+    def pool_duplicates(self) -> None:
+        members, targets = self.catalog.members, "targets" if "targets" in self.job.inputs else "reference"
+        stage, count = PoolImages(self.executor.work, members, targets), total_rows(members)
+        self._pooled = self.executor.submit(stage, self.executor.spans(count, 65_536), count)
+
+    def find_new_images(self) -> None:
+        work, rows, earlier = self.executor.work, self.rows, self._earlier
+        self._identity = f"embedding column of {rows.length} values" if rows.length else self._encoder
+        if boxes := self._boxes and store_boxes(work, self.catalog.members, self._boxes):
+            self._identity += f" in the boxes {digest(work.name_of(boxes.location))}"
+        side = earlier["settings"]["stored_side"] if earlier.get("format_version") == 1 else math.inf
+        raised_from = int(side) if side < self.settings.pictures.stored_side else None
+        self._vectors.find_new(self._pooled.pieces("sources"), self._identity, rows.vectors, boxes, raised_from)
+
+    @cached_property
+    def result(self) -> Ingested:
+        rows, vectors, packs = self.rows, self._vectors.result(), self.executor.stored("pictures")
+        unused = count_shard(packs, EVERYTHING) - self.catalog.pictures if packs else 0
+        self.job.counts |= {"encoded": vectors.encoded, "unused": {"pictures": unused, "vectors": vectors.spare}}
+        encoding = None if rows.length else self._encoding
+        pooled = pooled_of(self._pooled)
+        return Ingested(self.catalog.images, rows.tagged > 0, pooled, vectors.pieces, self._identity, encoding)

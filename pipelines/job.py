@@ -1,7 +1,7 @@
 """Implements `run`, which ingests the images, fits a model, tags the targets, and publishes a snapshot."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ..features.encoders.settings import EncoderSettings
@@ -16,16 +16,14 @@ from ..store.errors import InputError
 from ..store.options import check
 from ..store.shards import total_rows
 from ..store.snapshot import Snapshot, find_snapshot
-from .engine.executor import Progress
-from .engine.stage import pieces_of, summed
-from .fitting import fit
-from .ingest import ingest
+from .engine.progress import Progress
+from .fitting import Fitting
+from .ingest import Ingest
 from .lifecycle import DEFAULTS, Job, Location, find_inputs, run_job
 from .settings import Settings, for_scans
 from .shrinkage import check_tags_remain
-from .stages.audit import AuditTags
 from .stages.read import Rows
-from .tagging import tag_and_publish
+from .tagging import Tagging
 
 
 def run(
@@ -57,23 +55,24 @@ def run(
         literal=encoding.finds_words,
     )
     inputs = find_inputs({"reference": reference, "targets": targets}, settings)
-    perform = functools.partial(_perform, wishes=wishes, encoding=encoding)
-    return run_job("run", out, inputs, settings, beam_args, progress, perform)
+    return run_job("run", out, inputs, settings, beam_args, progress, lambda job: _Run(job, wishes, encoding).steps())
 
 
-def _perform(job: Job, wishes: Wishes, encoding: EncoderSettings) -> Snapshot:
-    executor = job.executor
-    images = ingest(job, encoding, lambda rows: _check_rows(job, rows, wishes, encoding))
-    is_untagged = not images.has_tags and not encoding.finds_words
-    fitted = fit(job, images, replace(wishes, built_in=is_untagged and wishes.listed is None))
-    tagged = total_rows(images.pooled.tagged)
-    auditing = AuditTags(executor.work, images.pooled.tagged, fitted.model)
-    audited = executor.run(auditing, executor.shards(tagged, 32_768), tagged)
-    job.counts |= {"tagged_images": tagged, "tags": dict(summed(audited, "verdicts"))}
-    tables = {"tag_audit": pieces_of(audited, "tag_audit"), "images": images.images}
-    return tag_and_publish(
-        job, fitted.model, fitted.targets, tables, {"encoder": images.identity, "index": fitted.index}
-    )
+class _Run:
+    def __init__(self, job: Job, wishes: Wishes, encoding: EncoderSettings) -> None:
+        check_rows = functools.partial(_check_rows, job, wishes=wishes, encoding=encoding)
+        self._job, self._ingest = job, Ingest(job, encoding, check_rows)
+        self._fitting = Fitting(self._ingest, wishes)
+        self._tagging = Tagging(self._ingest, self._fitting)
+
+    def steps(self) -> list[Callable[[], object]]:
+        return [*self._ingest.steps(), *self._fitting.steps(), *self._tagging.steps(), self.draft]
+
+    def draft(self) -> None:
+        audit, tagged = self._fitting.audit, total_rows(self._ingest.result.pooled.tagged)
+        self._job.counts |= {"tagged_images": tagged, "tags": dict(audit.summed("verdicts"))}
+        tables = {"tag_audit": audit.pieces("tag_audit")}
+        self._job.draft = self._tagging.draft(tables, {"index": self._fitting.index.facts})
 
 
 def _check_rows(job: Job, rows: Rows, wishes: Wishes, encoding: EncoderSettings) -> None:

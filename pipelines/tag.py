@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import pyarrow.compute as pc
@@ -17,13 +17,14 @@ from ..store.errors import InputError, RunError, damaged_file
 from ..store.options import check
 from ..store.shards import read_shard, schema_of
 from ..store.snapshot import Snapshot, find_snapshot
-from .engine.executor import Progress
-from .ingest import ingest
+from .engine.progress import Progress
+from .engine.stage import Outputs
+from .ingest import Ingest
 from .lifecycle import DEFAULTS, Job, Location, find_inputs, run_job
 from .settings import Settings
 from .stages.prepare import prepare_targets
 from .stages.read import USER, Rows
-from .tagging import tag_and_publish
+from .tagging import Tagging
 
 
 def tag(
@@ -54,18 +55,31 @@ def tag(
     settings = replace(settings, mining=stored.settings, encoding=encoding, pictures=stored.pictures)
     inputs = find_inputs({"targets": source}, settings)
     try:
-        return run_job("tag", out, inputs, settings, beam_args, progress, functools.partial(_tag, stored))
+        return run_job("tag", out, inputs, settings, beam_args, progress, lambda job: _Tag(job, stored).steps())
     except RunError as error:
         if (location := damaged_file(error)) and location in [piece.location for piece in stored.pieces]:
             raise damaged_model(location) from None
         raise
 
 
-def _tag(model: ModelFiles, job: Job) -> Snapshot:
-    images = ingest(job, job.settings.encoding, functools.partial(_check_rows, model))
-    assert model.vocabulary
-    targets = prepare_targets(job.executor, images.pooled.targets, images.vectors, model.vocabulary, model.trained)
-    return tag_and_publish(job, model, targets, {"images": images.images}, {"encoder": images.identity})
+class _Tag:
+    def __init__(self, job: Job, model: ModelFiles) -> None:
+        self._job, self.model, self.targets = job, model, Outputs()
+        self._ingest = Ingest(job, job.settings.encoding, functools.partial(_check_rows, model))
+        self._tagging = Tagging(self._ingest, self)
+
+    def steps(self) -> list[Callable[[], object]]:
+        return [*self._ingest.steps(), self.prepare_targets, *self._tagging.steps(), self.draft]
+
+    def prepare_targets(self) -> None:
+        model, images = self.model, self._ingest.result
+        assert model.vocabulary
+        self.targets = prepare_targets(
+            self._job.executor, images.pooled.targets, images.vectors, model.vocabulary, model.trained
+        )
+
+    def draft(self) -> None:
+        self._job.draft = self._tagging.draft({}, {})
 
 
 def _check_rows(model: ModelFiles, rows: Rows) -> None:

@@ -1,6 +1,7 @@
-"""Runs the third job, which turns a model and prepared targets into a published snapshot."""
+"""Holds the steps that turn a model and prepared targets into a snapshot's tables."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -8,10 +9,10 @@ from ..mining.vocabulary.words import Vocabulary
 from ..model.folder import ModelFiles
 from ..store.schemas import KEYWORDS
 from ..store.shards import Piece, name_piece, total_rows
-from ..store.snapshot import Snapshot
 from ..store.upkeep.publishing import ModelSource
-from .engine.stage import pieces_of, summed
-from .lifecycle import Job, table_files
+from .engine.stage import Outputs
+from .ingest import Ingest
+from .lifecycle import Draft, table_files
 from .stages.annotate import annotate_targets
 from .stages.rank import rank_keywords
 from .stages.vocabulary import open_vocabulary
@@ -19,39 +20,62 @@ from .stages.vocabulary import open_vocabulary
 _COMMONEST = 20  # keywords that the manifest names
 
 
-def tag_and_publish(
-    job: Job, model: ModelFiles, targets: list[Piece], tables: dict[str, list[Piece]], facts: dict[str, Any]
-) -> Snapshot:
-    """Gives the targets their keywords, and publishes those with the model, the other `tables` and the `facts`."""
-    executor, work = job.executor, job.executor.work
-    annotated = annotate_targets(executor, targets, model)
-    ranked = rank_keywords(executor, pieces_of(annotated, "pairs"))
-    keywords = dict(summed(ranked, "keywords").most_common())
-    assert model.vocabulary
-    listing = work.put_published("keywords", _keywords_table(keywords, open_vocabulary(model.vocabulary)))
-    searchable = work.put_data("searchable", {"targets": [name_piece(piece, work.folder) for piece in targets]})
-    executor.keep([searchable, listing])
-    tables = {
-        "keyword_index": pieces_of(ranked, "keyword_index"),
-        "annotations": pieces_of(annotated, "annotations"),
-        "word_correlations": model.correlation_table,
-        "keywords": [listing],
-        **tables,
-    }
-    job.counts |= {
-        "reference_images": total_rows(model.reference.images),
-        "target_images": total_rows(targets),
-        "annotated": sum(output.facts.get("annotated", 0) for output in annotated),
-        "unannotated": sum(output.facts.get("unannotated", 0) for output in annotated),
-        "keywords": len(keywords),
-        "commonest": dict(list(keywords.items())[:_COMMONEST]),
-        "pairs": total_rows(tables["keyword_index"]),
-    }
-    return job.publish(
-        {name: table_files(pieces) for name, pieces in tables.items()},
-        ModelSource(model.listing(), [piece.location for piece in model.pieces]),
-        {**facts, **model.facts, "searchable": work.name_of(searchable.location)},
-    )
+class Prepared(Protocol):
+    """Has a model, and the targets prepared for it, once the steps before have run."""
+
+    targets: Outputs
+
+    @property
+    def model(self) -> ModelFiles: ...
+
+
+class Tagging:
+    """Gives the targets their keywords."""
+
+    def __init__(self, ingest: Ingest, prepared: Prepared) -> None:
+        self._ingest, self._prepared, self._executor = ingest, prepared, ingest.executor
+
+    def steps(self) -> list[Callable[[], object]]:
+        return [self.annotate, self.rank]
+
+    def annotate(self) -> None:
+        self._targets = self._prepared.targets.pieces("targets")
+        self._annotated = annotate_targets(self._executor, self._targets, self._prepared.model)
+
+    def rank(self) -> None:
+        self._ranked = rank_keywords(self._executor, self._annotated.pieces("pairs"))
+
+    def draft(self, tables: dict[str, list[Piece]], facts: dict[str, Any]) -> Draft:
+        """Returns the keywords and the model to publish, with the other `tables` and the `facts`."""
+        executor, work, model, targets = self._executor, self._executor.work, self._prepared.model, self._targets
+        keywords = dict(self._ranked.summed("keywords").most_common())
+        assert model.vocabulary
+        listing = work.put_published("keywords", _keywords_table(keywords, open_vocabulary(model.vocabulary)))
+        searchable = work.put_data("searchable", {"targets": [name_piece(piece, work.folder) for piece in targets]})
+        executor.keep([searchable, listing])
+        tables = {
+            "keyword_index": self._ranked.pieces("keyword_index"),
+            "annotations": self._annotated.pieces("annotations"),
+            "word_correlations": model.correlation_table,
+            "keywords": [listing],
+            **tables,
+            "images": self._ingest.result.images,
+        }
+        self._ingest.job.counts |= {
+            "reference_images": total_rows(model.reference.images),
+            "target_images": total_rows(targets),
+            "annotated": self._annotated.total("annotated"),
+            "unannotated": self._annotated.total("unannotated"),
+            "keywords": len(keywords),
+            "commonest": dict(list(keywords.items())[:_COMMONEST]),
+            "pairs": total_rows(tables["keyword_index"]),
+        }
+        facts = {"encoder": self._ingest.result.identity, **facts, **model.facts}
+        return Draft(
+            {name: table_files(pieces) for name, pieces in tables.items()},
+            ModelSource(model.listing(), [piece.location for piece in model.pieces]),
+            {**facts, "searchable": work.name_of(searchable.location)},
+        )
 
 
 def _keywords_table(counts: dict[str, int], vocabulary: Vocabulary) -> pa.Table:

@@ -1,6 +1,7 @@
 """Reads the user's own word boxes on scanned pages."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -21,20 +22,32 @@ if TYPE_CHECKING:  # It imports OpenCV, which photos do without.
 _SIDES = ("left", "top", "right", "bottom")
 
 
-def store_boxes(work: Work, members: list[Piece], location: str | None, reading: ReadSettings) -> Piece | None:
-    """Stores the rows of `--boxes`, gathered by image and keyed by its content. Returns None if none were given."""
-    if location is None:
-        return None
+@dataclass(frozen=True)
+class GivenBoxes:
+    location: str
+    boxes: list[tuple[str | None, str | None, tuple[int, ...]]]  # each with its page's URI and id
+
+
+def read_given_boxes(location: str, reading: ReadSettings) -> GivenBoxes:
+    """Reads the rows of `--boxes`."""
+    boxes = [
+        (row["uri"], row["id"], _box(row, location))
+        for batch in read_input(location, reading, need_images=False)
+        for row in batch.rename_columns([name.strip().lower() for name in batch.schema.names]).to_pylist()
+    ]
+    return GivenBoxes(location, boxes)
+
+
+def store_boxes(work: Work, members: list[Piece], given: GivenBoxes) -> Piece:
+    """Stores the boxes, gathered by image and keyed by its content."""
     images = read_shard(members, columns=["key", "image_id", "uri"]).to_pydict()
     by_id, by_uri = (dict(zip(images[name], images["key"], strict=True)) for name in ("image_id", "uri"))
     found: dict[int, set[tuple[int, ...]]] = defaultdict(set)
-    for batch in read_input(location, reading, need_images=False):
-        for row in batch.rename_columns([name.strip().lower() for name in batch.schema.names]).to_pylist():
-            box = _box(row, location)
-            if (key := by_uri.get(row["uri"]) if row["uri"] else by_id.get(row["id"])) is not None:
-                found[key].add(box)
+    for uri, image_id, box in given.boxes:
+        if (key := by_uri.get(uri) if uri else by_id.get(image_id)) is not None:
+            found[key].add(box)
     if not found:
-        raise InputError(f"no row of {location} has the path, URL or id of one of the pages")
+        raise InputError(f"no row of {given.location} has the path, URL or id of one of the pages")
     boxes = np.array([box for own in found.values() for box in sorted(own)], np.int32)
     offsets = np.cumsum([0, *map(len, found.values())])
     return work.put_keyed("boxes", pa.table({"key": list(found), "boxes": lists(offsets, pack(boxes))}))

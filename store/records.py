@@ -1,7 +1,7 @@
 """Stores what is known of each URI, and the packs that hold pictures. Both outlive the run that wrote them."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import files
+from .checkpoints import Checkpoints, timed_batches
 from .hashes import digest, keys_of
 from .schemas import OUTCOME_FIELDS
-from .shards import Piece, Shard, read_shard
+from .shards import Piece, Shard
+from .spans import Span, read_span
 from .work import Work, write_keyed
 
 RECORDS = pa.schema(
@@ -28,7 +30,7 @@ RECORDS = pa.schema(
     ]
 )
 _PACK = pa.schema([("key", pa.int64()), ("uri", pa.string()), ("sha256", pa.string()), ("data", pa.binary())])
-_PACK_BYTES, _PACK_ROWS, _PACK_SECONDS = 32 << 20, 50_000, 20
+_RECORD_BYTES = 640  # about what a record takes in memory
 OUTCOME = (*dict(OUTCOME_FIELDS), "pack", "side")
 ORIGINAL = 2**31 - 1  # stands for the `side` of a picture that was not scaled
 DAY = 86_400 * 10**9
@@ -58,36 +60,42 @@ def store_pictures(work: Work, loaded: Sequence[Loaded]) -> tuple[pa.Table, list
     rows = [{**vars(item), "key": key, "time": now} for item, key in zip(loaded, keys, strict=True)]
     packs = []
     if kept := sorted((row for row in rows if row["data"] is not None), key=lambda row: row["key"]):
-        # Named by what it holds, so that reading an input again does not store its pictures twice.
-        name = f"pictures/{digest([(row['key'], row['sha256'], row['side']) for row in kept])}.parquet"
-        with files.writing(work.at(name)) as stream:
-            write_keyed(pa.Table.from_pylist(kept, _PACK), stream)
-            packs.append(Piece(work.at(name), stream.tell()))
+        held = [(row["key"], row["sha256"], row["side"]) for row in kept]
+        packs.append(write_pack(work, pa.Table.from_pylist(kept, _PACK), held))
         for row in kept:
-            row["pack"] = name
+            row["pack"] = work.name_of(packs[0].location)
     return pa.Table.from_pylist(rows, RECORDS), packs
 
 
-def store_as_they_come(work: Work, loaded: Iterable[Loaded]) -> None:
-    """Writes records and packs every so often, so that memory is bounded and a crash loses little."""
-    held: list[Loaded] = []
-    size, due = 0, time.monotonic() + _PACK_SECONDS
-    for item in loaded:
-        held.append(item)
-        size += len(item.data or b"")
-        if size >= _PACK_BYTES or len(held) >= _PACK_ROWS or time.monotonic() >= due:
-            work.put_keyed("records", store_pictures(work, held)[0])
-            held, size, due = [], 0, time.monotonic() + _PACK_SECONDS
-    if held:
-        work.put_keyed("records", store_pictures(work, held)[0])
+def write_pack(work: Work, pictures: pa.Table, held: object) -> Piece:
+    """Writes a pack. It is named by what is `held` in it, so that reading an input again stores no picture twice."""
+    with files.writing(location := work.at(f"pictures/{digest(held)}.parquet")) as stream:
+        write_keyed(pictures, stream)
+        return Piece(location, stream.tell())
+
+
+def store_as_they_come(work: Work, loaded: Iterable[Loaded]) -> list[Piece]:
+    """Writes records and packs every so often, so that memory is bounded and a crash loses little.
+
+    Returns the pieces of records that larger ones have replaced.
+    """
+    records = Checkpoints(work, "records")
+    for batch in timed_batches(loaded, lambda item: len(item.data or b"") + _RECORD_BYTES):
+        records.add(store_pictures(work, batch)[0])
+    return records.close()
 
 
 def newest(records: Sequence[Piece], shard: Shard) -> pa.Table:
     """Returns the newest record of each URI in a shard."""
-    known = read_shard(records, shard, schema=RECORDS)
-    known = known.take(np.argsort(-known["time"].to_numpy(), kind="stable"))
-    known = known.take(np.sort(pc.index_in(known["uri"].unique(), known["uri"].combine_chunks())))
-    return _from_format_1(known) if known["since"].null_count else known
+    return next(newest_in(records, (shard,)))
+
+
+def newest_in(records: Sequence[Piece], span: Span) -> Iterator[pa.Table]:
+    """Yields the newest record of each URI, for each shard of a span."""
+    for known in read_span(records, span, schema=RECORDS):
+        known = known.take(np.argsort(-known["time"].to_numpy(), kind="stable"))
+        known = known.take(np.sort(pc.index_in(known["uri"].unique(), known["uri"].combine_chunks())))
+        yield _from_format_1(known) if known["since"].null_count else known
 
 
 def _from_format_1(records: pa.Table) -> pa.Table:

@@ -1,8 +1,8 @@
 """Divides work by ranges of keys, and moves rows between stages in keyed tables.
 
 Every work table has a `key` column and is sorted by it. A shard is a range of keys, and a task reads its range from
-all the pieces that the stage before it wrote. So a shuffle goes through files, and no stage needs to know how
-another was divided.
+the pieces that may hold some of it. So a shuffle goes through files, and no stage needs to know how another was
+divided.
 """
 
 import itertools
@@ -21,6 +21,8 @@ from . import files
 from .errors import damaged
 
 LAST_KEY = 2**63 - 1
+ROW_GROUPS = 32  # in a piece, so that a task reads little more than its own keys
+SCALE = 1.0  # of every shard and piece. At a small scale a small job is divided as a large one is
 
 
 class Shard(NamedTuple):
@@ -40,12 +42,22 @@ class Piece:
     location: str
     size: int
     rows: int = field(default=0, repr=False)
-    quantiles: Sequence[int] = field(default=(), repr=False)  # evenly spaced keys, from the first to the last
+    quantiles: Sequence[int] = field(default=(), repr=False)  # the first key, evenly spaced ones, and the last
 
 
-def shard_count(amount: float, most: float, workers: int) -> int:
-    """Returns how many shards keep each under `most`, as a multiple of `workers`, since work is dealt round-robin."""
-    return max(1, math.ceil(amount / most / workers)) * workers
+def scaled(size: float) -> int:
+    return math.ceil(size * SCALE)
+
+
+def shard_count(amount: float, most: float, workers: int = 1, least: float | None = None) -> int:
+    """Returns how many shards keep each under `most`, rounded up to give every worker as many.
+
+    Workers are left idle rather than given less than `least`, since every shard costs some time and a few files. By
+    default that is a 32nd of `most`.
+    """
+    needed = max(1, math.ceil(amount / (most * SCALE)))
+    worthwhile = int(amount / (least or most * SCALE / 32))
+    return max(needed, min(worthwhile, math.ceil(needed / workers) * workers))
 
 
 def even_shards(count: int) -> list[Shard]:
@@ -79,11 +91,13 @@ def read_shard(
     shard: Shard = EVERYTHING,
     columns: Sequence[str] | None = None,
     schema: pa.Schema | None = None,
+    where: pc.Expression | None = None,
 ) -> pa.Table:
     """Reads a shard's rows, sorted by key. If there are no pieces, `schema` must be given."""
+    wanted = _within(shard) if where is None else _within(shard) & where
     try:
         table = _dataset(pieces, shard, schema).to_table(
-            columns=None if columns is None else list(columns), filter=_within(shard), fragment_readahead=2
+            columns=None if columns is None else list(columns), filter=wanted, fragment_readahead=2
         )
     except (OSError, pa.ArrowInvalid):
         for piece in _touched(pieces, shard):

@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 
 from . import files
 from .errors import damaged
+from .hashes import digest
 from .serialising import from_bytes, to_bytes
-from .shards import Piece, by_key
+from .shards import ROW_GROUPS, Piece, by_key
 
 # A file under OUT/work is tagmine's only if its folder is one of ours and its name is a digest that we gave it.
 _KINDS = (
@@ -24,10 +25,9 @@ _KINDS = (
 _DIGEST = "[0-9a-f]{32}"
 _OURS = re.compile(
     rf"({_KINDS}|vectors/{_DIGEST}|(scratch|progress)/{_DIGEST}/\w+)/"
-    rf"({_DIGEST}(-{_DIGEST})*-?\.(parquet|npz|faiss|json)|\.{_DIGEST}\.partial)"
+    rf"({_DIGEST}(-{_DIGEST})*-?\.(parquet|npz|faiss|json|pickle)|\.{_DIGEST}\.partial)"
 )
 _LASTING = ("pictures/", "records/", "vectors/")
-_ROW_GROUPS = 32  # so that a task reads little more than its shard of a piece
 _LEAST_ROW_GROUP_BYTES = 256 << 10
 _QUANTILES = 65
 _DISTINCT = ("image_id", "uri", "sha256", "rank", "score", "reverse_score")  # a dictionary only slows these
@@ -67,7 +67,9 @@ class Work:
         return [file for file in found if _OURS.fullmatch(self.name_of(file.location))]
 
     def pieces(self, kind: str) -> list[Piece]:
-        return [Piece(file.location, file.size) for file in self.own_files(kind) if file.location.endswith(".parquet")]
+        """Lists the tables of one kind, with their first and last keys if their names give those."""
+        found = [file for file in self.own_files(kind) if file.location.endswith(".parquet")]
+        return [Piece(file.location, file.size, quantiles=_named_keys(file.location)) for file in found]
 
     def put(self, kind: str, data: bytes | pa.Buffer, suffix: str) -> Piece:
         location = self.at(f"{kind}/{_name_for(data)}{suffix}")
@@ -80,9 +82,11 @@ class Work:
         """Stores a table sorted by its `key` column, so that tasks can read shards of it."""
         table = by_key(table)
         write_keyed(table, sink := pa.BufferOutputStream())
-        piece = self.put(kind, sink.getvalue(), ".parquet")
-        places = np.linspace(0, len(table) - 1, min(len(table), _QUANTILES)).round().astype(int)
-        return Piece(piece.location, piece.size, len(table), table["key"].to_numpy()[places].tolist())
+        keys = _quantiles(table["key"].to_numpy())
+        # Later runs find lasting files by listing them, and learn from the name which bucket of keys each holds.
+        bucket = f"-{keys[0]:016x}{keys[-1]:016x}" if keys and f"{kind}/".startswith(_LASTING) else ""
+        piece = self.put(kind, sink.getvalue(), f"{bucket}.parquet")
+        return Piece(piece.location, piece.size, len(table), keys)
 
     def put_published(self, kind: str, table: pa.Table) -> Piece:
         """Stores a table that users will read: compressed, with statistics on every column."""
@@ -95,6 +99,23 @@ class Work:
     def put_data(self, kind: str, data: Any) -> Piece:
         """Stores plain data with arrays, which `read_data` reads back."""
         return self.put(kind, to_bytes(data), ".npz")
+
+
+def _quantiles(keys: np.ndarray) -> list[int]:
+    """Returns the first of some sorted keys, evenly spaced ones, and the last.
+
+    The spacing starts at a place that the keys decide. Else all pieces of a stage would sample much the same keys, and
+    together tell no more than one does.
+    """
+    if len(keys) <= _QUANTILES:
+        return keys.tolist()
+    start, inner = int(digest(keys[len(keys) // 2].item(), len(keys))[:4], 16) / 2**16, _QUANTILES - 2
+    return keys[[0, *((np.arange(inner) + start) / inner * len(keys)).astype(int), -1]].tolist()
+
+
+def _named_keys(location: str) -> list[int]:
+    found = re.search(r"-([0-9a-f]{16})([0-9a-f]{16})\.parquet$", location)
+    return [int(key, 16) for key in found.groups()] if found else []
 
 
 def _name_for(data: bytes | pa.Buffer) -> str:
@@ -118,7 +139,7 @@ def write_keyed(table: pa.Table, sink: pa.NativeFile) -> None:
 
     Tables of vectors or pictures are left uncompressed, since those do not compress.
     """
-    groups = min(_ROW_GROUPS, table.nbytes // _LEAST_ROW_GROUP_BYTES + 1)
+    groups = min(ROW_GROUPS, table.nbytes // _LEAST_ROW_GROUP_BYTES + 1)
     pq.write_table(
         table.combine_chunks(),  # the bytes, and so the file's name, must not depend on how the rows arrived
         sink,

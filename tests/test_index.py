@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from tagmine.index.build import EXACT, choose_index, fill_index, list_count, merge_shards, train_index, with_projection
+from tagmine.index.build import EXACT, choose_index, encode_shard, fill_index, list_count, train_index, with_projection
 from tagmine.index.recall import tune_effort
 from tagmine.index.reference import ReferenceFiles, ShardedReference
 from tagmine.index.settings import IndexSettings
@@ -30,8 +30,8 @@ def stored(folder, images, factory, shards, memory_gb):
     work, empty = Work(str(folder)), train_index(factory, images.vectors)
     parts = [images.take(rows) for rows in np.array_split(np.arange(len(images)), shards)]
     tables = [work.put_keyed("reference", images_table(part)) for part in parts]
-    indexes = [work.put("index", fill_index(empty, part.vectors), ".faiss") for part in parts]
-    return ShardedReference(ReferenceFiles(tables, indexes, 7, memory_gb))
+    indexes = [work.put_data("index", encode_shard(empty, part.vectors)) for part in parts]
+    return ShardedReference(ReferenceFiles(tables, indexes, work.put_data("trained", {"index": empty}), 7, memory_gb))
 
 
 def nearest(images, queries, k):
@@ -94,8 +94,8 @@ def test_long_lists_merge_at_every_length():
     """FAISS's own merge of packed lists corrupts memory when a list's length is a multiple of its block's bytes."""
     vectors = collection(4000, 4).vectors
     empty = train_index("IVF2,PQ2x4np", vectors)
-    shards = [fill_index(empty, rows).tobytes() for rows in np.array_split(vectors, 1000)]
-    merged, whole = merge_shards(iter(shards)), merge_shards(iter([fill_index(empty, vectors).tobytes()]))
+    shards = [encode_shard(empty, rows) for rows in np.array_split(vectors, 1000)]
+    merged, whole = fill_index(empty, shards), fill_index(empty, [encode_shard(empty, vectors)])
     for ours, theirs in zip(merged.search(vectors[:50], 30), whole.search(vectors[:50], 30), strict=True):
         assert np.array_equal(ours, theirs)
 

@@ -221,7 +221,7 @@ def test_other_methods_are_kept_too(job, tmp_path, options):
 
 @pytest.mark.parametrize("memory_gb", [2, 0])
 def test_one_vector_at_a_time_gives_the_jobs_keywords_from_an_approximate_index(tmp_path, monkeypatch, memory_gb):
-    monkeypatch.setattr("tagmine.pipelines.stages.index_builder._SHARD_BYTES", 100_000)
+    monkeypatch.setattr("tagmine.pipelines.indexing._SHARD_BYTES", 100_000)
     targets = embeddings(300, first=4000).drop_columns("tags")
     inputs = write_parquet(tmp_path / "r.parquet", embeddings(4000)), write_parquet(tmp_path / "t.parquet", targets)
     options = settings(exact_up_to=100, memory_gb=memory_gb, min_score=0.01)

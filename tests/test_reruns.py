@@ -94,18 +94,14 @@ def test_each_encoder_keeps_its_own_vectors(tmp_path):
     assert len(list((tmp_path / "moved/snapshots").iterdir())) == 2
 
 
-def test_the_index_is_retrained_only_when_the_reference_has_changed_much(tmp_path):
-    def retrained(*tables):
-        reference = write_parquet(tmp_path / "reference.parquet", pa.concat_tables(tables))
-        index = run(reference, out=tmp_path / "out", settings=settings(exact_up_to=500, method="vote")).manifest[
-            "index"
-        ]
-        assert index["recall_at_10"] >= 0.95
-        return index["retrained"]
-
-    assert retrained(embeddings(1500))
-    assert not retrained(embeddings(1500), embeddings(100, first=1500))
-    assert retrained(embeddings(1600, first=5000))
+def test_an_approximate_index_gives_a_rerun_the_keywords_of_a_first_run(tmp_path):
+    reference, options = tmp_path / "reference.parquet", settings(exact_up_to=500)
+    run(write_parquet(reference, embeddings(1500)), out=tmp_path / "out", settings=options)
+    write_parquet(reference, pa.concat_tables([embeddings(1500), embeddings(100, first=1500)]))
+    for out in ("out", "fresh"):
+        assert "IVF" in run(reference, out=tmp_path / out, settings=options).manifest["index"]["factory"]
+    for table in ("annotations", "keyword_index", "tag_audit"):
+        assert read(tmp_path / "out", table).equals(read(tmp_path / "fresh", table))
 
 
 def test_a_second_run_on_a_local_folder_is_refused(tmp_path):

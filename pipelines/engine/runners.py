@@ -1,11 +1,10 @@
 """Sets up Beam's runners, and keeps the traps of each in one place."""
 
 import argparse
-import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, _BeamArgumentParser
@@ -15,11 +14,13 @@ from apache_beam.runners.runner import create_runner
 from ...store.errors import InputError, RunError
 from ...store.process import cores
 from ..settings import RunnerSettings
-from .stage import Output, Stage
+from .distributed import Mailbox, Steps
+from .local import fused
+from .progress import Progress, Watcher
+from .steps import Stepped
 
+J = TypeVar("J", bound=Stepped)
 _DASK = "apache_beam.runners.dask.dask_runner.DaskRunner"
-# Beam warns that threads give no parallelism. Ours do: the work is in libraries that release the GIL.
-logging.getLogger(FnApiRunner.__module__).addFilter(lambda record: "direct_num_workers is not" not in str(record.msg))
 
 
 class _Options(PipelineOptions):
@@ -38,31 +39,38 @@ class Runner:
     options: PipelineOptions
     workers: int
     one_process: bool
+    spread: Callable[[], beam.PTransform] = beam.Reshuffle  # deals a step's tasks out to the workers
+    gather: Callable[[], beam.PTransform] = lambda: beam.CombineGlobally(_any_one).without_defaults()
 
-    def run(self, tasks: Sequence[Any], stage: Stage, record: Callable[[Output], None]) -> None:
-        """Runs a stage's tasks, and calls `record` with each output.
-
-        The pipeline has one terminal and takes its parallelism from `Create`, which is all that every runner gets
-        right. A lone task that would run in this process anyway is called directly, which saves building the pipeline.
-        """
+    def run(self, job: J, progress: Progress | None) -> J:
+        """Runs all of a job's steps as one Beam pipeline, and returns the job as they left it."""
+        watcher = Watcher(job.executor.work, progress)
         try:
-            if self.one_process and len(tasks) == 1:
-                return record(stage.output_of(tasks[0]))
-            pipeline = beam.Pipeline(self.make(), self.options)
-            _ = (
-                pipeline
-                | "Tasks" >> beam.Create(tasks, reshuffle=len(tasks) > 1)
-                | stage
-                | "Record" >> beam.Map(record)
-            )
-            result = pipeline.run()
-            try:
-                result.wait_until_finish()
-            finally:
-                if client := getattr(result, "client", None):  # the Dask runner opens one a pipeline
-                    client.close()
+            with watcher.watching():
+                pipeline = beam.Pipeline(self.make(), self.options)
+                if self.one_process:
+                    with fused(job, watcher, pipeline):
+                        _run(pipeline)
+                    return job
+                steps = Steps(Mailbox(job.executor.work))
+                steps.start(job, pipeline, self.spread, self.gather)
+                _run(pipeline)
+                return steps.finished(job)
         except Exception as error:
             raise _cause(error) from error
+
+
+def _any_one(names: Iterable[str]) -> str:
+    return max(names, default="")
+
+
+def _run(pipeline: beam.Pipeline) -> None:
+    result = pipeline.run()
+    try:
+        result.wait_until_finish()
+    finally:
+        if client := getattr(result, "client", None):  # the Dask runner opens one a pipeline
+            client.close()
 
 
 def _cause(error: Exception) -> Exception:
@@ -92,22 +100,25 @@ def make_runner(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
 
 
 def _direct(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
-    """Returns Beam's own batch engine on threads, which opens no port. `DirectRunner` would first download Prism."""
+    """Returns Beam's own batch engine, which opens no port. `DirectRunner` would first download Prism."""
     options = _checked([f"--direct_num_workers={settings.workers or 0}", *beam_args])
     direct = options.view_as(DirectOptions)
-    direct.direct_num_workers = direct.direct_num_workers or cores()
-    return Runner(FnApiRunner, options, direct.direct_num_workers, direct.direct_running_mode != "multi_processing")
+    workers, one_process = direct.direct_num_workers or cores(), direct.direct_running_mode != "multi_processing"
+    direct.direct_num_workers = 1 if one_process else workers
+    return Runner(FnApiRunner, options, workers, one_process)
 
 
 def _dask(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
     try:
         from apache_beam.runners.dask.dask_runner import DaskOptions, DaskRunner
         from distributed import Client
+
+        from .on_dask import Repartition
     except ImportError:
         raise InputError("the Dask runner needs tagmine's `dask` extra") from None
     options = _checked([*beam_args, f"--runner={_DASK}"])
     dask = options.view_as(DaskOptions)
-    dask.npartitions, dask.partition_size = None, 1  # else 128 tasks go to one worker
+    dask.npartitions, dask.partition_size = None, 1  # else Beam warns of its default
     if not (dask.address or dask.scheduler_file):
         raise InputError("the Dask runner needs a cluster: give --dask_client_address")
     try:
@@ -116,7 +127,15 @@ def _dask(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
             threads: Any = client.nthreads()
     except OSError as error:
         raise RunError(f"cannot use the Dask cluster: {error}") from None
-    return Runner(DaskRunner, options, settings.workers or sum(threads.values()), one_process=False)
+    workers = settings.workers or sum(threads.values())
+    return Runner(
+        DaskRunner,
+        options,
+        workers,
+        one_process=False,
+        spread=lambda: Repartition(4 * workers),  # so that an idle worker finds some to take over
+        gather=lambda: Repartition(1) | beam.CombineGlobally(_any_one).without_defaults(),
+    )
 
 
 def _checked(arguments: list[str]) -> PipelineOptions:

@@ -18,7 +18,7 @@ from ...store.lists import list_rows, lists
 from ...store.schemas import BOX
 from ...store.shards import Piece, Shard, even_shards, read_shard, total_rows
 from ..engine.executor import Executor
-from ..engine.stage import Output, Stage, Tally
+from ..engine.stage import Output, Outputs, Stage, Tally
 from .rank import pair_keys
 
 _BLOCK = 2048
@@ -90,10 +90,10 @@ def _for_each_id(targets: pa.Table, target: np.ndarray, rows: pa.Table) -> pa.Ta
     return rows.append_column("image_id", pc.list_flatten(ids)).append_column("uri", pc.list_flatten(uris))
 
 
-def annotate_targets(executor: Executor, targets: list[Piece], model: ModelFiles) -> list[Output]:
+def annotate_targets(executor: Executor, targets: list[Piece], model: ModelFiles) -> Outputs:
     count, together = total_rows(targets), make_method(model.settings).together
     if together is None:
         shards = executor.shards(max(count / 8192, sum(piece.size for piece in targets) / 2**26), 1)
     else:  # which targets are linked must not depend on the number of workers; shards vary a little in size
         shards = even_shards(1 if count <= together else math.ceil(count / (0.9 * together)))
-    return executor.run(AnnotateTargets(executor.work, targets, model), shards, count)
+    return executor.submit(AnnotateTargets(executor.work, targets, model), shards, count)

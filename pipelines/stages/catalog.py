@@ -1,6 +1,7 @@
 """Gives every row its outcome, in `images/`, and keys the good rows by their content."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -11,21 +12,21 @@ from ...features.pictures.loading import is_file
 from ...store import files
 from ...store.errors import InputError, RunError
 from ...store.hashes import content_keys
-from ...store.records import OUTCOME, look_up, newest
+from ...store.records import OUTCOME, look_up, newest_in
 from ...store.schemas import IMAGES, common_type
-from ...store.shards import Piece, Shard, read_shard, schema_of, total_rows
-from ..engine.executor import Executor
-from ..engine.stage import Output, Stage, Tally, pieces_of, summed
-from .read import USER, Rows
+from ...store.shards import Piece, schema_of
+from ...store.spans import Span, read_span
+from ..engine.stage import Output, Outputs, Stage, Tally
+from .read import USER
 
 _MEMBER = ("sha256", "collection", "image_id", "uri", "tags", "caption", "owner", "pack", "side")
 
 
 @dataclass(eq=False)
 class CatalogImages(Stage):
-    """Joins each row to its URI's record, and rewrites the records into one piece a task.
+    """Joins each row to its URI's record, and rewrites the records into one piece a shard.
 
-    Tasks are `Shard`s of the URIs' keys.
+    Tasks are `Span`s of the URIs' keys.
     """
 
     rows: list[Piece]
@@ -33,9 +34,11 @@ class CatalogImages(Stage):
     records: list[Piece]
     title = "Listing outcomes"
 
-    def perform(self, task: Shard, tally: Tally) -> Output:
-        rows = read_shard(self.rows, task, schema=self.schema)
-        records = newest(self.records, task)
+    def perform(self, task: Span, tally: Tally) -> Iterator[Output]:
+        for tables in zip(read_span(self.rows, task, schema=self.schema), newest_in(self.records, task), strict=True):
+            yield self._catalog(*tables, tally)
+
+    def _catalog(self, rows: pa.Table, records: pa.Table, tally: Tally) -> Output:
         known = look_up(records, pc.if_else(rows["status"].is_null(), rows["uri"], None))
         for name in OUTCOME:
             rows = rows.set_column(rows.schema.get_field_index(name), name, pc.coalesce(rows[name], known[name]))
@@ -52,7 +55,7 @@ class CatalogImages(Stage):
             {
                 "images": [self.work.put_published("images", images)],
                 "members": [self.work.put_keyed("members", members)],
-                "records": [self.work.put_keyed("records", records)],
+                "records": [self.work.put_keyed("records", records)] if len(records) else [],
             },
             {
                 "statuses": rows.group_by(["collection", "status"]).aggregate([([], "count_all")]).to_pylist(),
@@ -73,11 +76,8 @@ class Catalog:
     failing_hosts: dict[str, int]  # the twenty with most failed rows
 
 
-def catalog_images(executor: Executor, rows: Rows) -> Catalog:
-    stage = CatalogImages(executor.work, rows.pieces, _one_schema(rows.schemas), executor.work.pieces("records"))
-    count, size = total_rows(rows.pieces), sum(piece.size for piece in rows.pieces)
-    outputs = executor.run(stage, executor.shards(max(count / 131_072, size / 2**25), 1), count)
-    executor.superseded.update(piece.location for piece in stage.records)
+def catalog_of(outputs: Outputs) -> Catalog:
+    """Gathers the stage's outputs. Refuses a collection that has no readable image."""
     statuses: dict[str, Counter[str]] = defaultdict(Counter)
     for row in sorted((row for output in outputs for row in output.facts["statuses"]), key=repr):
         statuses[row["collection"]][row["status"]] += row["count_all"]
@@ -86,14 +86,14 @@ def catalog_images(executor: Executor, rows: Rows) -> Catalog:
             reason, times = counts.most_common(1)[0]
             raise RunError(
                 f"no image of the {collection} could be read: the commonest reason is {reason} "
-                f"({times:,} of {counts.total():,} rows): {_example(pieces_of(outputs, 'images'), collection, reason)}"
+                f"({times:,} of {counts.total():,} rows): {_example(outputs.pieces('images'), collection, reason)}"
             )
     return Catalog(
-        images=pieces_of(outputs, "images"),
-        members=pieces_of(outputs, "members"),
-        pictures=sum(output.facts["pictures"] for output in outputs),
+        images=outputs.pieces("images"),
+        members=outputs.pieces("members"),
+        pictures=outputs.total("pictures"),
         statuses={collection: dict(counts.most_common()) for collection, counts in statuses.items()},
-        failing_hosts=dict(summed(outputs, "hosts").most_common(20)),
+        failing_hosts=dict(outputs.summed("hosts").most_common(20)),
     )
 
 
@@ -108,7 +108,7 @@ def _example(images: list[Piece], collection: str, status: str) -> str:
     return f"{row['uri']}: {row['error']}" if row["uri"] and is_file(row["uri"]) else row["error"] or status
 
 
-def _one_schema(pieces: list[Piece]) -> pa.Schema:
+def one_schema(pieces: list[Piece]) -> pa.Schema:
     """Returns a schema with every input's columns. One that holds numbers here and text there becomes text."""
     types: dict[str, list[pa.DataType]] = defaultdict(list)
     for piece in pieces:

@@ -20,7 +20,7 @@ from ...store.images import Regions
 from ...store.shards import Piece
 from ...store.spelling import word_finder
 from ..engine.executor import Executor
-from ..engine.stage import Output, Reduction, Tally
+from ..engine.stage import Output, Outputs, Reduction, Tally
 from ..settings import Settings
 from .words import open_described
 
@@ -81,20 +81,19 @@ class ReplaceExemplars(Reduction):
 
 def replace_exemplars(
     executor: Executor, words: Piece, trained: Piece, encoding: EncoderSettings | None, settings: Settings
-) -> Piece:
+) -> Outputs:
     source = settings.mining.exemplars
-    if source is None:
-        return words
+    assert source
     if encoding is None:
         raise InputError("--exemplars needs an encoder, but the vectors come from an embedding column")
     described = open_described(words)
     if source == "flickr":  # one task, which alone keeps to Flickr's limits
         tasks = [{int(word): [] for word in np.flatnonzero(described.indexed)}]
     else:
-        found, workers = list(_by_word(files.absolute(source), described.names).items()), executor.runner.workers
-        tasks = [dict(found[first::workers]) for first in range(workers)]
+        found, workers = list(_by_word(files.absolute(source), described.names).items()), executor.workers
+        tasks = [dict(found[first::workers]) for first in range(min(workers, len(found)))]
     stage = ReplaceExemplars(executor.work, words, trained, encoding, settings)
-    return executor.run(stage, tasks, sum(map(len, tasks)))[0].pieces["words"][0]
+    return executor.submit(stage, tasks, sum(map(len, tasks)))
 
 
 def _by_word(folder: str, names: list[str]) -> dict[int, list[files.File]]:

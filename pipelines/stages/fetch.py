@@ -1,8 +1,7 @@
 """Fetches the pending URLs into packs."""
 
 import hashlib
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -18,13 +17,9 @@ from ...features.pictures.loading import load_bytes
 from ...features.pictures.settings import PictureSettings
 from ...store.hashes import digest, keys_of
 from ...store.records import RECORDS, Loaded, store_as_they_come
-from ...store.shards import Piece, Shard, even_shards, read_shard, shard_count, total_rows
-from ..engine.executor import Executor
-from ..engine.stage import Output, Stage, Tally, pieces_of
-from ..settings import Settings
-from .outages import ReconsiderFailures
-from .plan import PlanLoads, pending_table
-from .read import Rows
+from ...store.shards import Piece, Shard, read_shard
+from ..engine.stage import Output, Stage, Tally
+from .plan import pending_table
 
 Record = dict[str, Any]
 _KEPT = [field.name for field in fields(Loaded) if field.name in RECORDS.names]
@@ -71,14 +66,15 @@ class FetchUrls(Stage):
                 yield from [result] if result else []
 
         with closing(fetch(self._requests(task, known), self.fetching, settle, owns=owns)) as results:
-            store_as_they_come(self.work, counted(results))
+            replaced = store_as_they_come(self.work, counted(results))
         tables = {}
         if handed:
             records, urls, redirects = map(list, zip(*handed, strict=True))
             tables["pending"] = pending_table(pa.Table.from_pylist(records, RECORDS), urls, redirects)
         if recovered:
             tables["recovered"] = pa.table({"key": keys_of(map(host_of, recovered)), "uri": recovered})
-        return Output({kind: [self.work.put_keyed(self.work.scratch(kind), table)] for kind, table in tables.items()})
+        pieces = {kind: [self.work.put_keyed(self.work.scratch(kind), table)] for kind, table in tables.items()}
+        return Output({"replaced": replaced, **pieces})
 
     def _requests(self, shard: Shard, known: dict[str, Record]) -> Iterator[Request]:
         for piece in self.pending:
@@ -116,48 +112,3 @@ class FetchUrls(Stage):
             stamp = settings_stamp(self.fetching, self.pictures)
         since = before["since"] if loaded.status == before.get("status") != "ok" else None
         return replace(loaded, stamp=stamp, validators=download.validators, since=since or self.now)
-
-
-def load_images(executor: Executor, rows: Rows, settings: Settings, before_fetching: Callable[[], object]) -> int:
-    """Brings the record of every URI up to date, and returns the number of URLs that were requested."""
-    work, count, now, requested = executor.work, total_rows(rows.pieces), time.time_ns(), 0
-    plan = PlanLoads(
-        work,
-        rows.pieces,
-        rows.ids,
-        rows.logins,
-        work.pieces("records"),
-        packs=frozenset(work.name_of(piece.location) for piece in work.pieces("pictures")),
-        fetch_stamp=settings_stamp(settings.fetching, settings.pictures),
-        refetch=settings.fetching.refetch,
-        now=now,
-        pictures=settings.pictures,
-        copies=not settings.encoding.needs_originals(settings.pictures.stored_side),
-    )
-    # Even a few rows get every worker, since each may be a large file.
-    planned = executor.run_anew(
-        plan, even_shards(min(count, shard_count(count, 65_536, executor.runner.workers))), count
-    )
-    failed, asked = pieces_of(planned, "failed"), pieces_of(planned, "asked")
-
-    def reconsidered(recovered: list[Piece]) -> list[Piece]:
-        stage = ReconsiderFailures(work, failed, asked, recovered)
-        return pieces_of(executor.run_anew(stage, executor.shards(total_rows(failed), 131_072)), "pending")
-
-    def ask(pending: list[Piece]) -> list[Piece]:
-        nonlocal requested
-        requested, recovered = requested + total_rows(pending), []
-        # A fetch task uses every core of its machine, so one process needs only one.
-        shards = even_shards(1 if executor.runner.one_process else executor.runner.workers)
-        while pending:
-            before_fetching()
-            stage = FetchUrls(work, pending, settings.fetching, settings.pictures, now)
-            outputs = executor.run_anew(stage, shards, total_rows(pending))
-            pending, recovered = pieces_of(outputs, "pending"), recovered + pieces_of(outputs, "recovered")
-        return recovered
-
-    probes = reconsidered([]) if failed else []
-    recovered = ask(pieces_of(planned, "pending") + probes)
-    if probes and recovered:
-        ask(reconsidered(recovered))
-    return requested

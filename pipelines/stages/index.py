@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from ...index.build import POINTS_A_LIST, fill_index, list_count, train_index, with_projection
+from ...index.build import POINTS_A_LIST, encode_shard, list_count, train_index, with_projection
 from ...index.recall import QUERIES, tune_effort
 from ...index.reference import ReferenceFiles, lowest_keys, open_reference
 from ...model.preparing import Centring
@@ -12,9 +12,9 @@ from ...store.columns import images_of, images_table
 from ...store.shards import Piece, Shard, read_shard
 from ...store.work import read_data
 from ..engine.stage import Output, Stage, Tally
-from .encode import sampled_vectors
 from .prepare import prepared_images
 from .reference_rows import ReferenceRows
+from .vectors import sampled_vectors
 
 _MEAN_SAMPLE = 30_000
 
@@ -58,9 +58,7 @@ class FillIndex(Stage):
         return Output(
             {
                 "reference": [self.work.put_keyed("reference", images_table(images))],
-                "index": [
-                    self.work.put("index", fill_index(read_data(self.trained)["index"], images.vectors), ".faiss")
-                ],
+                "index": [self.work.put_data("index", encode_shard(read_data(self.trained)["index"], images.vectors))],
                 "counts": [self.work.put_data("counts", images.tags.sum(axis=0, dtype=np.int64))],
             }
         )

@@ -1,5 +1,6 @@
 """Tells a host's passing outage from dead URLs, by requesting a few of its failed URLs again."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,8 @@ import pyarrow.compute as pc
 
 from ...mining.ranking import places
 from ...store.records import DAY
-from ...store.shards import Piece, Shard, read_shard
+from ...store.shards import Piece, read_shard
+from ...store.spans import Span, covering, read_span
 from ..engine.stage import Output, Stage, Tally
 
 PROBES = 3  # the failed URLs that each run requests again from each host
@@ -17,7 +19,7 @@ LONGEST_OUTAGE = 7 * DAY  # a failure that has been seen to last longer is belie
 
 @dataclass(eq=False)
 class ReconsiderFailures(Stage):
-    """Lists failed URLs to request again. Tasks are `Shard`s of the hosts' keys.
+    """Lists failed URLs to request again. Tasks are `Span`s of the hosts' keys.
 
     Without `recovered` it lists a few probes for each host. Given the probes that recovered, it lists the other URLs
     that failed together on their hosts.
@@ -28,10 +30,13 @@ class ReconsiderFailures(Stage):
     recovered: list[Piece]
     title = "Reconsidering failures"
 
-    def perform(self, task: Shard, tally: Tally) -> Output:
-        urls = failed_together(read_shard(self.failed, task), read_shard(self.asked, task))
-        if self.recovered:
-            good = pa.concat_tables(read_shard([piece]) for piece in self.recovered)
+    def perform(self, task: Span, tally: Tally) -> Iterator[Output]:
+        good = read_shard(self.recovered, covering(task)) if self.recovered else None
+        for failed, asked in zip(read_span(self.failed, task), read_span(self.asked, task), strict=True):
+            yield self._reconsider(failed_together(failed, asked), good)
+
+    def _reconsider(self, urls: pa.Table, good: pa.Table | None) -> Output:
+        if good is not None:
             urls = urls.filter(pc.field("key").isin(good["key"]) & ~pc.field("uri").isin(good["uri"]))
             # Those that fail again are judged among this run's answers, and so are not probed any more.
             urls = urls.set_column(urls.schema.get_field_index("since"), "since", pa.nulls(len(urls), pa.int64()))

@@ -13,16 +13,18 @@ from ...features.pictures.loading import file_stamp, is_file, load_file
 from ...features.pictures.settings import PictureSettings
 from ...store.errors import InputError
 from ...store.hashes import keys_of
-from ...store.records import DAY, Loaded, look_up, newest, store_as_they_come
-from ...store.shards import Piece, Shard, read_shard
+from ...store.records import DAY, Loaded, look_up, newest_in, store_as_they_come
+from ...store.shards import Piece
+from ...store.spans import Span, read_span
 from ..engine.stage import Output, Stage, Tally
 
 FAILURES_EXPIRE = 30 * DAY
+_LOGINS = pa.schema({"key": pa.int64(), "uri": pa.string(), "url": pa.string()})
 
 
 @dataclass(eq=False)
 class PlanLoads(Stage):
-    """Loads local files, and sorts URLs into three tables keyed by host. Tasks are `Shard`s of the URIs' keys.
+    """Loads local files, and sorts URLs into three tables keyed by host. Tasks are `Span`s of the URIs' keys.
 
     `pending` is the URLs to ask now, and `failed` those whose failure may have been an outage of their host. `asked`
     counts each host's URLs by the run that first got their status.
@@ -40,18 +42,22 @@ class PlanLoads(Stage):
     copies: bool  # store a small copy of each large file
     title = "Checking images"
 
-    def perform(self, task: Shard, tally: Tally) -> Output:
-        if self.ids:
-            check_ids(read_shard(self.ids, task))
-        rows = read_shard(self.rows, task, ["key", "uri", "status"])
+    def perform(self, task: Span, tally: Tally) -> Iterator[Output]:
+        for ids in read_span(self.ids, task) if self.ids else ():
+            check_ids(ids)
+        rows = read_span(self.rows, task, ["key", "uri", "status"])
+        logins = read_span(self.logins, task, schema=_LOGINS)
+        for tables in zip(rows, newest_in(self.records, task), logins, strict=True):
+            yield self._plan(*tables, tally)
+
+    def _plan(self, rows: pa.Table, records: pa.Table, logins: pa.Table, tally: Tally) -> Output:
         uris = rows.filter(rows["status"].is_null())["uri"].unique()
-        records = newest(self.records, task)
         is_lost = pc.field("pack").is_valid() & ~pc.field("pack").isin(pa.array(self.packs, pa.string()))
         known = look_up(records.filter(~is_lost), uris).drop_columns(["key", "uri"]).append_column("uri", uris)
         local = np.array([is_file(uri) for uri in uris.to_pylist()], bool)
         tally.add(len(rows) - int(local.sum()))
-        store_as_they_come(self.work, self._load_files(known.filter(local), tally))
-        return Output() if local.all() else self._sort_urls(known.filter(~local), task)
+        replaced = store_as_they_come(self.work, self._load_files(known.filter(local), tally))
+        return Output({"replaced": replaced, **({} if local.all() else self._sort_urls(known.filter(~local), logins))})
 
     def _load_files(self, known: pa.Table, tally: Tally) -> Iterator[Loaded]:
         for uri, stamp in zip(known["uri"].to_pylist(), known["stamp"].to_pylist(), strict=True):
@@ -59,8 +65,8 @@ class PlanLoads(Stage):
                 yield load_file(uri, self.pictures, copies=self.copies)
             tally.add(1)
 
-    def _sort_urls(self, known: pa.Table, task: Shard) -> Output:
-        urls = pending_table(known, _with_logins(known["uri"], self.logins, task))
+    def _sort_urls(self, known: pa.Table, logins: pa.Table) -> dict[str, list[Piece]]:
+        urls = pending_table(known, _with_logins(known["uri"], logins))
         status, is_due = pc.field("status"), self._is_due()
         doubtful = [name for name in urls["status"].unique().drop_null().to_pylist() if may_be_outage(name)]
         tables = {
@@ -69,7 +75,7 @@ class PlanLoads(Stage):
             "asked": urls.filter(status.is_valid()).group_by(["key", "since"]).aggregate([([], "count_all")]),
         }
         put = self.work.put_keyed
-        return Output({kind: [put(self.work.scratch(kind), table)] for kind, table in tables.items() if len(table)})
+        return {kind: [put(self.work.scratch(kind), table)] for kind, table in tables.items() if len(table)}
 
     def _is_due(self) -> pc.Expression:
         """Returns the filter for the URLs that must be requested in this run."""
@@ -86,10 +92,10 @@ class PlanLoads(Stage):
         return reasons[0] | reasons[1] | reasons[2] | reasons[3] | reasons[4]
 
 
-def _with_logins(uris: pa.ChunkedArray, logins: list[Piece], shard: Shard) -> list[str]:
+def _with_logins(uris: pa.ChunkedArray, logins: pa.Table) -> list[str]:
     """Returns each URL as it was typed, with any `user:password@` put back."""
     typed: dict[str, str] = {}
-    for row in read_shard(logins, shard).to_pylist() if logins else []:
+    for row in logins.to_pylist():
         if login_name(typed.setdefault(row["uri"], row["url"])) != login_name(row["url"]):
             raise InputError(f"{row['uri']} is listed with two user names, and could be two pictures: keep one")
     return [typed.get(uri) or uri for uri in uris.to_pylist()]

@@ -1,5 +1,6 @@
 """Pools the rows into distinct images, so that each is encoded once and votes once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,24 +12,26 @@ from ...store.hashes import keys_of, paired_hash
 from ...store.lists import list_rows, whole
 from ...store.pooling import names_of, pool_rows
 from ...store.records import ORIGINAL
-from ...store.shards import Piece, Shard, read_shard, total_rows
-from ..engine.executor import Executor
-from ..engine.stage import Output, Stage, Tally, pieces_of
+from ...store.shards import Piece
+from ...store.spans import Span, read_span
+from ..engine.stage import Output, Outputs, Stage, Tally
 
 
 @dataclass(eq=False)
 class PoolImages(Stage):
     """Merges the rows that have the same content, takes terms from their tags and captions, and counts those.
 
-    Tasks are `Shard`s of the contents' keys.
+    Tasks are `Span`s of the contents' keys.
     """
 
     members: list[Piece]
     targets: str  # the collection that gets keywords
     title = "Pooling duplicates"
 
-    def perform(self, task: Shard, tally: Tally) -> Output:
-        rows = read_shard(self.members, task)
+    def perform(self, task: Span, tally: Tally) -> Iterator[Output]:
+        return (self._pool(rows, tally) for rows in read_span(self.members, task))
+
+    def _pool(self, rows: pa.Table, tally: Tally) -> Output:
         reference = _with_terms(pool_rows(rows.filter(pc.field("collection") == "reference")))
         named = rows.filter(pc.field("collection") == self.targets)
         targets = reference
@@ -88,15 +91,8 @@ class Pooled:
     fingerprint: int  # a hash of all that a model learns from those
     targets: list[Piece]
     terms: list[Piece]  # counts, keyed by term
-    sources: list[Piece]  # where each distinct image of either collection can be read
 
 
-def pool_images(executor: Executor, members: list[Piece], targets: str) -> Pooled:
-    count = total_rows(members)
-    outputs = executor.run(PoolImages(executor.work, members, targets), executor.shards(count, 65_536), count)
-    fingerprint = sum(output.facts["fingerprint"] for output in outputs) % 2**64
-    return Pooled(
-        pieces_of(outputs, "tagged"),
-        fingerprint,
-        *(pieces_of(outputs, kind) for kind in ("targets", "terms", "sources")),
-    )
+def pooled_of(outputs: Outputs) -> Pooled:
+    fingerprint = outputs.total("fingerprint") % 2**64
+    return Pooled(outputs.pieces("tagged"), fingerprint, outputs.pieces("targets"), outputs.pieces("terms"))

@@ -12,8 +12,8 @@ from ...store.images import Images
 from ...store.lists import whole
 from ...store.shards import Piece, Shard, read_shard, total_rows
 from ..engine.executor import Executor
-from ..engine.stage import Output, Stage, Tally, pieces_of
-from .encode import vectors_of
+from ..engine.stage import Output, Outputs, Stage, Tally
+from .vectors import vectors_of
 from .vocabulary import open_vocabulary
 
 _SHARD_BYTES = 64 << 20
@@ -47,8 +47,8 @@ class PrepareTargets(Stage):
 
 def prepare_targets(
     executor: Executor, targets: list[Piece], vectors: list[Piece], vocabulary: Piece, trained: Piece
-) -> list[Piece]:
+) -> Outputs:
     count = total_rows(targets)
     size = sum(piece.size for piece in vectors) * count / total_rows(vectors)
     stage = PrepareTargets(executor.work, targets, vectors, vocabulary, trained)
-    return pieces_of(executor.run(stage, executor.shards(size, _SHARD_BYTES), count), "targets")
+    return executor.submit(stage, executor.shards(size, _SHARD_BYTES), count)

@@ -1,5 +1,6 @@
 """Sorts all (image, keyword) pairs by keyword and score into the keyword index."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,10 @@ import pyarrow.compute as pc
 
 from ...mining.ranking import places
 from ...store.schemas import KEYWORD_INDEX
-from ...store.shards import Piece, Shard, balanced_shards, count_shard, read_shard, shard_count, total_rows
+from ...store.shards import Piece, Shard, balanced_shards, count_shard, shard_count, total_rows
+from ...store.spans import Span, read_span, spans
 from ..engine.executor import Executor
-from ..engine.stage import Output, Stage, Tally
+from ..engine.stage import Output, Outputs, Stage, Tally
 
 SHARD_PAIRS = 500_000
 _SCORE_BITS, _TIE_BITS = 30, 12
@@ -31,18 +33,25 @@ def pair_keys(names: pa.Array, words: np.ndarray, scores: np.ndarray, images: np
 class RankKeywords(Stage):
     """Sorts pairs, ranks them within each keyword, and writes the keyword index.
 
-    Tasks are `Shard`s of the pairs' keys.
+    Tasks are `Span`s of the pairs' keys.
     """
 
     pairs: list[Piece]
     title = "Ranking"
 
-    def perform(self, task: Shard, tally: Tally) -> Output:
-        pairs = read_shard(self.pairs, task).sort_by([("key", "ascending"), ("image_id", "ascending")])
-        words = pairs["key"].to_numpy() >> _WORD_SHIFT
-        rank = places(words).astype(np.int64) + 1
-        if len(pairs) and (start := int(words[0]) << _WORD_SHIFT) < task.first:
-            rank[words == words[0]] += count_shard(self.pairs, Shard(start, task.first - 1))
+    def perform(self, task: Span, tally: Tally) -> Iterator[Output]:
+        word = task[0].first >> _WORD_SHIFT
+        start = word << _WORD_SHIFT  # `before` counts the last word's pairs in earlier shards
+        before = count_shard(self.pairs, Shard(start, task[0].first - 1)) if start < task[0].first else 0
+        for pairs in read_span(self.pairs, task):
+            pairs = pairs.sort_by([("key", "ascending"), ("image_id", "ascending")])
+            words = pairs["key"].to_numpy() >> _WORD_SHIFT
+            rank = places(words).astype(np.int64) + 1 + before * (words == word)
+            if len(pairs):
+                word, before = int(words[-1]), int(rank[-1])
+            yield self._write(pairs, rank, tally)
+
+    def _write(self, pairs: pa.Table, rank: np.ndarray, tally: Tally) -> Output:
         extra = [name for name in pairs.column_names if name not in (*KEYWORD_INDEX.names, "key")]
         table = pairs.append_column("rank", pa.array(rank)).select([*KEYWORD_INDEX.names, *extra])
         tally.add(len(table))
@@ -50,7 +59,7 @@ class RankKeywords(Stage):
         return Output({"keyword_index": [self.work.put_published("keyword_index", table)]}, {"keywords": keywords})
 
 
-def rank_keywords(executor: Executor, pairs: list[Piece]) -> list[Output]:
+def rank_keywords(executor: Executor, pairs: list[Piece]) -> Outputs:
     count = total_rows(pairs)
-    parts = 1 if count < SHARD_PAIRS // 5 else shard_count(count, SHARD_PAIRS, executor.runner.workers)
-    return executor.run(RankKeywords(executor.work, pairs), balanced_shards(pairs, parts), count)
+    shards = balanced_shards(pairs, shard_count(count, SHARD_PAIRS, executor.workers, least=SHARD_PAIRS / 10))
+    return executor.submit(RankKeywords(executor.work, pairs), spans(shards, executor.workers), count)

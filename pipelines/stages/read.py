@@ -1,7 +1,7 @@
 """Reads the inputs' rows into pieces keyed by URI."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -17,20 +17,19 @@ from ...sources.logins import hide_logins
 from ...sources.parts import Part
 from ...sources.row_names import name_rows
 from ...sources.settings import ReadSettings
+from ...store.checkpoints import PIECE_BYTES
 from ...store.columns import pack
 from ...store.errors import InputError
 from ...store.hashes import content_keys, keys_of, vector_hash
 from ...store.records import OUTCOME, RECORDS, store_pictures
 from ...store.schemas import ROWS
-from ...store.shards import Piece, total_rows
-from ..engine.executor import Executor
-from ..engine.stage import Output, Stage, Tally, pieces_of
-from ..settings import Settings
+from ...store.shards import Piece, scaled, total_rows
+from ..engine.stage import Output, Outputs, Stage, Tally
 
 Inputs = dict[str, tuple[str, list[Part]]]  # by collection: the input as it was typed, and its parts
 USER = "user:"  # in front of the user's own columns, which may be named like any of ours
 _URIS = {"web": r"^(?i:https?://)", "file": r"^(/|s3://|gs://)"}
-_PIECE_BYTES, _ROW_BYTES = 32 << 20, 256  # the second is the least that a row takes once it is keyed
+_ROW_BYTES = 256  # the least that a row takes once it is keyed
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class ReadRows(Stage):
         pieces: dict[str, list[Piece]] = {"rows": [], "ids": [], "logins": [], "vectors": [], "pictures": []}
         tagged, lengths, kinds = 0, set(), set()
         batches = read_part(task.part, self.reading, self.fetching)
-        for held in constrained_batches(batches, _PIECE_BYTES, get_len=_weight, strict=False):
+        for held in constrained_batches(batches, scaled(PIECE_BYTES), get_len=_weight, strict=False):
             rows = pa.Table.from_batches([hide_logins(batch) for batch in held])
             pieces["logins"] += self._logins(rows["uri"], pa.chunked_array(batch["uri"] for batch in held))
             if "embedding" not in rows.column_names:
@@ -167,10 +166,11 @@ class Rows:
     schemas: list[Piece]  # one piece of each part: parts may differ in the user's columns
     vectors: list[Piece]  # from an `embedding` column
     length: int | None  # of those vectors
+    has_files: bool
     tagged: int  # rows of the reference with a tag or a caption
 
 
-def _mixed(tasks: list[ReadTask], outputs: list[Output]) -> list[int]:
+def mixed_tasks(tasks: list[ReadTask], outputs: list[Output]) -> list[int]:
     """Returns the numbers of the tasks that name files, in an input that names web URLs anywhere.
 
     Web pages are left out, since they are confined as they are read.
@@ -186,25 +186,22 @@ def _mixed(tasks: list[ReadTask], outputs: list[Output]) -> list[int]:
     ]
 
 
-def read_rows(executor: Executor, inputs: Inputs, settings: Settings) -> Rows:
-    work = executor.work
-    tasks = [
-        ReadTask(collection, part, "" if part.stamp else work.run)
+def read_tasks(inputs: Inputs, run: str) -> list[ReadTask]:
+    return [
+        ReadTask(collection, part, "" if part.stamp else run)
         for collection, (_, parts) in inputs.items()
         for part in parts
     ]
-    stage = ReadRows(work, settings.reading, replace(settings.fetching, refetch=None), settings.pictures)
-    outputs = executor.run(stage, tasks)
-    if not settings.reading.allow_local_paths and (mixed := _mixed(tasks, outputs)):
-        again = executor.run(stage, [replace(tasks[number], confined=True) for number in mixed])
-        for number, output in zip(mixed, again, strict=True):
-            outputs[number] = output
+
+
+def rows_of(inputs: Inputs, tasks: list[ReadTask], outputs: Outputs) -> Rows:
+    """Gathers the tasks' outputs. Refuses an empty input, and vectors that do not match."""
     by_collection = {
-        collection: [output for task, output in zip(tasks, outputs, strict=True) if task.collection == collection]
+        collection: Outputs(own for task, own in zip(tasks, outputs, strict=True) if task.collection == collection)
         for collection in inputs
     }
     for collection, (name, _) in inputs.items():
-        if not total_rows(pieces_of(by_collection[collection], "rows")):
+        if not total_rows(by_collection[collection].pieces("rows")):
             raise InputError(f"{name} is empty: it has no rows")
     lengths = [length for output in outputs for length in output.facts["lengths"]]
     check_lengths(lengths, " and ".join(name for name, _ in inputs.values()))
@@ -214,11 +211,12 @@ def read_rows(executor: Executor, inputs: Inputs, settings: Settings) -> Rows:
                 f"{task.part.location} has no embeddings, but other rows do: vectors from different encoders never mix"
             )
     return Rows(
-        pieces=pieces_of(outputs, "rows"),
-        ids=pieces_of(outputs, "ids"),
-        logins=pieces_of(outputs, "logins"),
+        pieces=outputs.pieces("rows"),
+        ids=outputs.pieces("ids"),
+        logins=outputs.pieces("logins"),
         schemas=[output.pieces["rows"][0] for output in outputs if output.pieces["rows"]],
-        vectors=pieces_of(outputs, "vectors"),
+        vectors=outputs.pieces("vectors"),
         length=lengths[0] if lengths else None,
-        tagged=sum(output.facts["tagged"] for output in by_collection.get("reference", [])),
+        has_files=any("file" in output.facts["kinds"] for output in outputs),
+        tagged=by_collection.get("reference", Outputs()).total("tagged"),
     )

@@ -13,7 +13,7 @@ from ...store import files
 from ...store.images import Regions
 from ...store.shards import Piece
 from ..engine.executor import Executor
-from ..engine.stage import Output, Reduction, Tally
+from ..engine.stage import Output, Outputs, Reduction, Tally
 from .words import open_described
 
 if TYPE_CHECKING:  # It imports OpenCV, which photos do without.
@@ -56,7 +56,7 @@ class RenderKeywords(Reduction):
         return Output({"words": [self.work.put_data("words", store_words(words))]})
 
 
-def render_keywords(executor: Executor, words: Piece, encoding: EncoderSettings, listed: bool) -> Piece:
-    count, workers = len(open_described(words).names), executor.runner.workers
+def render_keywords(executor: Executor, words: Piece, encoding: EncoderSettings, listed: bool) -> Outputs:
+    count, workers = len(open_described(words).names), executor.workers
     stage = RenderKeywords(executor.work, words, encoding, [files.stamp(path) for path in encoding.font], listed)
-    return executor.run(stage, [range(first, count, workers) for first in range(workers)], count)[0].pieces["words"][0]
+    return executor.submit(stage, [range(first, count, workers) for first in range(min(workers, count))], count)

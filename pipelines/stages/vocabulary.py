@@ -1,5 +1,6 @@
 """Adds up the terms' counts, and makes words of them."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,11 +17,12 @@ from ...model.reading import read_names
 from ...store.images import unit
 from ...store.lists import whole
 from ...store.process import open_once
-from ...store.shards import Piece, Shard, read_shard
+from ...store.shards import Piece
+from ...store.spans import Span, read_span
 from ...store.work import read_data
 from ..engine.stage import Output, Reduction, Tally
-from .encode import sampled_vectors
 from .reference_rows import ReferenceRows
+from .vectors import sampled_vectors
 
 
 def open_vocabulary(vocabulary: Piece) -> Vocabulary:
@@ -31,7 +33,7 @@ def open_vocabulary(vocabulary: Piece) -> Vocabulary:
 class ChooseVocabulary(Reduction):
     """Adds up the terms' counts, chooses the words, and merges synonyms.
 
-    Tasks are `Shard`s of the terms' keys, so each has its terms' whole counts and passes on only the commonest.
+    Tasks are `Span`s of the terms' keys, so each has its terms' whole counts and passes on only the commonest.
     """
 
     reference: ReferenceRows
@@ -39,8 +41,12 @@ class ChooseVocabulary(Reduction):
     encoding: EncoderSettings | None  # None unless the encoder has a text tower
     title = "Counting words"
 
-    def perform(self, task: Shard, tally: Tally) -> pa.Table:
-        counts = read_shard(self.reference.terms, task).drop_columns("key")
+    def perform(self, task: Span, tally: Tally) -> pa.Table:
+        shards = (self._sums(counts, tally) for counts in read_span(self.reference.terms, task))
+        return functools.reduce(lambda merged, sums: self.merge([merged, sums]), shards)
+
+    def _sums(self, counts: pa.Table, tally: Tally) -> pa.Table:
+        counts = counts.drop_columns("key")
         tally.add(len(counts))
         names = [name for name in counts.column_names if name != "term"]
         sums = counts.group_by("term", use_threads=False).aggregate([(name, "sum") for name in names])

@@ -38,7 +38,6 @@ class SurveyWords(Reduction):
     vocabulary: Piece
     counts: list[Piece]
     head: Piece
-    trained: Piece
     encoding: EncoderSettings | None  # None if the vectors came from an `embedding` column
     title = "Finding each word's images"
 
@@ -54,7 +53,7 @@ class SurveyWords(Reduction):
     def finish(self, merged: Survey) -> Output:
         vocabulary = open_vocabulary(self.vocabulary)
         head, counts = restore_head(read_data(self.head)), tag_counts(self.counts)
-        reference, mean = open_reference(self.reference), Centring.read(self.trained).mean
+        reference, mean = open_reference(self.reference), Centring.read(self.reference.trained).mean
         read = words_to_read(vocabulary, counts, head, reference.size)
         text = read_word_vectors(self.encoding, vocabulary.names, read, mean)
         words, dropped = describe_words(vocabulary, counts, merged, reference, head, text)

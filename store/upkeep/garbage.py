@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from .. import files
 from ..errors import InputError, RunError
 from ..hashes import content_keys, keys_of
-from ..records import newest
-from ..shards import Piece, even_shards, read_shard
+from ..records import newest_in
+from ..shards import Piece, even_shards, read_shard, shard_count
 from ..snapshot import MODEL, Snapshot, find_snapshot, snapshot_files
 from ..work import Work, write_keyed
 from .lease import lease
@@ -164,8 +164,9 @@ def _wanted_pictures(work: Work, records: list[Piece], listed: _Listed) -> Itera
 def _recorded_places(records: list[Piece]) -> np.ndarray:
     """Returns a sorted key for each good record, which mixes its URI, its content, and its pack or an empty name."""
     places = []
-    for shard in even_shards(sum(piece.size for piece in records) // _SHARD_BYTES + 1):
-        stored = newest(records, shard).filter(pc.field("status") == "ok")
+    shards = even_shards(shard_count(sum(piece.size for piece in records), _SHARD_BYTES))
+    for known in newest_in(records, tuple(shards)):
+        stored = known.filter(pc.field("status") == "ok")
         packs = keys_of(stored["pack"].fill_null("").to_pylist())
         places.append(stored["key"].to_numpy() ^ content_keys(stored["sha256"]) ^ packs)
     return np.sort(np.concatenate(places))
