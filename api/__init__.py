@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ..crawl.settings import FetchSettings
+    from ..export.exporting import export
     from ..features.encoders.settings import EncoderSettings
     from ..features.pictures.settings import PictureSettings
     from ..index.changes import diff
@@ -42,6 +43,7 @@ _HOMES = {
     "UnknownWord": "index.keywords",
     "crawl": "pipelines.crawl",
     "diff": "index.changes",
+    "export": "export.exporting",
     "open_index": "index.keywords",
     "open_searcher": "pipelines.search",
     "run": "pipelines.job",
@@ -69,6 +71,7 @@ __all__ = [
     "UnknownWord",
     "crawl",
     "diff",
+    "export",
     "open_index",
     "open_searcher",
     "run",

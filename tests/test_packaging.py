@@ -21,6 +21,7 @@ LAYERS = [
     "cli",
     "api",
     "web",
+    "export",
     "evaluation",
     "pipelines",
     "model",

@@ -1,0 +1,1 @@
+"""Takes results out of an output folder: as files, WebDataset, CSV or XMP sidecars."""

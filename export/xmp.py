@@ -1,0 +1,163 @@
+"""Puts keywords into an XMP packet. It splices bytes, so all else in the packet stays exactly as it was.
+
+The keywords that tagmine added are listed in a property of its own. Only those are ever taken out again.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from xml.parsers import expat
+from xml.sax.saxutils import escape, quoteattr
+
+from ..store.spelling import normalise
+
+_RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+_EMPTY = f'<x:xmpmeta xmlns:x="adobe:ns:meta/">\n<rdf:RDF xmlns:rdf="{_RDF}">\n</rdf:RDF>\n</x:xmpmeta>\n'.encode()
+_NOT_XML = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")
+
+Edit = tuple[int, int, str]  # the bytes from a start to an end, and what takes their place
+
+
+class BadSidecar(Exception):
+    """Says why a sidecar cannot be changed safely."""
+
+
+class _Property(NamedTuple):
+    namespace: str
+    prefix: str
+    name: str
+    separator: str | None = None  # between the levels of a hierarchy
+
+    def can_hold(self, keyword: str) -> bool:
+        return not self.separator or self.separator not in keyword
+
+
+_SUBJECT = _Property("http://purl.org/dc/elements/1.1/", "dc", "subject")
+_HIERARCHY = _Property("http://ns.adobe.com/lightroom/1.0/", "lr", "hierarchicalSubject", "|")
+_TAGS_LIST = _Property("http://www.digikam.org/ns/1.0/", "digiKam", "TagsList", "/")
+_ADDED = _Property("urn:tagmine:xmp:1/", "tagmine", "added")
+
+
+@dataclass
+class _Element:
+    name: tuple[str, ...]  # its namespace and local name
+    prefix: str  # with its colon, or empty
+    attributes: dict[tuple[str, ...], str]
+    start: int
+    closing: int = 0  # where its end tag starts, which is `end` if it has none
+    end: int = 0
+    text: str = ""
+    children: list["_Element"] = field(default_factory=list)
+
+    def find(self, *name: str) -> Iterator["_Element"]:
+        for child in self.children:
+            yield from [child] if child.name == name else child.find(*name)
+
+    def appending(self, packet: bytes, content: str) -> Edit:
+        """Returns the edit that adds to the end of this element."""
+        if self.closing == self.end:
+            return self.end - 2, self.end, f">{content}</{self.prefix}{self.name[1]}>"
+        return (place := len(packet[: self.closing].rstrip())), place, content
+
+
+def with_keywords(packet: bytes, keywords: Sequence[str]) -> bytes:
+    """Returns a packet, which may be empty, with these keywords in place of those that tagmine added before."""
+    base = packet if packet.strip() else _EMPTY
+    if (root := next(_parse(base).find(_RDF, "RDF"), None)) is None:
+        raise BadSidecar("the sidecar is not XMP")
+    lists = {kind: found for kind in (_SUBJECT, _HIERARCHY, _TAGS_LIST, _ADDED) if (found := _list(root, kind))}
+    old = {item.text for item in lists[_ADDED].children} if _ADDED in lists else set()
+    users = {
+        normalise(item.text.rpartition(kind.separator or "\0")[2])
+        for kind, found in lists.items()
+        for item in found.children
+        if item.text not in old
+    }
+    wanted = dict.fromkeys(_NOT_XML.sub(" ", keyword) for keyword in keywords)
+    new = [keyword for keyword in wanted if normalise(keyword) not in users]
+    disowned = old - set(new)
+    gone = {keyword for keyword in disowned if normalise(keyword) not in users}  # the user has adopted the others
+    edits: list[Edit] = []
+    for kind, found in lists.items():
+        edits += _updating(base, found, disowned if kind is _ADDED else gone, [*filter(kind.can_hold, new)])
+    # Some programs read only a hierarchy if there is one, so a new one would hide the user's keywords.
+    missing = [kind for kind in (_SUBJECT, *[_HIERARCHY] * (not users), _ADDED) if kind not in lists]
+    if new and missing:
+        edits.append(root.appending(base, _description(root, missing, new)))
+    for start, end, text in sorted(edits, reverse=True):
+        base = base[:start] + text.encode() + base[end:]
+    return base if edits else packet
+
+
+def _list(root: _Element, kind: _Property) -> _Element | None:
+    """Returns the Bag or Seq that holds a property's values, or None if the packet lacks the property."""
+    name = kind.namespace, kind.name
+    found = [child for description in root.children for child in description.children if child.name == name]
+    if not found and not any(name in description.attributes for description in root.children):
+        return None
+    if [child.name for element in found for child in element.children] not in ([(_RDF, "Bag")], [(_RDF, "Seq")]):
+        raise BadSidecar(f"the sidecar's {kind.prefix}:{kind.name} is not one list")
+    return next(child for element in found for child in element.children)
+
+
+def _updating(packet: bytes, found: _Element, gone: set[str], new: list[str]) -> Iterator[Edit]:
+    for item in found.children:
+        if item.text in gone:
+            yield len(packet[: item.start].rstrip()), item.end, ""
+    present = {item.text for item in found.children}
+    if items := _items(found.prefix, [keyword for keyword in new if keyword not in present]):
+        yield found.appending(packet, items)
+
+
+def _items(prefix: str, keywords: Sequence[str]) -> str:
+    return "".join(f"\n    <{prefix}li>{escape(keyword)}</{prefix}li>" for keyword in keywords)
+
+
+def _description(root: _Element, kinds: Sequence[_Property], keywords: list[str]) -> str:
+    """Returns a new description with these properties. XMP wants all descriptions to be about the same thing."""
+    about = next((about for child in root.children if (about := child.attributes.get((_RDF, "about")))), "")
+    spaces = "".join(f'\n  xmlns:{kind.prefix}="{kind.namespace}"' for kind in kinds)
+    spaces += "" if root.prefix == "rdf:" else f' xmlns:rdf="{_RDF}"'
+    content = ""
+    for kind in kinds:
+        tag, items = f"{kind.prefix}:{kind.name}", _items("rdf:", [*filter(kind.can_hold, keywords)])
+        content += f"\n  <{tag}>\n   <rdf:Bag>{items}\n   </rdf:Bag>\n  </{tag}>"
+    return f"\n <rdf:Description rdf:about={quoteattr(about)}{spaces}>{content}\n </rdf:Description>"
+
+
+def _parse(packet: bytes) -> _Element:
+    """Returns the document's elements, each with its place in the bytes."""
+    parser, opened = expat.ParserCreate(namespace_separator=" "), [_Element((), "", {}, 0)]
+
+    def start(name: str, attributes: dict[str, str]) -> None:
+        parts, named = name.split(" "), {tuple(key.split(" ")[:2]): value for key, value in attributes.items()}
+        element = _Element(tuple(parts[:2]), f"{parts[2]}:" if parts[2:] else "", named, parser.CurrentByteIndex)
+        opened[-1].children.append(element)
+        opened.append(element)
+
+    def end(_name: str) -> None:
+        element, place = opened.pop(), parser.CurrentByteIndex
+        is_lone_tag = not element.children and not element.text and packet.endswith(b"/>", 0, place)
+        element.closing, element.end = place, place if is_lone_tag else packet.index(b">", place) + 1
+
+    def text(data: str) -> None:
+        opened[-1].text += data
+
+    def declaration(_version: str, encoding: str | None, _standalone: int) -> None:
+        if (encoding or "utf-8").lower() != "utf-8":
+            raise BadSidecar("the sidecar is not in UTF-8")
+
+    def doctype(*_: object) -> None:
+        raise BadSidecar("the sidecar has a DOCTYPE, which XMP does not allow")
+
+    parser.namespace_prefixes = True
+    parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler = start, end, text
+    parser.XmlDeclHandler, parser.StartDoctypeDeclHandler = declaration, doctype
+    if b"\0" in (content := packet.rstrip(b"\0")):  # some programs pad the end
+        raise BadSidecar("the sidecar is not in UTF-8")
+    try:
+        parser.Parse(content, True)
+    except expat.ExpatError:
+        raise BadSidecar("the sidecar is not well-formed XML") from None
+    return opened[0]
