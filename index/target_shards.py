@@ -42,11 +42,8 @@ class TargetShard:
     @classmethod
     def open(cls, stored: Piece) -> "TargetShard":
         """Opens what `with_codes` wrote. A local file is mapped, and stays readable if a later run deletes it."""
-        with (
-            pa.memory_map(stored.location)
-            if files.is_local(stored.location)
-            else files.open_input(stored.location) as stream
-        ):
+        open_file = pa.memory_map if files.is_local(stored.location) else files.open_input
+        with open_file(stored.location) as stream:
             data = stream.read_buffer()
         try:
             rows = pa.ipc.open_file(data).get_batch(0)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..store import files
+from ..store.errors import InputError
 from ..store.lists import whole
 from ..store.shards import Piece, total_rows
 from .target_shards import TargetShard
@@ -47,7 +48,7 @@ class TargetIndex:
 
     def __init__(self, targets: Sequence[Piece], indexes: Sequence[Piece], memory_gb: float) -> None:
         self._pieces, self._size = indexes or targets, total_rows(targets)
-        self._open = TargetShard.open if indexes else TargetShard.of_targets
+        self._read = TargetShard.open if indexes else TargetShard.of_targets
         held_share = _CODE_SHARE if indexes and files.is_local(indexes[0].location) else 1
         self._fits = held_share * sum(piece.size for piece in self._pieces) <= memory_gb * 2**30
         self._held: list[TargetShard] = []
@@ -87,6 +88,12 @@ class TargetIndex:
         with self._lock:
             self._held = self._held or [self._open(piece) for piece in self._pieces]
         return iter([self._held])
+
+    def _open(self, piece: Piece) -> TargetShard:
+        try:
+            return self._read(piece)
+        except FileNotFoundError:
+            raise InputError(f"this needs {piece.location}, which is gone: run the job again") from None
 
 
 def _hits(shard: TargetShard, rows: np.ndarray, scores: np.ndarray, top: int, allowed: np.ndarray | None) -> pa.Table:

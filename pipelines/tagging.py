@@ -15,6 +15,7 @@ from .ingest import Ingest
 from .lifecycle import Draft, table_files
 from .stages.annotate import annotate_targets
 from .stages.rank import rank_keywords
+from .stages.target_index import index_targets
 from .stages.vocabulary import open_vocabulary
 
 _COMMONEST = 20  # keywords that the manifest names
@@ -36,7 +37,7 @@ class Tagging:
         self._ingest, self._prepared, self._executor = ingest, prepared, ingest.executor
 
     def steps(self) -> list[Callable[[], object]]:
-        return [self.annotate, self.rank]
+        return [self.annotate, self.rank, self.index]
 
     def annotate(self) -> None:
         self._targets = self._prepared.targets.pieces("targets")
@@ -45,13 +46,18 @@ class Tagging:
     def rank(self) -> None:
         self._ranked = rank_keywords(self._executor, self._annotated.pieces("pairs"))
 
+    def index(self) -> None:
+        self._indexed = index_targets(self._executor, self._targets)
+
     def draft(self, tables: dict[str, list[Piece]], facts: dict[str, Any]) -> Draft:
         """Returns the keywords and the model to publish, with the other `tables` and the `facts`."""
         executor, work, model, targets = self._executor, self._executor.work, self._prepared.model, self._targets
         keywords = dict(self._ranked.summed("keywords").most_common())
         assert model.vocabulary
         listing = work.put_published("keywords", _keywords_table(keywords, open_vocabulary(model.vocabulary)))
-        searchable = work.put_data("searchable", {"targets": [name_piece(piece, work.folder) for piece in targets]})
+        searched = {"targets": targets, "target_index": self._indexed.pieces("target_index")}
+        named = {kind: [name_piece(piece, work.folder) for piece in pieces] for kind, pieces in searched.items()}
+        searchable = work.put_data("searchable", named)
         executor.keep([searchable, listing])
         tables = {
             "keyword_index": self._ranked.pieces("keyword_index"),

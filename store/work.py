@@ -20,12 +20,12 @@ from .shards import ROW_GROUPS, Piece, by_key
 _KINDS = (
     "annotations|boxes|centres|correlations|counts|done|embeddings|fitted|head|ids|images|index|keyword_index|members|pairs|"
     "pending|pictures|records|reference|rows|searchable|sources|tagged|targets|terms|trained|unencoded|used|vocabulary|"
-    "keywords|tag_audit|word_correlations|words"
+    "keywords|tag_audit|target_index|word_correlations|words"
 )
 _DIGEST = "[0-9a-f]{32}"
 _OURS = re.compile(
     rf"({_KINDS}|vectors/{_DIGEST}|(scratch|progress)/{_DIGEST}/\w+)/"
-    rf"({_DIGEST}(-{_DIGEST})*-?\.(parquet|npz|faiss|json|pickle)|\.{_DIGEST}\.partial)"
+    rf"({_DIGEST}(-{_DIGEST})*-?\.(parquet|npz|arrow|faiss|json|pickle)|\.{_DIGEST}\.partial)"
 )
 _LASTING = ("pictures/", "records/", "vectors/")
 _LEAST_ROW_GROUP_BYTES = 256 << 10
