@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ..model.tagger import Tagger
     from ..pipelines.crawl import crawl
     from ..pipelines.job import run
+    from ..pipelines.search import Searcher, open_searcher, search
     from ..pipelines.settings import RunnerSettings, Settings
     from ..pipelines.similar import search_image
     from ..pipelines.tag import tag
@@ -34,6 +35,7 @@ _HOMES = {
     "ReadSettings": "sources.settings",
     "RunError": "store.errors",
     "RunnerSettings": "pipelines.settings",
+    "Searcher": "pipelines.search",
     "Settings": "pipelines.settings",
     "TagImages": "pipelines.transforms",
     "Tagger": "model.tagger",
@@ -41,7 +43,9 @@ _HOMES = {
     "crawl": "pipelines.crawl",
     "diff": "index.changes",
     "open_index": "index.keywords",
+    "open_searcher": "pipelines.search",
     "run": "pipelines.job",
+    "search": "pipelines.search",
     "search_image": "pipelines.similar",
     "tag": "pipelines.tag",
     "why": "pipelines.why",
@@ -58,6 +62,7 @@ __all__ = [
     "ReadSettings",
     "RunError",
     "RunnerSettings",
+    "Searcher",
     "Settings",
     "TagImages",
     "Tagger",
@@ -65,7 +70,9 @@ __all__ = [
     "crawl",
     "diff",
     "open_index",
+    "open_searcher",
     "run",
+    "search",
     "search_image",
     "tag",
     "why",

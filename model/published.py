@@ -1,7 +1,8 @@
-"""Opens a snapshot's model and its targets' vectors, for `why`, `query --image` and the report."""
+"""Opens a snapshot's model and its targets' vectors, for `search`, `why`, `query --image` and the report."""
 
 from dataclasses import dataclass
 
+from ..index.targets import TargetIndex
 from ..mining.method import Context
 from ..store.errors import InputError
 from ..store.process import open_once
@@ -18,6 +19,10 @@ class Published:
     files: ModelFiles
     targets: list[Piece]  # as the method saw them, with their ids
     is_format_1: bool
+    indexes: list[Piece]  # the shards of the targets' index; older snapshots have none
+
+    def target_index(self) -> TargetIndex:
+        return TargetIndex(self.targets, self.indexes, self.files.reference.memory_gb)
 
     def model(self) -> Model:
         if self.is_format_1:
@@ -38,4 +43,7 @@ def open_published(snapshot: Snapshot) -> Published:
         raise InputError(f"this needs {snapshot.out}/work, which is gone: run the job again") from None
     is_format_1 = snapshot.manifest["format_version"] == 1
     stored = format_1.model_files(snapshot, searchable) if is_format_1 else model_of(snapshot)
-    return Published(stored, [named_piece(name, work.folder) for name in searchable["targets"]], is_format_1)
+    targets, indexes = (
+        [named_piece(name, work.folder) for name in searchable.get(kind, [])] for kind in ("targets", "target_index")
+    )
+    return Published(stored, targets, is_format_1, indexes)

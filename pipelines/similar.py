@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ..index.keywords import TOP, KeywordIndex, check_top
 from ..index.lookups import annotations_of
+from ..index.targets import Choice
 from ..model.matching import encoding_for_pictures
 from ..model.published import Published, open_published
 from ..model.row_encoder import load_picture
@@ -18,7 +19,7 @@ from ..model.tagger import Tagger
 from ..store.columns import unpack
 from ..store.errors import InputError
 from ..store.hashes import content_keys
-from ..store.shards import Piece, Shard, read_shard
+from ..store.shards import Shard, read_shard
 from ..store.snapshot import Snapshot, open_snapshot
 
 
@@ -41,15 +42,16 @@ def search_image(
     check_top(top)
     snapshot = open_snapshot(out).last_run()
     index, published = KeywordIndex(snapshot), open_published(snapshot)
-    wanted = pc.scalar(True)
+    only = without = None
     if words:
-        wanted &= pc.field("image_id").isin(index.search(words, match_any=match_any, top=sys.maxsize)["image_id"])
+        only = index.search(words, match_any=match_any, top=sys.maxsize)["image_id"]
     if exclude:
-        excluded = index.search(exclude, match_any=True, top=sys.maxsize).filter(pc.field("score") >= index.likely)
-        wanted &= ~pc.field("image_id").isin(excluded["image_id"])
+        excluded = index.search(exclude, match_any=True, top=sys.maxsize)
+        without = excluded.filter(pc.field("score") >= index.likely)["image_id"]
 
     vector, keywords = _describe(snapshot, published, image)
-    return Likeness(_nearest(published.targets, vector, wanted, top), keywords.select(["keyword", "score"]))
+    images = published.target_index().nearest(vector, top, Choice(only, without))
+    return Likeness(images, keywords.select(["keyword", "score"]))
 
 
 def _describe(snapshot: Snapshot, published: Published, image: str | os.PathLike[str]) -> tuple[np.ndarray, pa.Table]:
@@ -66,19 +68,3 @@ def _describe(snapshot: Snapshot, published: Published, image: str | os.PathLike
     _, prepared = Tagger(published.files, model).prepare([{"data": loaded.data}])
     assert prepared
     return prepared.vectors[0], model.keywords(prepared).best
-
-
-def _nearest(targets: Sequence[Piece], vector: np.ndarray, wanted: pc.Expression, top: int) -> pa.Table:
-    """Finds the nearest targets by exact search, one piece at a time, since only the reference has a FAISS index."""
-    best: list[pa.Table] = []
-    for piece in targets:
-        rows = read_shard([piece], columns=["key", "vector", "image_id", "uri"])
-        cosines = np.clip(unpack(rows["vector"], np.float16).astype(np.float32) @ vector, 0, 1)
-        owners = pc.list_parent_indices(rows["image_id"]).to_numpy()
-        ids, uris = (pc.list_flatten(rows[name]) for name in ("image_id", "uri"))
-        hits = pa.concat_tables(
-            [*best, pa.table({"image_id": ids, "score": cosines[owners], "uri": uris}).filter(wanted)]
-        )
-        order = pc.sort_indices(hits, [("score", "descending"), ("image_id", "ascending")])
-        best = [hits.take(order[:top])]
-    return best[0]
