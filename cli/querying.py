@@ -10,7 +10,7 @@ from .terminal import printable
 
 
 def add_commands(commands: Any) -> None:
-    parser = commands.add_parser("query", help="find images by keyword, or by likeness to an image")
+    parser = commands.add_parser("query", help="find images by exact keywords, or by likeness to an image")
     parser.add_argument("out", metavar="OUT")
     parser.add_argument("words", metavar="WORD", nargs="*", help='keywords, or "quoted phrases"; an image needs all')
     parser.add_argument("--any", action="store_true", help="one of the words is enough")
@@ -18,6 +18,7 @@ def add_commands(commands: Any) -> None:
         "--not", dest="exclude", action="append", default=[], metavar="WORD", help="leave out images with this keyword"
     )
     parser.add_argument("--image", metavar="FILE", help="rank by likeness to this image, and show its keywords")
+    parser.add_argument("--min-score", type=float, metavar="P", help="leave out hits that score below this, 0 to 1")
     _add_listing(parser, "hit")
     parser.set_defaults(handle=_query, extra=[])  # argparse leaves over the words that follow an option
 
@@ -46,22 +47,27 @@ def _add_listing(parser: argparse.ArgumentParser, item: str) -> None:
 
 
 def _query(arguments: argparse.Namespace) -> None:
+    from ..index.keywords import check_top, lowest_score, open_index
+
     if options := [word for word in arguments.extra if word.startswith("-")]:
         raise InputError(f"unknown option {options[0]}; to leave a word out, give --not WORD")
-    words = [*arguments.words, *arguments.extra]
-    how = {"match_any": arguments.any, "exclude": arguments.exclude, "top": arguments.top}
+    check_top(top := arguments.top)
+    words, least = [*arguments.words, *arguments.extra], lowest_score(arguments.min_score)
+    how = {"match_any": arguments.any, "exclude": arguments.exclude, "top": top + 1}  # one more tells if it was cut
     if arguments.image is None:
-        from ..index.keywords import open_index
-
-        hits = open_index(arguments.out).search(words, **how)
+        hits = open_index(arguments.out).search(words, min_score=least, **how)
     else:
         from ..pipelines.similar import search_image
 
         found = search_image(arguments.out, arguments.image, words, **how)
-        hits, keywords = found.images, [f"{row['keyword']} {row['score']:.2f}" for row in found.keywords.to_pylist()]
+        hits = found.images[: sum(score >= least for score in found.images["score"].to_pylist())]
+        keywords = [f"{row['keyword']} {row['score']:.2f}" for row in found.keywords.to_pylist()]
         line = printable(f"Keywords: {', '.join(keywords) or 'none is likely enough'}")
         print(line, file=sys.stderr if arguments.json else sys.stdout)
-    show(hits, "score", arguments.json, "no image matches")
+    show(hits[:top], "score", arguments.json, "no image matches")
+    if len(hits) > top:
+        sys.stdout.flush()
+        print(f"more images match than these {top:,}: a higher --top lists them", file=sys.stderr)
 
 
 def _keywords(arguments: argparse.Namespace) -> None:

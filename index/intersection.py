@@ -76,20 +76,22 @@ class Intersector:
     def load(self, runs: Sequence[Run]) -> None:
         list(self._pool.map(self._postings, [run.group for run in runs]))
 
-    def best(self, required: Sequence[Sequence[Run]], excluded: Sequence[Sequence[Run]], top: int) -> Candidates:
+    def best(
+        self, required: Sequence[Sequence[Run]], excluded: Sequence[Sequence[Run]], top: int, least: float
+    ) -> Candidates:
         """Returns the `top` images that are in every `required` list and in no `excluded` one, best first.
 
-        It is fastest if the required lists are given shortest first.
+        None scores below `least`. It is fastest if the required lists are given shortest first.
         """
         leader, *others = required
         kept: list[Candidates] = []
 
         def wanted(score: float) -> bool:
-            return not kept or len(kept[0].scores) < top or score > kept[0].scores[-1]
+            return not kept or (score >= least and (len(kept[0].scores) < top or score > kept[0].scores[-1]))
 
         def narrow(hits: Candidates, lists: Sequence[Sequence[Run]]) -> None:
             if not lists:
-                hits = _joined([*kept, hits])
+                hits = _joined([*kept, hits.take(np.flatnonzero(hits.scores >= least))])
                 kept[:] = [hits.take(np.lexsort((hits.places[:, 0], -hits.scores))[:top])]
                 return
             bitmap = _hash_bitmap(hits)

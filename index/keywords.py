@@ -3,6 +3,7 @@
 import difflib
 import functools
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..store.errors import InputError
 from ..store.schemas import KEYWORDS
 from ..store.snapshot import Snapshot, open_snapshot
 from ..store.spelling import IRREGULAR, fold, normalise, word_key
-from .intersection import Intersector
+from .intersection import Candidates, Intersector
 from .row_groups import Layout, RowGroup, Run, count_rows, open_table, to_arrow, to_numpy
 
 TOP = 20
@@ -24,12 +25,17 @@ _LONGEST_PHRASE = 5  # words
 
 
 class UnknownWord(InputError):
-    def __init__(self, word: str, suggestions: list[str], *, dropped_as: str | None = None) -> None:
+    """Reports a word that is no keyword. `is_query` says that free-text search may be what the user wants."""
+
+    def __init__(
+        self, word: str, suggestions: list[str], *, dropped_as: str | None = None, is_query: bool = False
+    ) -> None:
         hint = f"; did you mean {' or '.join(map(repr, suggestions))}?" if suggestions else ""
         if dropped_as:
             hint = f": this tag was left out as {dropped_as}; `run --keep WORD` makes it a keyword"
+        hint += " (`tagmine search` takes any text)" if is_query else ""
         super().__init__(f"no image has the keyword {word!r}{hint}")
-        self.word, self.suggestions = word, suggestions
+        self.word, self.suggestions, self.dropped_as = word, suggestions, dropped_as
 
 
 class KeywordIndex:
@@ -47,25 +53,40 @@ class KeywordIndex:
         self._details = functools.lru_cache(4)(_read_details)
 
     def search(
-        self, words: str | Sequence[str], *, match_any: bool = False, exclude: str | Sequence[str] = (), top: int = TOP
+        self,
+        words: str | Sequence[str],
+        *,
+        match_any: bool = False,
+        exclude: str | Sequence[str] = (),
+        top: int = TOP,
+        min_score: float | None = None,
     ) -> pa.Table:
         """Returns the best images first, with `image_id`, `score`, `uri` and, if the index has any, `boxes`.
 
         The score is the lowest of the words' scores, or with `match_any` the highest. Raises `UnknownWord`.
         """
         check_top(top)
-        terms = self._terms(words)
-        if not terms:
-            raise InputError("give a word to search for; `tagmine keywords` lists them")
-        excluded = [self._layout.runs(keyword) for term in self._terms(exclude) for keyword in term]
-        choices = terms if match_any else [[keyword for term in terms for keyword in term]]
-        hits = pa.concat_tables(self._search_all(keywords, excluded, top) for keywords in choices)
-        if len(choices) == 1 or not len(hits):
+        found = self._best(words, match_any, exclude, top, min_score)
+        hits = pa.concat_tables(self._table(lists, best) for lists, best in found)
+        if len(found) == 1 or not len(hits):
             return hits
         order = np.argsort(-to_numpy(hits["score"].combine_chunks()), kind="stable")
         ids = hits["image_id"].combine_chunks().dictionary_encode().indices
         firsts = np.unique(to_numpy(ids)[order], return_index=True)[1]
         return hits.take(to_arrow(order[np.sort(firsts)[:top]]))
+
+    def count(
+        self,
+        words: str | Sequence[str],
+        *,
+        match_any: bool = False,
+        exclude: str | Sequence[str] = (),
+        min_score: float | None = None,
+        most: int = sys.maxsize,
+    ) -> int:
+        """Counts the images that `search` would find with no `top`. It is quicker if it may stop at `most`."""
+        found = self._best(words, match_any, exclude, most, min_score)
+        return min(most, len(pa.concat_arrays([best.ids for _, best in found]).unique()))
 
     def score(self, image_id: str, word: str) -> float | None:
         """Returns an image's score for a word, or None if the index does not list the image under it."""
@@ -149,10 +170,26 @@ class KeywordIndex:
         listed = self.snapshot.manifest.get("vocabulary", {}).get("listed") or []
         return {normalise(keyword): keyword for keyword in reversed(listed)}
 
-    def _search_all(self, keywords: list[str], excluded: list[list[Run]], top: int) -> pa.Table:
-        lists = {keyword: self._layout.runs(keyword) for keyword in keywords}
-        keywords = sorted(lists, key=lambda keyword: (count_rows(lists[keyword]), keyword))
-        hits = self._intersector.best([lists[keyword] for keyword in keywords], excluded, top)
+    def _best(
+        self, words: str | Sequence[str], match_any: bool, exclude: str | Sequence[str], top: int, least: float | None
+    ) -> list[tuple[dict[str, list[Run]], Candidates]]:
+        """Returns the keywords' lists, shortest first, and the best hits, for each way in which an image may match."""
+        least = lowest_score(least)
+        try:
+            terms = self._terms(words)
+        except UnknownWord as error:
+            raise UnknownWord(error.word, error.suggestions, dropped_as=error.dropped_as, is_query=True) from None
+        if not terms:
+            raise InputError("give a word to search for; `tagmine keywords` lists them")
+        excluded, found = [self._layout.runs(keyword) for term in self._terms(exclude) for keyword in term], []
+        for keywords in terms if match_any else [[keyword for term in terms for keyword in term]]:
+            runs = {keyword: self._layout.runs(keyword) for keyword in keywords}
+            lists = dict(sorted(runs.items(), key=lambda item: (count_rows(item[1]), item[0])))
+            found.append((lists, self._intersector.best(list(lists.values()), excluded, top, least)))
+        return found
+
+    def _table(self, lists: dict[str, list[Run]], hits: Candidates) -> pa.Table:
+        keywords = list(lists)
         details = self._details_at(lists[keywords[0]], hits.places[:, 0])
         table = pa.table({"image_id": hits.ids, "score": to_arrow(hits.scores), "uri": details["uri"]})
         if "boxes" not in details.column_names:
@@ -191,6 +228,13 @@ def _read_details(group: RowGroup) -> pa.RecordBatch:
 def check_top(top: int) -> None:
     if top < 1:
         raise InputError(f"--top must be at least 1, not {top}")
+
+
+def lowest_score(min_score: float | None) -> float:
+    """Checks a lowest score, and rounds it as the published scores are, so that 0.7 lets a score of 0.7 pass."""
+    if min_score is not None and not 0 <= min_score <= 1:
+        raise InputError(f"--min-score must be between 0 and 1, not {min_score}")
+    return np.float32(min_score or 0).item()
 
 
 def open_index(out: str | os.PathLike[str]) -> KeywordIndex:

@@ -69,10 +69,14 @@ def test_answers_are_exact_however_the_rows_are_split(tmp_path, monkeypatch, see
         words, exclude = rng.sample(list(lists), rng.randint(1, 3)), rng.sample(list(lists), rng.choice((0, 0, 1, 2)))
         match_any, top = rng.random() < 0.3, rng.choice((1, 5, 20, 1000))
         scores = {image: (max if match_any else min)(lists[word].get(image, 0) for word in words) for image in images}
+        how = {"match_any": match_any, "exclude": exclude, "min_score": rng.choice((None, None, 0.25, 0.75, 1))}
         true = {
-            image: s for image, s in scores.items() if s and not any(lists[w].get(image, 0) >= CUT for w in exclude)
+            image: score
+            for image, score in scores.items()
+            if score and score >= (how["min_score"] or 0) and not any(lists[w].get(image, 0) >= CUT for w in exclude)
         }
-        hits = index.search(words, match_any=match_any, exclude=exclude, top=top)
+        hits = index.search(words, top=top, **how)
+        assert (index.count(words, **how), index.count(words, most=top, **how)) == (len(true), len(hits))
         assert hits["score"].to_pylist() == sorted(true.values(), reverse=True)[:top]
         assert hits.to_pylist() == [
             {"image_id": image, "score": true[image], "uri": f"/{image}.jpg"} for image in dict.fromkeys(ids(hits))
@@ -133,7 +137,7 @@ def test_spellings_miss_no_form_that_folds_alike(stem, ending):
 def test_an_unknown_word_is_named_with_suggestions(out):
     index = open_index(out)
     for word, suggestion in {"chlid": "child", "cafe": "café", "tennis": "tennis ball", "york": "New York"}.items():
-        with pytest.raises(UnknownWord, match=f"{word}.*did you mean") as raised:
+        with pytest.raises(UnknownWord, match=f"{word}.*did you mean.*`tagmine search`") as raised:
             index.search(["window", word])
         assert raised.value.suggestions[0] == suggestion
     with pytest.raises(UnknownWord, match=r"'zzz'$"):
@@ -155,6 +159,17 @@ def test_the_command_prints_json_or_safe_text(out, capsys):
     assert json.loads(capsys.readouterr().out) == {"image_id": "3", "score": 0.5, "uri": "/3.jpg"}
     execute(["query", out, "--top", "1", "windows"])
     assert capsys.readouterr().out.split() == ["0.500", r"7\x1b[2J", r"/7\x1b[2J.jpg"]
+
+
+def test_the_command_says_when_the_list_was_cut(tmp_path, capsys):
+    out = published(tmp_path, {"sea": {"1": 0.9, "2": 0.7, "3": 0.6}})
+    for options, hits, is_cut in [("--top 2", 2, True), ("--top 3", 3, False), ("--top 2 --min-score 0.7", 2, False)]:
+        execute(["query", out, "sea", "--json", *options.split()])
+        printed = capsys.readouterr()
+        assert (len(printed.out.splitlines()), "higher --top" in printed.err) == (hits, is_cut)
+    for options in ("--min-score 70", "--min-score nan", "--top 0"):
+        with pytest.raises(InputError, match=options.split()[0]):
+            execute(["query", out, "sea", *options.split()])
 
 
 def test_each_word_has_its_boxes(tmp_path, capsys):
