@@ -32,6 +32,8 @@ run end_to_end "${img2dataset[@]}" "${autofaiss[@]}" "${torch[@]}"
 run job "$scratch/job"
 run model "$scratch/model" "${TAGMINE_DATA:-../shared/data}/mirflickr"
 run query --keep "$scratch/query"
+run search "$scratch/search" "${TAGMINE_DATA:-../shared/data}/flickr8k"
+run export "$scratch/export"
 run accuracy "$scratch/accuracy" "${TAGMINE_DATA:-../shared/data}"/{corel5k,nuswide}
 run methods
 run encoder "${torch[@]}" --photos "$scratch/photos" --sizes 112

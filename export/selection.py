@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from more_itertools import chunked
 
-from ..index.keywords import KeywordIndex
+from ..index.keywords import KeywordIndex, lowest_score
 from ..store import files
 from ..store.hashes import content_keys
 from ..store.snapshot import Snapshot
@@ -44,7 +44,7 @@ class Selection:
     """Holds the hits of a query or, without words, every target."""
 
     def __init__(self, snapshot: Snapshot, words: Sequence[str], min_score: float | None, dedupe: bool) -> None:
-        self._snapshot, self._least = snapshot, pa.scalar(min_score or 0, pa.float32())
+        self._snapshot, self._least = snapshot, lowest_score(min_score)
         self._database = sqlite3.connect("")
         self._database.executescript(f"""
             PRAGMA journal_mode = OFF;
@@ -99,9 +99,8 @@ class Selection:
             yield Target(image_id, score and round(score, 4), ranked, *details)
 
     def _add_hits(self, words: Sequence[str]) -> pa.Array:
-        hits = KeywordIndex(self._snapshot).search(words, top=sys.maxsize).select(["image_id", "score"])
-        hits = hits.filter(pc.greater_equal(hits["score"], self._least))
-        self._insert("INSERT INTO hits VALUES (?, ?)", hits)
+        hits = KeywordIndex(self._snapshot).search(words, top=sys.maxsize, min_score=self._least)
+        self._insert("INSERT INTO hits VALUES (?, ?)", hits.select(["image_id", "score"]))
         return hits["image_id"].combine_chunks()
 
     def _add_images(self) -> None:

@@ -54,6 +54,9 @@ class _Element:
         for child in self.children:
             yield from [child] if child.name == name else child.find(*name)
 
+    def removing(self, packet: bytes) -> Edit:
+        return len(packet[: self.start].rstrip()), self.end, ""
+
     def appending(self, packet: bytes, content: str) -> Edit:
         """Returns the edit that adds to the end of this element."""
         if self.closing == self.end:
@@ -66,12 +69,12 @@ def with_keywords(packet: bytes, keywords: Sequence[str]) -> bytes:
     base = packet if packet.strip() else _EMPTY
     if (root := next(_parse(base).find(_RDF, "RDF"), None)) is None:
         raise BadSidecar("the sidecar is not XMP")
-    lists = {kind: found for kind in (_SUBJECT, _HIERARCHY, _TAGS_LIST, _ADDED) if (found := _list(root, kind))}
-    old = {item.text for item in lists[_ADDED].children} if _ADDED in lists else set()
+    lists = {kind: found for kind in (_SUBJECT, _HIERARCHY, _TAGS_LIST, _ADDED) if (found := _property(root, kind))}
+    old = {item.text for item in lists[_ADDED].find(_RDF, "li")} if _ADDED in lists else set()
     users = {
         normalise(item.text.rpartition(kind.separator or "\0")[2])
         for kind, found in lists.items()
-        for item in found.children
+        for item in found.find(_RDF, "li")
         if item.text not in old
     }
     wanted = dict.fromkeys(_NOT_XML.sub(" ", keyword) for keyword in keywords)
@@ -90,24 +93,26 @@ def with_keywords(packet: bytes, keywords: Sequence[str]) -> bytes:
     return base if edits else packet
 
 
-def _list(root: _Element, kind: _Property) -> _Element | None:
-    """Returns the Bag or Seq that holds a property's values, or None if the packet lacks the property."""
+def _property(root: _Element, kind: _Property) -> _Element | None:
+    """Returns a property's element, whose one child is the Bag or Seq of its values, or None if there is none."""
     name = kind.namespace, kind.name
     found = [child for description in root.children for child in description.children if child.name == name]
     if not found and not any(name in description.attributes for description in root.children):
         return None
-    if [child.name for element in found for child in element.children] not in ([(_RDF, "Bag")], [(_RDF, "Seq")]):
+    if len(found) != 1 or [child.name for child in found[0].children] not in ([(_RDF, "Bag")], [(_RDF, "Seq")]):
         raise BadSidecar(f"the sidecar's {kind.prefix}:{kind.name} is not one list")
-    return next(child for element in found for child in element.children)
+    return found[0]
 
 
-def _updating(packet: bytes, found: _Element, gone: set[str], new: list[str]) -> Iterator[Edit]:
-    for item in found.children:
-        if item.text in gone:
-            yield len(packet[: item.start].rstrip()), item.end, ""
-    present = {item.text for item in found.children}
-    if items := _items(found.prefix, [keyword for keyword in new if keyword not in present]):
-        yield found.appending(packet, items)
+def _updating(packet: bytes, found: _Element, gone: set[str], new: list[str]) -> list[Edit]:
+    """Returns the edits that change a property's values. One that loses its last value is removed."""
+    [values] = found.children
+    present = {item.text for item in values.children}
+    if present and present <= gone and not new:
+        return [found.removing(packet)]
+    items = _items(values.prefix, [keyword for keyword in new if keyword not in present])
+    removals = [item.removing(packet) for item in values.children if item.text in gone]
+    return [*removals, values.appending(packet, items)] if items else removals
 
 
 def _items(prefix: str, keywords: Sequence[str]) -> str:

@@ -16,8 +16,10 @@ from ..store.shards import Piece, total_rows
 from .target_shards import TargetShard
 
 HITS = pa.schema({"image_id": pa.string(), "score": pa.float32(), "uri": pa.string()})
-# The shortlist holds this many targets, or one in so many of them, or so many for each hit, whichever is most.
-_SHORTLIST, _ONE_IN, _FOR_A_HIT = 4096, 256, 16
+# The shortlist is as long as the most that any of these three asks for.
+_SHORTLIST_VALUES = 4096 * 768  # in all of its vectors, since short vectors have rough codes but are quick to compare
+_ONE_IN = 256  # targets
+_FOR_A_HIT = 16
 _CODE_SHARE = 1 / 9  # of a shard's file, at most: two bits a value beside sixteen
 
 
@@ -72,7 +74,7 @@ class TargetIndex:
 
         `restore` changes the shortlisted vectors before they are compared.
         """
-        share = max(_SHORTLIST, self._size / _ONE_IN, _FOR_A_HIT * top) / self._size
+        share = max(_SHORTLIST_VALUES / len(query), self._size / _ONE_IN, _FOR_A_HIT * top) / self._size
         found = [HITS.empty_table()]
         for shards in self._groups():
             for shard, allowed in zip(shards, (choice or Choice()).allows(shards), strict=True):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..index.keywords import TOP, KeywordIndex, check_top
+from ..index.keywords import TOP, KeywordIndex, check_top, lowest_score
 from ..index.targets import HITS, TargetIndex, best_hits
 from ..model import encoders
 from ..model.matching import encoding_for_pictures
@@ -42,16 +42,13 @@ class Searcher:
     def text(self, text: str, top: int = TOP, min_score: float | None = None) -> Found:
         """Ranks the targets for a text, by the encoder's text tower or else by the keywords among its words."""
         check_top(top)
-        if min_score is not None and not 0 <= min_score <= 1:
-            raise InputError(f"--min-score must be from 0 to 1, not {min_score}")
+        least = lowest_score(min_score)
         text = " ".join(text.encode(errors="ignore").decode().split())[:_LONGEST_TEXT]
         if not any(map(str.isalnum, text)):
             raise InputError("give some words to search for")
         reader = self._phrase_reader()
         found = self._by_tower(reader, text, top) if reader else self._by_keywords(text, top)
-        if min_score is None:
-            return found
-        return Found(found.images.filter(pc.field("score") >= pa.scalar(min_score, pa.float32())), found.note)
+        return Found(found.images.filter(pc.greater_equal(found.images["score"], least)), found.note)
 
     def like(self, image_id: str, top: int = TOP) -> Found:
         """Ranks the targets by their cosine to one of them, which is itself among the first."""

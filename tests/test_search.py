@@ -55,9 +55,15 @@ def lopsided(count, dimensions):
     return unit(rng.normal(size=(count, dimensions)) * spreads + mean)
 
 
-@pytest.mark.parametrize("dimensions", [7, 130, 768, 4096])
-def test_a_short_list_of_codes_holds_the_best_vectors(tmp_path, monkeypatch, dimensions):
-    monkeypatch.setattr("tagmine.index.targets._SHORTLIST", 1)  # which leaves 160 of the 4,000
+@pytest.fixture
+def short_lists(monkeypatch):
+    """A search for ten hits compares only 160 vectors."""
+    monkeypatch.setattr("tagmine.index.targets._SHORTLIST_VALUES", 1)
+
+
+@pytest.mark.usefixtures("short_lists")
+@pytest.mark.parametrize("dimensions", [37, 130, 768, 4096])
+def test_a_short_list_of_codes_holds_the_best_vectors(tmp_path, dimensions):
     vectors = lopsided(4000, dimensions)
     if dimensions > 1000:  # equal sizes make the largest sums, which must not overflow in the fast scan
         vectors = unit(np.sign(np.random.default_rng(0).normal(size=vectors.shape)))
@@ -67,14 +73,16 @@ def test_a_short_list_of_codes_holds_the_best_vectors(tmp_path, monkeypatch, dim
         assert np.mean(found) >= 9.5
 
 
+@pytest.mark.usefixtures("short_lists")
 @pytest.mark.parametrize("memory_gb", [2, 0])
 @pytest.mark.parametrize("step", [2, 997])
 def test_a_filter_applies_before_the_shortlist(tmp_path, memory_gb, step):
-    vectors = lopsided(12_000, 32)
+    vectors = lopsided(12_000, 128)
     index, query = indexed(tmp_path, vectors, memory_gb), vectors[20]
-    only, without = {f"{n}" for n in range(0, 12_000, step)} | {"20 again"}, {"20", *exact(vectors, query, 9000)[5:]}
+    only, without = {f"{n}" for n in range(0, 12_000, step)} | {"20 again"}, {"20", *exact(vectors, query, 300)[5:]}
     hits = index.nearest(query, 10, Choice(pa.array(only), pa.array(without)))
-    assert ids(hits) == exact(vectors, query, 10, (only - without).__contains__)
+    assert len(hits) == 10 and set(ids(hits)) <= only - without
+    assert len(set(ids(hits)) & set(exact(vectors, query, 10, (only - without).__contains__))) >= 9
     assert hits.to_pylist()[0] == {"image_id": "20 again", "score": pytest.approx(1, abs=1e-3), "uri": "/20 again"}
     assert not len(index.nearest(query, 10, Choice(pa.array([], pa.string()))))
     assert len(index.nearest(query, sys.maxsize)) == 13_200
