@@ -41,5 +41,6 @@ run long_list
 run stress
 run crawl "${img2dataset[@]}" --photos "$scratch/photos"
 run scale "$scratch" "${autofaiss[@]}" --give-up 3
+run growth "$scratch"
 printf '\n== ended after %d minutes; failed: %s\n' $((SECONDS / 60)) "${failed[*]:-none}"
 [ ${#failed[@]} = 0 ]

@@ -19,15 +19,15 @@ WORDS, TOPICS, DIMENSIONS, LATENT = 20_000, 5_000, 384, 48
 STEP = 50_000
 
 
-def draw(count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def draw(count: int, seed: int, dimensions: int = DIMENSIONS) -> tuple[np.ndarray, np.ndarray]:
     """Unit vectors, and five words for each: three of its topic's eight, and two at random."""
     world, rng = np.random.default_rng(0), np.random.default_rng(seed)
     zipf = 1 / np.arange(1, WORDS + 1) / np.sum(1 / np.arange(1, WORDS + 1))
     centres = world.normal(size=(100, LATENT))[world.integers(100, size=TOPICS)] + world.normal(size=(TOPICS, LATENT))
-    topic_words, projection = world.choice(WORDS, (TOPICS, 8), p=zipf), world.normal(size=(LATENT, DIMENSIONS))
+    topic_words, projection = world.choice(WORDS, (TOPICS, 8), p=zipf), world.normal(size=(LATENT, dimensions))
     topics = rng.integers(TOPICS, size=count)
     latent = (centres[topics] + rng.normal(size=(count, LATENT))).astype(np.float32)
-    vectors = latent @ projection.astype(np.float32) + 3 * rng.standard_normal((count, DIMENSIONS), np.float32)
+    vectors = latent @ projection.astype(np.float32) + 3 * rng.standard_normal((count, dimensions), np.float32)
     own = np.take_along_axis(topic_words[topics], np.argsort(rng.random((count, 8)))[:, :3], 1)
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.hstack(
         [own, rng.choice(WORDS, (count, 2), p=zipf)]
@@ -38,7 +38,7 @@ def table(prefix: str, first: int, vectors: np.ndarray, words: np.ndarray) -> pa
     return pa.table(
         {
             "id": [f"{prefix}{number}" for number in range(first, first + len(vectors))],
-            "embedding": pa.FixedSizeListArray.from_arrays(vectors.ravel(), DIMENSIONS),
+            "embedding": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]),
             "tags": pa.FixedSizeListArray.from_arrays(
                 pa.array([f"w{word}" for word in range(WORDS)]).take(words.ravel()), 5
             ),

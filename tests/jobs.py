@@ -20,6 +20,32 @@ from tagmine.store.snapshot import TABLES, open_snapshot
 
 TAGMINE = str(Path(sys.executable).with_name("tagmine"))
 COLOURS = {"red": (210, 30, 30), "green": (30, 180, 50), "blue": (30, 50, 210), "yellow": (230, 220, 40)}
+KILLS = int(os.environ.get("TAGMINE_KILLS", "4"))
+# Kills itself at its n-th change to the file system, so that the moments do not depend on the machine's speed.
+_DYING = """
+import itertools, os, signal, sys
+from tagmine.cli.main import execute
+from tagmine.store import files
+
+changes, last = itertools.count(1), int(sys.argv[1])
+
+def counted(change):
+    def wrapped(*arguments):
+        if next(changes) == last:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return change(*arguments)
+    return wrapped
+
+os.replace, files.copy, files.remove = counted(os.replace), counted(files.copy), counted(files.remove)
+execute(sys.argv[2:])
+print(next(changes))
+"""
+
+
+def killed_at(moment, *arguments):
+    """Runs a command that dies at that change to the file system. At 0 it lives, and prints how many it made."""
+    command = [sys.executable, "-c", _DYING, *map(str, (moment, *arguments))]
+    return subprocess.run(command, capture_output=True, text=True)
 
 
 def tagmine(*arguments, status=0, prefix=(), **more):

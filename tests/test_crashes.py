@@ -4,16 +4,17 @@ import os
 import random
 import shutil
 import subprocess
-import sys
 
 import pyarrow as pa
 import pytest
 from faulty_site import Site, jpeg
 from jobs import (
+    KILLS,
     TAGMINE,
     assert_same_keywords,
     assert_whole,
     embeddings,
+    killed_at,
     pictures,
     program,
     served,
@@ -25,27 +26,6 @@ from jobs import (
 
 from tagmine.pipelines.job import run
 from tagmine.pipelines.why import why
-
-KILLS = int(os.environ.get("TAGMINE_KILLS", "4"))
-# Kills itself at its n-th change to the file system, so that the moments do not depend on the machine's speed.
-DYING = """
-import itertools, os, signal, sys
-from tagmine.cli.main import execute
-from tagmine.store import files
-
-changes, last = itertools.count(1), int(sys.argv[1])
-
-def counted(change):
-    def wrapped(*arguments):
-        if next(changes) == last:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return change(*arguments)
-    return wrapped
-
-os.replace, files.copy, files.remove = counted(os.replace), counted(files.copy), counted(files.remove)
-execute(sys.argv[2:])
-print(next(changes))
-"""
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +40,7 @@ def change(tmp_path_factory):
 
 
 def dying(folder, out, moment):
-    job = ["run", folder / "new.csv", "--out", out, "--encoder", "classic"]
-    return subprocess.run([sys.executable, "-c", DYING, str(moment), *job], capture_output=True, text=True)
+    return killed_at(moment, "run", folder / "new.csv", "--out", out, "--encoder", "classic")
 
 
 @pytest.mark.parametrize("kill", range(KILLS))

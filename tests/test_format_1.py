@@ -5,12 +5,26 @@ loopback: `out` with a report, and `small` with `--stored-side 32`.
 """
 
 import csv
+import shutil
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from faulty_site import Site
-from jobs import assert_whole, draw, keywords, pictures, read, settings, stored_anywhere, write_csv
+from jobs import (
+    KILLS,
+    assert_same_keywords,
+    assert_whole,
+    draw,
+    keywords,
+    killed_at,
+    pictures,
+    read,
+    settings,
+    stored_anywhere,
+    write_csv,
+)
 
 from tagmine.index.keywords import open_index
 from tagmine.pipelines.crawl import crawl
@@ -18,6 +32,7 @@ from tagmine.pipelines.job import run
 from tagmine.pipelines.similar import search_image
 from tagmine.pipelines.why import why
 from tagmine.store.upkeep.garbage import collect_garbage
+from tagmine.store.work import Work
 from tagmine.web.report import write_report
 
 GIVEN = {"016": ["red"], "017": ["green"], "018": ["blue"], "019": ["yellow"]}
@@ -30,12 +45,17 @@ def stored(tmp_path):
     return tmp_path
 
 
-def rerun(folder, out, **options):
+def good_rows(folder):
     """Leaves out the row that failed, which is asked again once it expires."""
     with open(folder / "reference.csv") as stream:
-        good = write_csv(folder / "good.csv", [row for row in csv.DictReader(stream) if row["id"] != "note"])
+        return write_csv(folder / "good.csv", [row for row in csv.DictReader(stream) if row["id"] != "note"])
+
+
+def rerun(folder, out, **options):
     options = settings(allow_private_hosts=True, **options)
-    counts = run(good, targets=folder / "targets.csv", out=folder / out, settings=options).manifest["counts"]
+    counts = run(good_rows(folder), targets=folder / "targets.csv", out=folder / out, settings=options).manifest[
+        "counts"
+    ]
     return counts["requested"], counts["encoded"]
 
 
@@ -61,6 +81,25 @@ def test_a_rerun_fetches_and_encodes_nothing_and_keeps_the_old_snapshot(stored):
     assert rerun(stored, "out", encoder="regions") == (0, 20)
     collect_garbage(out)
     assert not stored_anywhere(out, b"first bytes")
+
+
+def test_a_kill_while_it_is_rewritten_loses_nothing(stored):
+    def migrate(out, moment):
+        shutil.copytree(stored / "out", stored / out, symlinks=True)
+        job = ["run", good_rows(stored), "--targets", stored / "targets.csv", "--out", stored / out]
+        return killed_at(moment, *job, "--encoder", "classic", "--allow-private-hosts")
+
+    changes = int(migrate("undisturbed", 0).stdout.split()[-1])
+    assert all(
+        piece.quantiles for kind in ("records", "vectors") for piece in Work(f"{stored}/undisturbed").pieces(kind)
+    )
+    for moment in np.linspace(3, changes - 3, KILLS, dtype=int):
+        out = f"killed-{moment}"
+        assert migrate(out, moment).returncode == -9
+        assert {image: words[:1] for image, words in keywords(stored / out).items()} == GIVEN
+        assert len(why(stored / out, "016", "red")) == 4
+        assert rerun(stored, out) == (0, 0)
+        assert_same_keywords(stored / out, stored / "undisturbed")
 
 
 def test_a_crawl_keeps_its_index(stored):
