@@ -5,6 +5,8 @@ lies far from every image's, where inverted lists would have to be searched almo
 file, which can be mapped into memory, so that a search reads only the vectors that it compares.
 """
 
+import ctypes
+import mmap
 from functools import cached_property
 from typing import Any
 
@@ -48,9 +50,12 @@ class TargetShard:
         try:
             rows = pa.ipc.open_file(data).get_batch(0)
             rows.validate(full=True)
-            return cls(rows)
+            shard = cls(rows)
         except (OSError, ValueError, KeyError):
             raise damaged(stored.location) from None
+        if files.is_local(stored.location):
+            _expect_scattered_reads(shard._halves)
+        return shard
 
     def with_codes(self) -> pa.Buffer:
         """Returns the shard's file. Each value is coded by how far it lies from its mean in this shard."""
@@ -86,6 +91,13 @@ class TargetShard:
     @cached_property
     def _scanner(self) -> Any:
         return _scanner(unpack(self._rows["code"], np.uint8))
+
+
+def _expect_scattered_reads(mapped: np.ndarray) -> None:
+    """Stops the system from reading ahead of each vector, which would fetch the whole file for one shortlist."""
+    before = mapped.ctypes.data % mmap.PAGESIZE
+    start, length = ctypes.c_void_p(mapped.ctypes.data - before), ctypes.c_size_t(before + mapped.nbytes)
+    ctypes.CDLL(None).madvise(start, length, mmap.MADV_RANDOM)
 
 
 def _code(offsets: np.ndarray, spread: np.ndarray) -> np.ndarray:

@@ -75,11 +75,12 @@ class TargetIndex:
         `restore` changes the shortlisted vectors before they are compared.
         """
         share = max(_SHORTLIST_VALUES / len(query), self._size / _ONE_IN, _FOR_A_HIT * top) / self._size
+        # Hashes deal the targets to the shards, so each shard has about its share of any shortlist.
         found = [HITS.empty_table()]
         for shards in self._groups():
             for shard, allowed in zip(shards, (choice or Choice()).allows(shards), strict=True):
                 among = None if allowed is None else np.unique(pc.list_parent_indices(shard.ids).to_numpy()[allowed])
-                rows = shard.shortlist(query, max(math.ceil(share * len(shard)), top), among)
+                rows = shard.shortlist(query, math.ceil(share * len(shard)), among)
                 found.append(_hits(shard, rows, restore(shard.vectors(rows)) @ query, top, allowed))
         return best_hits(pa.concat_tables(found), top)
 
