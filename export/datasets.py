@@ -31,7 +31,7 @@ def write_csv(selection: Selection, folder: Folder, _work: Work) -> Exported:
 def write_files(selection: Selection, folder: Folder, work: Work) -> Exported:
     folder.check(TABLE)
     outcome = Exported()
-    for picture in _counted(selection, work, outcome):
+    for picture in _counted(selection, work, folder, outcome):
         folder.put(picture.target.file or "", picture.data, picture.sha256)
     for target in selection.without_picture():
         folder.keep(file_stem(target.image_id))  # it may now be the only copy
@@ -41,7 +41,7 @@ def write_files(selection: Selection, folder: Folder, work: Work) -> Exported:
 
 def write_webdataset(selection: Selection, folder: Folder, work: Work) -> Exported:
     outcome = Exported()
-    pictures = peekable(_counted(selection, work, outcome))
+    pictures = peekable(_counted(selection, work, folder, outcome))
     for number in itertools.takewhile(lambda _: pictures, itertools.count()):
         with folder.writing(f"{number:05}.tar") as stream, tarfile.open(fileobj=stream, mode="w") as shard:
             for picture in itertools.islice(pictures, SHARD_IMAGES):
@@ -54,9 +54,9 @@ def write_webdataset(selection: Selection, folder: Folder, work: Work) -> Export
     return outcome
 
 
-def _counted(selection: Selection, work: Work, outcome: Exported) -> Iterator[Picture]:
+def _counted(selection: Selection, work: Work, folder: Folder, outcome: Exported) -> Iterator[Picture]:
     """Yields the pictures, and fills in the outcome. Refuses if none of the images has one."""
-    for picture in pictures_of(selection, work):
+    for picture in pictures_of(selection, work, folder):
         outcome.images += 1
         outcome.copies += picture.target.picture != "original"
         yield picture

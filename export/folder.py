@@ -82,6 +82,12 @@ class Folder:
         statement = "INSERT OR IGNORE INTO wanted SELECT name FROM written WHERE name > ? AND name < ?"
         self._database.execute(statement, (f"{stem}.", f"{stem}/"))
 
+    def earlier(self, stem: str, sha256: str) -> str:
+        """Returns the path at which an earlier export wrote this content under this stem, or an empty one."""
+        statement = "SELECT name FROM written WHERE name > ? AND name < ? AND sha256 = ?"
+        found = self._database.execute(statement, (f"{stem}.", f"{stem}/", sha256)).fetchone()
+        return str(self.path / found[0]) if found else ""
+
     def finish(self) -> None:
         """Deletes our files that this export no longer has, and forgets them."""
         stale = "FROM written WHERE name NOT IN (SELECT name FROM wanted)"

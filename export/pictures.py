@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..features.pictures.decode import opened
 from ..store.pictures import read_original, stored_pictures
 from ..store.work import Work
+from .folder import Folder
 from .names import file_stem
 from .selection import Selection, Target
 
@@ -19,13 +20,17 @@ class Picture(NamedTuple):
     sha256: str  # of `data`
 
 
-def pictures_of(selection: Selection, work: Work) -> Iterator[Picture]:
+def pictures_of(selection: Selection, work: Work, folder: Folder) -> Iterator[Picture]:
     """Yields the files that are unchanged since the run, and then what the packs hold of the other images.
 
-    The selection notes each one, so the images that have no picture can be listed afterwards.
+    An original that an earlier export left in the folder counts as the file, so a scaled copy never replaces it. The
+    selection notes each one, so the images that have no picture can be listed afterwards.
     """
     for target in selection:
-        if target.width and (data := read_original(target.uri or "", target.sha256)):
+        if not target.width:
+            continue
+        data = read_original(target.uri or "", target.sha256)
+        if data := data or read_original(folder.earlier(file_stem(target.image_id), target.sha256), target.sha256):
             yield _picture(selection, target, data, target.sha256)
     for sha256, data in stored_pictures(work, selection.keys_without_picture()):
         own = hashlib.sha256(data).hexdigest()

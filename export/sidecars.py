@@ -7,6 +7,7 @@ import shutil
 import stat
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeGuard
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class _Layout:
 
     def place(self, image_id: str, uri: str | None) -> str | None:
         """Returns the path that the picture has or would have in the folder, or None if it belongs elsewhere."""
-        if not uri or not _is_path(uri):
+        if not _is_path(uri):
             return None if self._is_home else os.path.join(self._folder, file_stem(image_id))
         parent, name = os.path.split(uri)
         inner = self._inside(parent) if self._is_home else _below(parent, self._root)
@@ -66,8 +67,8 @@ def _names(snapshot: Snapshot) -> Iterator[list[tuple[str, str | None]]]:
         yield list(zip(rows["image_id"].to_pylist(), rows["uri"].to_pylist(), strict=True))
 
 
-def _is_path(uri: str | None) -> bool:
-    return bool(uri) and uri.startswith("/") and "\0" not in uri and os.path.normpath(uri) == uri
+def _is_path(uri: str | None) -> TypeGuard[str]:
+    return uri is not None and uri.startswith("/") and "\0" not in uri and os.path.normpath(uri) == uri
 
 
 def _below(path: str, folder: str) -> str | None:

@@ -20,6 +20,7 @@ HITS = pa.schema({"image_id": pa.string(), "score": pa.float32(), "uri": pa.stri
 _SHORTLIST_VALUES = 4096 * 768  # in all of its vectors, since short vectors have rough codes but are quick to compare
 _ONE_IN = 256  # targets
 _FOR_A_HIT = 16
+_FILTERED = 8  # times as long, since a filter may take the clear winners away and leave many that score alike
 _CODE_SHARE = 1 / 9  # of a shard's file, at most: two bits a value beside sixteen
 
 
@@ -80,7 +81,8 @@ class TargetIndex:
         for shards in self._groups():
             for shard, allowed in zip(shards, (choice or Choice()).allows(shards), strict=True):
                 among = None if allowed is None else np.unique(pc.list_parent_indices(shard.ids).to_numpy()[allowed])
-                rows = shard.shortlist(query, math.ceil(share * len(shard)), among)
+                count = math.ceil(share * len(shard) * (1 if among is None else _FILTERED))
+                rows = shard.shortlist(query, count, among)
                 found.append(_hits(shard, rows, restore(shard.vectors(rows)) @ query, top, allowed))
         return best_hits(pa.concat_tables(found), top)
 

@@ -175,16 +175,19 @@ def test_pictures_from_inside_a_table_and_from_format_1_are_found(tmp_path):
 
 def test_a_later_export_follows_the_run_and_touches_only_its_own_files(tmp_path):
     rows, out, to = pictures(tmp_path, 12), tmp_path / "out", tmp_path / "to"
+    Image.open(tmp_path / "4.png").resize((2000, 1500)).save(tmp_path / "4.png")
     run(write_csv(tmp_path / "list.csv", rows), out=out, settings=settings())
     to.mkdir()
     shutil.copy(tmp_path / "0.png", to / "000.png")  # the user's, though it equals ours
     export(out, to=to, format="files")
     (to / "001.png").write_bytes(b"retouched")
     run(write_csv(tmp_path / "list.csv", rows[3:]), out=out, settings=settings(allow_shrink=True))
-    (tmp_path / "3.png").write_bytes((tmp_path / "4.png").read_bytes())
+    (tmp_path / "3.png").write_bytes((tmp_path / "5.png").read_bytes())
+    (to / "003.png").unlink()
+    (tmp_path / "4.png").unlink()  # the export now has its only original, and the run a scaled copy
     before = contents(to)
     done = export(out, to=to, format="files")
-    assert done.images == 8 and list(done.examples.values()) == ["003"]
+    assert (done.images, done.copies) == (8, 0) and list(done.examples.values()) == ["003"]
     assert {name for name, data in before.items() if contents(to).get(name) != data} == {"002.png", "images.csv"}
     assert table(to)["003"]["file"] == ""
 
