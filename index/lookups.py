@@ -45,8 +45,19 @@ def find_targets(targets: Sequence[Piece], ids: Iterable[str]) -> Iterator[pa.Ta
 
 def target_rows(snapshot: Snapshot, ids: Iterable[str]) -> dict[str, Row]:
     """Returns the row of `images/` for each target's id."""
-    batches = scan(snapshot, IMAGES.names, pc.field("image_id").isin(among(ids)) & _good(snapshot.targets))
+    batches = scan(snapshot, image_columns(snapshot), pc.field("image_id").isin(among(ids)) & _good(snapshot.targets))
     return {row["image_id"]: row for batch in batches for row in batch.to_pylist()}
+
+
+def first_targets(snapshot: Snapshot, most: int) -> list[Row]:
+    """Returns the first rows of `images/` that are readable targets."""
+    return snapshot.dataset("images").head(most, image_columns(snapshot), _good(snapshot.targets)).to_pylist()
+
+
+def image_columns(snapshot: Snapshot) -> list[str]:
+    """Returns tagmine's own columns of `images/`, of which an older snapshot lacks some."""
+    held = snapshot.dataset("images").schema.names
+    return [name for name in dict.fromkeys([*IMAGES.names, "duplicate_of"]) if name in held]
 
 
 def target_id(snapshot: Snapshot, name: str) -> str:
@@ -60,13 +71,18 @@ def target_id(snapshot: Snapshot, name: str) -> str:
 
 def reference_rows(snapshot: Snapshot, keys: Iterable[int]) -> dict[int, Row]:
     """Returns a row of `images/` for each reference image's content key."""
-    prefixes = among(f"{key >> 3:015x}" for key in keys)  # a key is the first 63 bits of the hash
+    prefixes = among(map(hash_prefix, keys))
     wanted = pc.utf8_slice_codeunits(pc.field("sha256"), 0, 15).isin(prefixes) & _good("reference")
     return {
         key: row
-        for batch in scan(snapshot, IMAGES.names, wanted)
+        for batch in scan(snapshot, image_columns(snapshot), wanted)
         for key, row in zip(content_keys(batch["sha256"]).tolist(), batch.to_pylist(), strict=True)
     }
+
+
+def hash_prefix(key: int) -> str:
+    """Returns how the `sha256` of the image with a content key starts. A key is the first 63 bits of that hash."""
+    return f"{key >> 3:015x}"
 
 
 def _good(collection: str) -> pc.Expression:

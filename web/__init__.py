@@ -1,1 +1,1 @@
-"""Makes the report, which is one page for browsing the results."""
+"""Makes the page for browsing the results, which is either written as a report or served."""

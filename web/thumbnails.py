@@ -1,7 +1,9 @@
-"""Makes the report's thumbnails from local files and the stored packs. It never fetches, and does not import Beam."""
+"""Makes the page's pictures from local files and the stored packs. It never fetches, and does not import Beam.
 
-import base64
-import functools
+Each is encoded anew from its pixels, so nothing else that a file holds reaches the page.
+"""
+
+import contextlib
 import hashlib
 import io
 import itertools
@@ -11,13 +13,12 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow.compute as pc
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from ..features.pictures.decode import BadImage, decode, decode_pages
 from ..features.pictures.loading import is_file
-from ..index.lookups import among
+from ..index.lookups import Row, among
 from ..store import files
 from ..store.errors import RunError
 from ..store.hashes import keys_of
@@ -27,6 +28,7 @@ from ..store.shards import Piece, Shard, read_shard
 from ..store.work import Work
 
 Box = tuple[int, int, int, int]  # left, top, right and bottom
+_OUTLINE = (229, 72, 77)
 
 
 class View(NamedTuple):
@@ -40,19 +42,22 @@ class View(NamedTuple):
     close: bool = False  # whether to show only the box's surroundings
 
 
-class Thumbnail(NamedTuple):
-    url: str  # a data: URL
-    box: list[float] | None  # as shares of the thumbnail's width and height
+def view_of(row: Row, side: int, box: Row | None = None, *, close: bool = False) -> View | None:
+    """Returns the view of a row of `images/` and perhaps one of its boxes, or None if the row names no picture."""
+    if not (row["uri"] and row["sha256"]):
+        return None
+    place = (box["page"], (box["left"], box["top"], box["right"], box["bottom"]), close) if box else ()
+    return View(row["uri"], row["sha256"], side, *place)
 
 
-def make_thumbnails(work: Work, views: Sequence[View]) -> dict[View, Thumbnail]:
-    """Returns a thumbnail for each view, except where the picture is gone or has changed since the run."""
+def make_thumbnails(work: Work, views: Sequence[View]) -> dict[View, bytes]:
+    """Returns a WebP file for each view, except where the picture is gone or has changed since the run."""
     by_image: dict[tuple[str, str], list[View]] = defaultdict(list)
     for view in dict.fromkeys(views):
         by_image[view.uri, view.sha256].append(view)
     packs = _packs(work, [uri for uri, _ in by_image])
 
-    def make(image: tuple[str, str]) -> dict[View, Thumbnail]:
+    def make(image: tuple[str, str]) -> dict[View, bytes]:
         try:
             data = _picture(work, *image, packs)
             return _thumbnails(data, by_image[image]) if data else {}
@@ -65,9 +70,11 @@ def make_thumbnails(work: Work, views: Sequence[View]) -> dict[View, Thumbnail]:
 
 def _packs(work: Work, uris: list[str]) -> dict[tuple[str, str], str]:
     wanted, packs = pc.field("uri").isin(among(uris)) & pc.field("pack").is_valid(), {}
-    for piece in work.pieces("records"):
-        records = read_shard([piece], columns=["key", "uri", "sha256", "pack"], schema=RECORDS).filter(wanted)
-        packs |= {(row["uri"], row["sha256"]): row["pack"] for row in records.to_pylist()}
+    keys = keys_of(uris).tolist()
+    for piece in work.pieces("records") if uris else ():
+        with contextlib.suppress(FileNotFoundError):  # a run has just merged it into another
+            records = read_shard([piece], Shard(min(keys), max(keys)), ["key", "uri", "sha256", "pack"], RECORDS)
+            packs |= {(row["uri"], row["sha256"]): row["pack"] for row in records.filter(wanted).to_pylist()}
     return packs
 
 
@@ -81,7 +88,7 @@ def _picture(work: Work, uri: str, sha256: str, packs: Mapping[tuple[str, str], 
     return data if hashlib.sha256(data).hexdigest() == sha256 else None
 
 
-def _thumbnails(data: bytes, views: list[View]) -> dict[View, Thumbnail]:
+def _thumbnails(data: bytes, views: list[View]) -> dict[View, bytes]:
     made = {}
     if plain := [view for view in views if not view.page]:
         made = _views_of(decode(data, max(view.side for view in plain) * 3 // 4), plain)
@@ -90,21 +97,20 @@ def _thumbnails(data: bytes, views: list[View]) -> dict[View, Thumbnail]:
     return made
 
 
-def _views_of(picture: Image.Image, views: list[View]) -> dict[View, Thumbnail]:
-    @functools.cache  # many keywords share one page
-    def url(window: Box, side: int) -> str:
-        small, file = picture.crop(window), io.BytesIO()
-        small.thumbnail((side, side))
-        small.save(file, "WEBP", quality=65, method=1, exif=b"", xmp=b"", icc_profile=None)
-        return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
+def _views_of(picture: Image.Image, views: list[View]) -> dict[View, bytes]:
+    return {view: _thumbnail(picture, view) for view in views}
 
-    made = {}
-    for view in views:
-        window = _around(view.box, *picture.size) if view.box and view.close else (0, 0, *picture.size)
-        corner, size = np.array(window[:2]), np.subtract(window[2:], window[:2])
-        box = view.box and ((np.reshape(view.box, (2, 2)) - corner) / size).round(4).ravel().tolist()
-        made[view] = Thumbnail(url(window, view.side), box)
-    return made
+
+def _thumbnail(picture: Image.Image, view: View) -> bytes:
+    window = _around(view.box, *picture.size) if view.box and view.close else (0, 0, *picture.size)
+    small, file = picture.crop(window), io.BytesIO()
+    small.thumbnail((view.side, view.side))
+    if view.box:
+        scale = small.width / (window[2] - window[0])
+        left, top, right, bottom = (scale * (edge - window[n % 2]) for n, edge in enumerate(view.box))
+        ImageDraw.Draw(small).rectangle((left - 3, top - 3, right + 3, bottom + 3), outline=_OUTLINE, width=2)
+    small.save(file, "WEBP", quality=65, method=1, exif=b"", xmp=b"", icc_profile=None)
+    return file.getvalue()
 
 
 def _around(box: Box, page_width: int, page_height: int) -> Box:
