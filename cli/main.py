@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..store.errors import InputError, RunError
-from . import collecting, comparing, demo, inspecting, jobs, querying, scoring, searching
+from . import collecting, comparing, demo, inspecting, jobs, querying, scoring, searching, serving
 from .options import Parser
 from .terminal import printable
 
@@ -28,7 +28,7 @@ def make_parser() -> Parser:
     parser = Parser(prog="tagmine", description="Make web images searchable by keyword, from noisy tags and captions.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (jobs, querying, searching, comparing, inspecting, scoring, collecting, demo):
+    for module in (jobs, querying, searching, serving, comparing, inspecting, scoring, collecting, demo):
         module.add_commands(commands)
     return parser
 

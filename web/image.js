@@ -14,7 +14,7 @@ const verdictOf = (id, keyword) => corrections.find((c) => c.image_id === id && 
 const showMarks = () => document.querySelectorAll(".marks button").forEach((button) => button.show());
 
 function mark(image_id, keyword, verdict) { // `verdict` is a function, since it depends on the marks before it
-  return (saving = saving.then(async () => {
+  return whileBusy(saving = saving.then(async () => {
     const answer = await source.correct({ image_id, keyword, verdict: verdict() });
     corrections = [...corrections.filter((c) => c.image_id !== image_id), ...answer.corrections];
     showMarks();

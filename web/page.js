@@ -38,7 +38,9 @@ function keywordsView(state) {
       : { ...view, title: `No keyword “${unknown.typed}”`, notes: [leftOut] };
   }
   if (!word.length) return { title: "Add a keyword to search for" };
-  if (mayRank && state.rank) return { ...ranked, links: chips("", [to("a.chip", { q: state.q }, "Only images with these keywords")]) };
+  if (mayRank && state.rank && state.q) {
+    return { ...ranked, chosen: word, links: chips("", [to("a.chip", { q: state.q }, "Only images with these keywords")]) };
+  }
   const related = terms.length === 1 ? terms[0].entry.related.map(chip) : [];
   const rank = mayRank && state.q ? [to("a.chip.other", { q: state.q, rank: 1 }, "Rank all images for this text")] : [];
   return {
@@ -134,8 +136,7 @@ function showHeader(state) {
       (inputs.reference && inputs.targets ? `, from ${number(counts.reference_images)} in the reference` : "")
     : `${count(ok, "image")} read`);
   fill($("views"), Object.entries(views).map(([view, title]) => title && current(to("a", { view }, title), view === (state.view ?? ""))));
-  oneStop($("views"));
-  if (wasFocused) $("views").querySelector("[tabindex='0']").focus();
+  if (wasFocused) $("views").querySelector("[aria-current]")?.focus();
   $("search").placeholder = $("search").ariaLabel =
     state.view === "audit" ? "Find a tag" : source.search ? "Keywords, or any text" : "Search keywords";
   document.querySelector("aside").hidden = !overview.method || state.view === "corrections";
@@ -165,7 +166,7 @@ async function show() {
   const [showList, image, marked] = await Promise.all([
     isNew && (list.view === "run" ? source.run().then((run) => () => fill($("run"), runCards(now, run))) : listView(list)),
     state.image && source.image({ id: state.image }).catch((error) => ({ error: error.message })),
-    source.corrections?.().catch((error) => ({ corrections: [], error: error.message })),
+    source.corrections && saving.then(() => source.corrections()).catch((error) => ({ corrections: [], error: error.message })),
   ]);
   if (mine !== turn) return;
   const before = shown;
@@ -211,7 +212,7 @@ $("search").onkeydown = async ({ key, isComposing }) => {
   typing = null;
   await search();
   isEditing = false;
-  document.querySelector(".hit > a, #heading a")?.focus();
+  ($("hits").querySelector("a") ?? $("heading").querySelector("a"))?.focus();
 };
 $("detail").onclose = () => {
   if ($("detail").open || !stateNow().image) return;

@@ -5,7 +5,7 @@ const figure = (value, name) => text("div", text("b", value), text("small", name
 
 function published({ counts, method }, scores) {
   const images = counts.annotated + counts.unannotated;
-  const band = ({ from, to, pairs }) => pairs > 0 && [`Scores of ${from} to ${to}`, number(pairs), bar(pairs / counts.pairs)];
+  const band = ({ from, to, pairs }) => pairs > 0 && [`Score ${from}–${to}`, number(pairs), bar(pairs / counts.pairs)];
   const meaning = method === "auto"
     ? `A score is tagmine's estimate of the chance that a keyword is right. The scores average ${scores?.mean.toFixed(2)}, ` +
       `so it expects about ${Math.round(100 * scores?.mean)} of every 100 keywords to be right.`
@@ -14,7 +14,7 @@ function published({ counts, method }, scores) {
     text("div.figures",
       figure(number(counts.keywords), "different keywords"),
       figure((counts.pairs / images).toFixed(1), "keywords an image"),
-      figure(number(counts.annotated), "images with keywords"),
+      figure(number(counts.annotated), "images with any"),
       figure(number(counts.unannotated), "images with none")),
     scores && [
       text("p", `${meaning} To measure how many really are right, label some images and use “tagmine evaluate”.`),
