@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from urllib.parse import urlencode
 
 import numpy as np
+import pyarrow as pa
 import pytest
-from jobs import pictures, read, settings, write_csv
+from jobs import pictures, read, settings, write_csv, write_parquet
 from pages import all_ids, browser, click, close, drawn, opened, press, serving, settled, shown_ids, type_query
 from PIL import Image, ImageDraw, ImageFont
 from playwright.sync_api import expect
@@ -200,6 +201,15 @@ def test_failures_are_listed_under_their_own_collection(browser, odd, kind):
         reference, targets = page.locator("#run div:has(> h3)").all_text_contents()
         assert "<i>lost reference.png" in reference and "/lost.png" not in reference
         assert "/lost.png" in targets and "lost reference" not in targets
+
+
+def test_pictures_that_came_inside_a_table_are_shown(browser, tmp_path, publish):
+    rows = [{"tags": row["tags"], "image": (tmp_path / row["path"]).read_bytes()} for row in pictures(tmp_path, 16)]
+    run(write_parquet(tmp_path / "rows.parquet", pa.Table.from_pylist(rows)), out=tmp_path / "out", settings=settings())
+    site = publish(tmp_path / "out")
+    for kind in ("report", "served"):
+        with opened(browser, site[kind]) as page:
+            assert drawn(page, ".hit img") == len(shown_ids(page)) == 4
 
 
 def test_a_hit_on_a_scanned_page_has_its_box(browser, tmp_path, publish):

@@ -19,8 +19,8 @@ from ..index.lookups import Row, among, first_targets, reference_rows, target_ro
 from ..pipelines.why import Sources, find_sources
 from ..store.errors import InputError
 from ..store.snapshot import Snapshot
-from ..store.work import Work
 from .describing import describe_image, describe_keywords, first_box
+from .originals import Originals
 from .overview import describe_run, summarise
 from .thumbnails import View, make_thumbnails, view_of
 
@@ -69,7 +69,7 @@ def gather_report(snapshot: Snapshot, limits: Limits) -> dict[str, Any]:
         _add_targets(gallery, index, [row["keyword"] for row in data["words"]["keywords"]], limits)
     for row in () if gallery.images else first_targets(snapshot, _SAMPLE):
         gallery.add(row, _TILE)
-    made = make_thumbnails(Work(snapshot.out), [view for view in gallery.views if view])
+    made = make_thumbnails(Originals(snapshot.out), [view for view in gallery.views if view])
     urls = {view: "data:image/webp;base64," + base64.b64encode(file).decode() for view, file in made.items()}
     return {
         **data,

@@ -21,11 +21,11 @@ from ..store.hashes import content_keys
 from ..store.shards import Shard, read_shard
 from ..store.snapshot import Snapshot
 from ..store.spelling import normalise
-from ..store.work import Work
 from .describing import describe_image, describe_keywords, first_box
+from .originals import Originals
 from .overview import describe_run, summarise
 from .sorted_copy import SortedCopy
-from .thumbnails import make_thumbnails, view_of
+from .thumbnails import has_picture, make_thumbnails, view_of
 
 T = TypeVar("T")
 SIZES = {"small": 128, "tile": 320, "large": 1024}  # the longest side of a picture
@@ -53,6 +53,7 @@ class Library:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, self.index, self._searcher = snapshot, KeywordIndex(snapshot), Searcher(snapshot)
+        self._originals = Originals(snapshot.out)
         self._find = functools.lru_cache(1 << 16)(self.index.find)
         self._kept: dict[Any, Any] = {}
         self._locks: dict[Any, threading.Lock] = {}
@@ -144,7 +145,7 @@ class Library:
         pairs = self._pairs_of(image_id) if keyword else []
         box = next((first_box(pair) for pair in pairs if pair["keyword"] == keyword), None)
         view = view_of(self._row(image_id), SIZES[size], box, close=size != "large")
-        if not (view and (made := make_thumbnails(Work(self.snapshot.out), [view]))):
+        if not (view and (made := make_thumbnails(self._originals, [view]))):
             raise NotFound(f"{image_id!r} has no picture, or its file has changed since the run")
         return made[view]
 
@@ -177,7 +178,7 @@ class Library:
         return self._page(found.images, window) | {"note": " ".join(filter(None, [found.note, end])) or None}
 
     def _card(self, row: Row, size: str) -> Row:
-        return describe_image(row) | {"picture": _picture_url(row["image_id"], size) if row["uri"] else None}
+        return describe_image(row) | {"picture": _picture_url(row["image_id"], size) if has_picture(row) else None}
 
     def _keyword(self, pair: Row) -> Row:
         keyword = {name: pair[name] for name in ("keyword", "rank", "score")}
