@@ -1,6 +1,8 @@
 """The server's answers on an index of a million synthetic targets, which have vectors and no pictures.
 
 python benchmarks/serve.py SCRATCH [--size 1000000]
+
+SCRATCH takes 7 GB.
 """
 
 import argparse
@@ -16,12 +18,10 @@ from urllib.parse import urlencode
 
 import psutil
 import pyarrow.parquet as pq
-import scale
 from measure import TAGMINE, manifest, measure
 from scale import STEP, draw, table
 
 REFERENCE = 20_000
-scale.DIMENSIONS = 64  # the tables are what is measured here, and short vectors make the run quick
 
 
 def build(scratch: Path, size: int) -> Path:

@@ -22,6 +22,6 @@ def _serve(arguments: argparse.Namespace) -> None:
     from ..web.server import serve
 
     def announce(url: str) -> None:
-        print(f"Serving {printable(arguments.out)} at {url} until Ctrl-C", flush=True)
+        print(f"Serving {printable(arguments.out)}, until Ctrl-C, at {url}", flush=True)
 
     serve(arguments.out, arguments.port, arguments.corrections, announce)

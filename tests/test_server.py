@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import shutil
+import sys
 import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,8 @@ import psutil
 import pyarrow as pa
 import pytest
 from faulty_site import Site
-from jobs import pictures, served, settings, tagmine, write_csv
+from jobs import embeddings, pictures, served, settings, tagmine, write_csv, write_parquet
+from loopback import Loopback
 from pages import ask, correct, request, serving
 from PIL import Image, PngImagePlugin
 
@@ -195,3 +197,40 @@ def test_a_sorted_copy_finds_rows_in_every_part(monkeypatch):
     for wanted in [*names[:11], "b"]:
         assert copy.rows([wanted, wanted])["number"].to_pylist() == [n for n in range(50) if names[n] == wanted]
     assert len(copy.rows(["a"], are_prefixes=True)) == names.count("a") + names.count("ab") > 0
+
+
+IN_A_BUCKET = """
+import asyncio, json, sys, time
+import pyarrow.fs
+from aiohttp.test_utils import TestClient, TestServer
+from tagmine.pipelines.job import run
+from tagmine.store import files
+from tagmine.web.server import make_app
+
+emulator = pyarrow.fs.GcsFileSystem(anonymous=True, scheme="http", endpoint_override="127.0.0.1:9023")
+files._object_store = lambda bucket: emulator
+
+async def main():
+    run(sys.argv[1], out="gs://bucket/out")
+    async with TestClient(TestServer(make_app("gs://bucket/out", None))) as client:
+        for name in ("e1", "e2"):
+            await client.post("/api/corrections", json={"image_id": name, "keyword": "cat", "verdict": "right"})
+        newest = run(sys.argv[2], out="gs://bucket/out").name
+        while (found := await (await client.get("/api/query?word=subject1")).json())["snapshot"] != newest:
+            time.sleep(0.2)
+        print(json.dumps([found["total"], files.read_bytes("gs://bucket/out/corrections.csv").decode("utf-8-sig")]))
+
+asyncio.run(asyncio.wait_for(main(), 300))
+"""
+
+
+def test_an_index_in_a_bucket_is_followed_and_corrected(tmp_path):
+    sources = [write_parquet(tmp_path / f"{size}.parquet", embeddings(size)) for size in (200, 300)]
+    net = Loopback(tmp_path, {})
+    try:
+        options = ["--host=127.0.0.1", "--port=9023", "--in-memory", "--default-bucket=bucket", "--quiet"]
+        net.start("gcs", sys.executable, "-m", "gcp_storage_emulator", "start", *options, port=9023)
+        total, file = json.loads(net.python(IN_A_BUCKET, *sources))
+    finally:
+        net.close()
+    assert total >= 15 and file == "image_id,keyword,verdict\ne1,cat,right\ne2,cat,right\n"

@@ -29,7 +29,7 @@ def make_page(data: dict[str, Any] | None) -> Page:
 
 
 def _asset(name: str) -> str:
-    return Path(__file__).with_name(name).read_text("utf-8")
+    return (Path(__file__).with_name("assets") / name).read_text("utf-8")
 
 
 def _hash(text: str) -> str:

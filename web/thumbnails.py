@@ -39,8 +39,10 @@ def view_of(row: Row, side: int, box: Row | None = None, *, close: bool = False)
     """Returns the view of a row of `images/` and perhaps one of its boxes, or None if the row names no picture."""
     if not has_picture(row):
         return None
-    place = (box["page"], (box["left"], box["top"], box["right"], box["bottom"]), close) if box else ()
-    return View(row["uri"], row["sha256"], side, *place)
+    if not box:
+        return View(row["uri"], row["sha256"], side)
+    edges = box["left"], box["top"], box["right"], box["bottom"]
+    return View(row["uri"], row["sha256"], side, box["page"], edges, close)
 
 
 def make_thumbnails(originals: Originals, views: Sequence[View]) -> dict[View, bytes]:

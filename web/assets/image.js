@@ -34,10 +34,12 @@ function marks(id, keyword) {
 }
 
 function evidence(state, { keyword, page, close }, sources) {
-  if (close) return text("div.sources", to("a", { ...state, box: keyword }, picture(close, `${keyword} on page ${page}`, true)));
+  const alt = `${keyword} on page ${page}`;
+  if (close) return text("div.sources", to("a", { ...state, box: keyword }, picture(close, alt, true)));
   if (page) return text("small", `On page ${page}.`);
   const shown = (one) => Object.assign(
-    to("a", { ...state, image: one.image_id, box: "" }, picture(one.picture, one.image_id), text("small", one.weight.toFixed(2))),
+    to("a", { ...state, image: one.image_id, box: "" },
+      picture(one.picture, one.image_id), text("small", one.weight.toFixed(2))),
     { title: [one.image_id, one.tags?.join(", "), credit(one)].filter(Boolean).join("\n") });
   if (sources?.length) return oneStop(text("div.sources", sources.map(shown)));
   return text("small", sources ? "It comes from no reference image." : "Its reference images are not on this page.");
@@ -69,7 +71,8 @@ function keywordList(state, image, pairs) {
 }
 
 function additions({ image_id, keywords }) {
-  const list = text("div"), input = make("input", { placeholder: "A keyword that is missing", ariaLabel: "Keyword to add" });
+  const list = text("div");
+  const input = make("input", { placeholder: "A keyword that is missing", ariaLabel: "Keyword to add" });
   const isListed = ({ keyword }) => keywords.some((pair) => pair.keyword === keyword);
   const show = () => fill(list, corrections.filter((c) => c.image_id === image_id && !isListed(c)).map(({ keyword }) =>
     text("div.keyword", text("div", text("div.row", text("span.chip", keyword)), marks(image_id, keyword)),
@@ -86,7 +89,8 @@ function additions({ image_id, keywords }) {
 function imageView(state, image, asked) {
   const isAsked = ({ keyword }) => Number(asked.includes(keyword));
   const pairs = image.keywords?.toSorted((one, other) => isAsked(other) - isAsked(one));
-  const boxed = pairs?.find(({ keyword, page }) => page && (state.box ? keyword === state.box : asked.includes(keyword)));
+  const boxed = pairs?.find(({ keyword, page }) =>
+    page && (state.box ? keyword === state.box : asked.includes(keyword)));
   const judged = (verdict) => image.audit?.filter((row) => row.verdict === verdict).map(({ tag }) => tag).join(", ");
   const about = [
     ["Id", image.image_id], ["Page", boxed && number(boxed.page)],
@@ -95,7 +99,8 @@ function imageView(state, image, asked) {
     ["Tags", image.tags?.join(", ").concat(image.more_tags ? `, and ${number(image.more_tags)} more` : "")],
     ["Wrong tags", judged("wrong")], ["Missing tags", judged("missing")], ["Near-duplicate of", image.duplicate_of],
   ];
-  const explains = pairs?.length && !pairs[0].page ? ", with their scores, and the reference images that weigh most for each" : "";
+  const explains = pairs?.length && !pairs[0].page
+    ? ", with their scores, and the reference images that weigh most for each" : "";
   return text("div.columns",
     text("div", picture(boxed?.whole ?? boxed?.close ?? image.picture, image.image_id, true), facts(about),
       pairs && source.similar && to("a.chip", { like: image.image_id }, "Similar images")),

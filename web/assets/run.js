@@ -7,8 +7,8 @@ function published({ counts, method }, scores) {
   const images = counts.annotated + counts.unannotated;
   const band = ({ from, to, pairs }) => pairs > 0 && [`Score ${from}–${to}`, number(pairs), bar(pairs / counts.pairs)];
   const meaning = method === "auto"
-    ? `A score is tagmine's estimate of the chance that a keyword is right. The scores average ${scores?.mean.toFixed(2)}, ` +
-      `so it expects about ${Math.round(100 * scores?.mean)} of every 100 keywords to be right.`
+    ? "A score is tagmine's estimate of the chance that a keyword is right. Going by the scores, about " +
+      `${Math.round(100 * scores?.mean)} of every 100 keywords are right, but that can be off by 10 or more.`
     : `With the method “${method}”, a score ranks the images and is not a chance.`;
   return card("What was published",
     text("div.figures",
@@ -30,12 +30,14 @@ function judgedTags({ counts: { tags = {} } }) {
 
 function outcomes({ counts, inputs }, failures) {
   return Object.entries(counts.rows).map(([collection, statuses]) => {
-    const example = ({ image_id, uri, error }) => text("p", text("small", [uri ?? image_id, error].filter(Boolean).join(": ")));
+    const example = ({ image_id, uri, error }) =>
+      text("p", text("small", [uri ?? image_id, error].filter(Boolean).join(": ")));
     const reason = (status, rows, examples = failures[collection]?.[status]) => !examples ? status
       : text("details", text("summary", status), examples.map(example), rows > examples.length &&
         text("p", text("small", `and ${number(rows - examples.length)} more, which the table images/ lists`)));
     const total = sum(Object.values(statuses));
-    const rows = Object.entries(statuses).map(([status, n]) => [reason(status, n), number(n), bar(n / total, status !== "ok")]);
+    const rows = Object.entries(statuses).map(([status, n]) =>
+      [reason(status, n), number(n), bar(n / total, status !== "ok")]);
     return text("div", text("h3", `${inputs.targets ? collection : "input"}: ${count(total, "row")}`), table(rows));
   });
 }
@@ -53,8 +55,10 @@ function failingHosts({ counts }, hosts) {
 }
 
 function timings({ timings: { total, ...stages } }) {
-  const rows = Object.entries(stages).map(([stage, seconds]) => [stage, `${seconds.toFixed(2)} s`, bar(seconds / total)]);
-  return card(`Stage timings: ${total.toFixed(1)} s in all`, table(rows), text("small", "Reused stages are not listed."));
+  const rows = Object.entries(stages).map(([stage, seconds]) =>
+    [stage, `${seconds.toFixed(2)} s`, bar(seconds / total)]);
+  return card(`Stage timings: ${total.toFixed(1)} s in all`, table(rows),
+    text("small", "Reused stages are not listed."));
 }
 
 function runCards(overview, { scores, failures, hosts }) {

@@ -12,10 +12,10 @@ const asking = (path) => (fields = {}) => {
   const pairs = Object.entries(fields).flatMap(([name, values]) => [values].flat().map((value) => [name, value]));
   return request(`${path}?${new URLSearchParams(pairs)}`);
 };
-const PATHS = ["overview", "keywords", "run", "query", "search", "similar", "image", "why", "audit", "corrections", "corrected"];
+const PATHS = "overview keywords run query search similar image why audit corrections corrected".split(" ");
+const headers = { "Content-Type": "application/json" };
 
 const source = {
   ...Object.fromEntries(PATHS.map((path) => [path, asking(path)])),
-  correct: (mark) =>
-    request("corrections", { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(mark) }),
+  correct: (mark) => request("corrections", { method: "POST", headers, body: JSON.stringify(mark) }),
 };

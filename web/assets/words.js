@@ -10,7 +10,8 @@ const quoted = (keyword) => (/^-|[\s",]/.test(keyword) ? `"${keyword.replaceAll(
 function finder(entries, name) {
   const byKey = (keys) => new Map(entries.toReversed().flatMap((entry) => keys(entry).map((key) => [key, entry])));
   const exact = byKey((entry) => [entry[name]]), normal = byKey((entry) => [normalise(entry[name])]);
-  const spelled = byKey((entry) => entry.spellings.map(normalise)), loose = byKey((entry) => entry.spellings.map(joined));
+  const spelled = byKey((entry) => entry.spellings.map(normalise));
+  const loose = byKey((entry) => entry.spellings.map(joined));
   return (typed) =>
     exact.get(typed) ?? normal.get(normalise(typed)) ?? spelled.get(normalise(typed)) ?? loose.get(joined(typed));
 }
@@ -25,8 +26,8 @@ function parse(query, { find, findDropped }) {
     const [whole, minus, phrase, word] = match, not = minus === "-";
     const typed = phrase?.replaceAll('""', '"') ?? word, start = match.index + minus.length;
     if (!phrase || find(typed) || findDropped(typed)) return { typed, not, start, end: match.index + whole.length };
-    const part = ({ 0: typed, index }) => ({ typed, not, start: start + 1 + index, end: start + 1 + index + typed.length, isQuoted: true });
-    return [...phrase.matchAll(/\S+/g)].map(part);
+    const part = (typed, at) => ({ typed, not, start: at, end: at + typed.length, isQuoted: true });
+    return [...phrase.matchAll(/\S+/g)].map((inner) => part(inner[0], start + 1 + inner.index));
   }).filter(({ typed }) => typed.trim() && typed !== "-");
   const longest = tokens.every(({ typed }) => find(typed)) ? 1 : LONGEST_PHRASE, terms = [];
   while (tokens.length) { // a phrase may have been typed without quotes

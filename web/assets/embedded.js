@@ -30,10 +30,10 @@ const source = {
       })
       .sort((one, other) => other.score - one.score || one.rank - other.rank);
     const isWhole = required.some(({ images, pairs }) => pairs.size === images);
-    const missing = word.length + not.length > 1 ? "others may match" : `${number(required[0].images)} have this keyword`;
-    const { rows } = data.overview.counts;
-    const note = `This report holds ${number(held.length)} of the ${count((rows.targets ?? rows.reference).ok, "image")}` +
-      `, and ${missing}. “tagmine serve” shows them all.`;
+    const missing =
+      word.length + not.length > 1 ? "others may match" : `${number(required[0].images)} have this keyword`;
+    const note = `This report holds ${number(held.length)} of the ${count(targetCount(data.overview), "image")}, ` +
+      `and ${missing}. “tagmine serve” shows them all.`;
     const more = offset + limit < hits.length;
     return { hits: hits.slice(offset, offset + limit), total: hits.length, more, note: !isWhole && note };
   },

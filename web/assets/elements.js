@@ -3,6 +3,7 @@ const $ = (id) => document.getElementById(id);
 const number = (value) => value.toLocaleString("en");
 const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
+const targetCount = ({ counts: { rows } }) => (rows.targets ?? rows.reference).ok;
 const present = (children) => children.flat(3).filter(Boolean);
 const fill = (element, ...children) => element.replaceChildren(...present(children));
 
@@ -49,7 +50,8 @@ function arrows(group, selector) {
     const top = (item) => item.getBoundingClientRect().top;
     const across = items.filter((item) => top(item) === top(items[0])).length;
     const down = across < items.length ? across : 1;
-    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -down, ArrowDown: down, Home: -at, End: items.length - 1 - at };
+    const step =
+      { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -down, ArrowDown: down, Home: -at, End: items.length - 1 - at };
     if (!(event.key in step)) return;
     event.preventDefault();
     items[at + step[event.key]]?.focus();

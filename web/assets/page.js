@@ -6,7 +6,8 @@ let turn = 0, pending = 0, typing, isEditing = false;
 
 const stateNow = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 const withoutImage = ({ image, box, ...state }) => state;
-const keywordsOf = (terms, not) => [...new Set(terms.filter((t) => t.entry && t.not === not).map((t) => t.entry.keyword))];
+const keywordsOf = (terms, not) =>
+  [...new Set(terms.filter((t) => t.entry && t.not === not).map((t) => t.entry.keyword))];
 const termsOf = ({ q = "" }) => parse(q.trim() || !words.keywords.length ? q : quoted(words.keywords[0].keyword), words);
 
 function whileBusy(work) {
@@ -20,26 +21,31 @@ function keywordsView(state) {
   const terms = termsOf(state), unknowns = terms.filter((term) => !term.entry), [unknown] = unknowns;
   const [word, not] = [keywordsOf(terms, false), keywordsOf(terms, true)];
   const mayRank = source.search && !terms.some((term) => term.not);
-  const ranked = { title: `“${state.q?.trim()}”`, find: (page) => source.search({ text: state.q, ...page }), isRanking: true };
+  const ranked =
+    { title: `“${state.q?.trim()}”`, find: (page) => source.search({ text: state.q, ...page }), isRanking: true };
   if (!words.keywords.length && !unknown) {
-    const why = overview.method ? "No keyword was likely enough; --min-score lowers the cut." : "“tagmine run” gives them keywords.";
+    const why = overview.method
+      ? "No keyword was likely enough; --min-score lowers the cut." : "“tagmine run” gives them keywords.";
     return { title: source.sample ? "Some of the images" : "No keywords", notes: [why], find: source.sample };
   }
   if (unknown) {
     const dropped = words.findDropped(unknown.typed), isSentence = mayRank && unknowns.length > 1;
     const close = dropped || isSentence ? [] : resembling(unknown.typed, words);
     const query = (keyword) => replaced(state.q, unknown, keyword);
-    const links = chips("Did you mean", close.slice(0, 6).map(({ keyword }) => to("a.chip", { q: query(keyword) }, keyword)));
+    const links = chips("Did you mean",
+      close.slice(0, 6).map(({ keyword }) => to("a.chip", { q: query(keyword) }, keyword)));
     const leftOut = dropped && !isSentence &&
       `The tag “${dropped.tag}” was left out as ${dropped.reason}. “tagmine run --keep” makes it a keyword.`;
+    const instead = `“${unknown.typed}” is no keyword, so images are ranked by how well they fit the text.`;
     const view = { links, ...(close.length && { listed: close, query }) };
     return mayRank
-      ? { ...view, ...ranked, notes: [`“${unknown.typed}” is no keyword, so images are ranked by how well they fit the text.`, leftOut] }
+      ? { ...view, ...ranked, notes: [instead, leftOut] }
       : { ...view, title: `No keyword “${unknown.typed}”`, notes: [leftOut] };
   }
   if (!word.length) return { title: "Add a keyword to search for" };
   if (mayRank && state.rank && state.q) {
-    return { ...ranked, chosen: word, links: chips("", [to("a.chip", { q: state.q }, "Only images with these keywords")]) };
+    const exact = to("a.chip", { q: state.q }, "Only images with these keywords");
+    return { ...ranked, chosen: word, links: chips("", [exact]) };
   }
   const related = terms.length === 1 ? terms[0].entry.related.map(chip) : [];
   const rank = mayRank && state.q ? [to("a.chip.other", { q: state.q, rank: 1 }, "Rank all images for this text")] : [];
@@ -77,7 +83,8 @@ function hitCard(state, hit, chosen) {
     to("a", { ...state, image: hit.image_id }, picture(hit.picture, hit.image_id)),
     text("div",
       (hit.tag ?? hit.keyword) && text("p.word", hit.tag ?? hit.keyword),
-      text("div.row", make("span.line", { title: label(hit) }, label(hit)), Number.isFinite(score) && text("b", score.toFixed(2))),
+      text("div.row", make("span.line", { title: label(hit) }, label(hit)),
+        Number.isFinite(score) && text("b", score.toFixed(2))),
       hit.page && text("small.line", `page ${hit.page}`),
       byline && make("small.line", { title: byline }, outward(hit.link, byline, -1)),
       keyword && marks(hit.image_id, keyword)));
@@ -107,6 +114,7 @@ function extent({ hits, total, more, at_least }, offset, { noun = "image", isRan
   return offset || more ? `${range} of ${all}` : all;
 }
 
+// Asks the source, and returns a function that shows the answer, since a later address may have overtaken it.
 async function listView(state) {
   const views = { audit: source.audit && auditView, corrections: source.correct && correctionsView };
   const view = (views[state.view] || (state.like && source.similar ? similarView : keywordsView))(state);
@@ -114,7 +122,8 @@ async function listView(state) {
   const found = await view.find?.({ offset, limit: PAGE_HITS }).catch((error) => ({ error: error.message }));
   return () => {
     const notes = present([view.notes, found?.note, found?.error]).map((note) => text("p.note", note));
-    fill($("heading"), text("h2", view.title), found?.hits && text("small", extent(found, offset, view)), notes, view.links);
+    fill($("heading"), text("h2", view.title),
+      found?.hits && text("small", extent(found, offset, view)), notes, view.links);
     fill($("hits"), found?.hits?.map((hit) => hitCard(state, hit, view.chosen ?? [])));
     fill($("pages"),
       page > 1 && to("a.chip", { ...state, page: page > 2 && page - 1 }, "Previous"),
@@ -123,11 +132,21 @@ async function listView(state) {
   };
 }
 
+async function runView() {
+  const run = await source.run();
+  return () => fill($("run"), runCards(overview, run));
+}
+
 // ---- The frame
 
 function showHeader(state) {
-  const { counts, inputs, name } = overview, { ok } = counts.rows.targets ?? counts.rows.reference;
-  const views = { "": "Images", audit: overview.has_audit && "Tag audit", corrections: source.correct && "Corrections", run: "The run" };
+  const { counts, inputs, name } = overview, ok = targetCount(overview);
+  const views = {
+    "": "Images",
+    audit: overview.has_audit && "Tag audit",
+    corrections: source.correct && "Corrections",
+    run: "The run",
+  };
   const wasFocused = $("views").contains(document.activeElement);
   document.title = present([state.q?.trim(), name, "tagmine"]).join(" · ");
   fill($("name"), name);
@@ -135,7 +154,8 @@ function showHeader(state) {
     ? `${count(words.keywords.length, "keyword")} for ${count(ok, "image")}` +
       (inputs.reference && inputs.targets ? `, from ${number(counts.reference_images)} in the reference` : "")
     : `${count(ok, "image")} read`);
-  fill($("views"), Object.entries(views).map(([view, title]) => title && current(to("a", { view }, title), view === (state.view ?? ""))));
+  fill($("views"), Object.entries(views).map(([view, title]) =>
+    title && current(to("a", { view }, title), view === (state.view ?? ""))));
   if (wasFocused) $("views").querySelector("[aria-current]")?.focus();
   $("search").placeholder = $("search").ariaLabel =
     state.view === "audit" ? "Find a tag" : source.search ? "Keywords, or any text" : "Search keywords";
@@ -164,9 +184,10 @@ async function show() {
   const wanted = { list: address(list), image: state.image && address(state) };
   const isNew = wanted.list !== shown.list;
   const [showList, image, marked] = await Promise.all([
-    isNew && (list.view === "run" ? source.run().then((run) => () => fill($("run"), runCards(now, run))) : listView(list)),
+    isNew && (list.view === "run" ? runView() : listView(list)),
     state.image && source.image({ id: state.image }).catch((error) => ({ error: error.message })),
-    source.corrections && saving.then(() => source.corrections()).catch((error) => ({ corrections: [], error: error.message })),
+    source.corrections &&
+      saving.then(() => source.corrections()).catch((error) => ({ corrections: [], error: error.message })),
   ]);
   if (mine !== turn) return;
   const before = shown;
