@@ -1,38 +1,28 @@
-"""Makes the report's thumbnails from local files and the stored packs. It never fetches, and does not import Beam."""
+"""Makes the page's pictures. Each is encoded anew from its pixels, so nothing else in a file reaches the page."""
 
-import base64
-import functools
-import hashlib
 import io
 import itertools
-import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow.compute as pc
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from ..features.pictures.decode import BadImage, decode, decode_pages
-from ..features.pictures.loading import is_file
-from ..index.lookups import among
-from ..store import files
+from ..index.lookups import Row
 from ..store.errors import RunError
-from ..store.hashes import keys_of
 from ..store.process import cores
-from ..store.records import RECORDS
-from ..store.shards import Piece, Shard, read_shard
-from ..store.work import Work
+from .originals import Originals
 
 Box = tuple[int, int, int, int]  # left, top, right and bottom
+_OUTLINE = (229, 72, 77)
 
 
 class View(NamedTuple):
     """Says what to show of an image."""
 
-    uri: str
+    uri: str | None
     sha256: str
     side: int  # the thumbnail's longest side, in pixels
     page: int = 0  # from 1, if there is a box
@@ -40,21 +30,31 @@ class View(NamedTuple):
     close: bool = False  # whether to show only the box's surroundings
 
 
-class Thumbnail(NamedTuple):
-    url: str  # a data: URL
-    box: list[float] | None  # as shares of the thumbnail's width and height
+def has_picture(row: Row) -> bool:
+    """Checks whether a row of `images/` may have a picture. One that is only a vector has no URI and no size."""
+    return bool(row["uri"] or row["width"])
 
 
-def make_thumbnails(work: Work, views: Sequence[View]) -> dict[View, Thumbnail]:
-    """Returns a thumbnail for each view, except where the picture is gone or has changed since the run."""
-    by_image: dict[tuple[str, str], list[View]] = defaultdict(list)
+def view_of(row: Row, side: int, box: Row | None = None, *, close: bool = False) -> View | None:
+    """Returns the view of a row of `images/` and perhaps one of its boxes, or None if the row names no picture."""
+    if not has_picture(row):
+        return None
+    if not box:
+        return View(row["uri"], row["sha256"], side)
+    edges = box["left"], box["top"], box["right"], box["bottom"]
+    return View(row["uri"], row["sha256"], side, box["page"], edges, close)
+
+
+def make_thumbnails(originals: Originals, views: Sequence[View]) -> dict[View, bytes]:
+    """Returns a WebP file for each view, except where the picture is gone or has changed since the run."""
+    by_image: dict[tuple[str | None, str], list[View]] = defaultdict(list)
     for view in dict.fromkeys(views):
         by_image[view.uri, view.sha256].append(view)
-    packs = _packs(work, [uri for uri, _ in by_image])
+    places = originals.recorded([uri for uri, _ in by_image if uri])
 
-    def make(image: tuple[str, str]) -> dict[View, Thumbnail]:
+    def make(image: tuple[str | None, str]) -> dict[View, bytes]:
         try:
-            data = _picture(work, *image, packs)
+            data = originals.read(*image, places.get(image[1]))
             return _thumbnails(data, by_image[image]) if data else {}
         except (OSError, BadImage, RunError):
             return {}
@@ -63,25 +63,7 @@ def make_thumbnails(work: Work, views: Sequence[View]) -> dict[View, Thumbnail]:
         return {view: thumbnail for made in pool.map(make, by_image) for view, thumbnail in made.items()}
 
 
-def _packs(work: Work, uris: list[str]) -> dict[tuple[str, str], str]:
-    wanted, packs = pc.field("uri").isin(among(uris)) & pc.field("pack").is_valid(), {}
-    for piece in work.pieces("records"):
-        records = read_shard([piece], columns=["key", "uri", "sha256", "pack"], schema=RECORDS).filter(wanted)
-        packs |= {(row["uri"], row["sha256"]): row["pack"] for row in records.to_pylist()}
-    return packs
-
-
-def _picture(work: Work, uri: str, sha256: str, packs: Mapping[tuple[str, str], str]) -> bytes | None:
-    if pack := packs.get((uri, sha256)):
-        [key] = keys_of([uri]).tolist()
-        stored = read_shard([Piece(work.at(pack), 0)], Shard(key, key))["data"]
-        return stored[0].as_py() if len(stored) else None
-    may_read = os.path.isfile(uri) if files.is_local(uri) else True  # a row with an embedding may name anything
-    data = files.read_bytes(uri) if is_file(uri) and may_read else b""
-    return data if hashlib.sha256(data).hexdigest() == sha256 else None
-
-
-def _thumbnails(data: bytes, views: list[View]) -> dict[View, Thumbnail]:
+def _thumbnails(data: bytes, views: list[View]) -> dict[View, bytes]:
     made = {}
     if plain := [view for view in views if not view.page]:
         made = _views_of(decode(data, max(view.side for view in plain) * 3 // 4), plain)
@@ -90,21 +72,20 @@ def _thumbnails(data: bytes, views: list[View]) -> dict[View, Thumbnail]:
     return made
 
 
-def _views_of(picture: Image.Image, views: list[View]) -> dict[View, Thumbnail]:
-    @functools.cache  # many keywords share one page
-    def url(window: Box, side: int) -> str:
-        small, file = picture.crop(window), io.BytesIO()
-        small.thumbnail((side, side))
-        small.save(file, "WEBP", quality=65, method=1, exif=b"", xmp=b"", icc_profile=None)
-        return "data:image/webp;base64," + base64.b64encode(file.getvalue()).decode()
+def _views_of(picture: Image.Image, views: list[View]) -> dict[View, bytes]:
+    return {view: _thumbnail(picture, view) for view in views}
 
-    made = {}
-    for view in views:
-        window = _around(view.box, *picture.size) if view.box and view.close else (0, 0, *picture.size)
-        corner, size = np.array(window[:2]), np.subtract(window[2:], window[:2])
-        box = view.box and ((np.reshape(view.box, (2, 2)) - corner) / size).round(4).ravel().tolist()
-        made[view] = Thumbnail(url(window, view.side), box)
-    return made
+
+def _thumbnail(picture: Image.Image, view: View) -> bytes:
+    window = _around(view.box, *picture.size) if view.box and view.close else (0, 0, *picture.size)
+    small, file = picture.crop(window), io.BytesIO()
+    small.thumbnail((view.side, view.side))
+    if view.box:
+        scale = small.width / (window[2] - window[0])
+        left, top, right, bottom = (scale * (edge - window[n % 2]) for n, edge in enumerate(view.box))
+        ImageDraw.Draw(small).rectangle((left - 3, top - 3, right + 3, bottom + 3), outline=_OUTLINE, width=2)
+    small.save(file, "WEBP", quality=65, method=1, exif=b"", xmp=b"", icc_profile=None)
+    return file.getvalue()
 
 
 def _around(box: Box, page_width: int, page_height: int) -> Box:
