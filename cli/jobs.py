@@ -38,7 +38,7 @@ def add_commands(commands: Any) -> None:
     group.add_argument("--min-score", type=float, metavar="P", help="drop less likely keywords")
     group.add_argument("--encoder", metavar="FILE.onnx", help="where the model's ONNX encoder lies now")
     group.add_argument("--weights", metavar="FOLDER", help="where its encoder's weights lie now")
-    add_settings(parser, ["reading", "fetching", "running"])
+    add_settings(parser, ["reading", "fetching", "running", "reviewing"])
     parser.set_defaults(handle=_tag, extra=[])
 
     parser = commands.add_parser(

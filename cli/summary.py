@@ -40,6 +40,10 @@ def _keywords(manifest: dict[str, Any]) -> dict[str, str]:
         f"{counts['annotated']:,} images annotated, {counts['unannotated']:,} got no keyword",
         "Commonest": counted(counts["commonest"], 6) or "none was likely enough",
     }
+    if counts["duplicates"]:
+        lines["Duplicates"] = f"{counts['duplicates']:,} images are copies of others; see duplicate_of in images/"
+    if "corrections" in counts:
+        lines["Corrected"] = _corrections(counts["corrections"], manifest["unused_corrections"])
     if manifest["command"] == "tag":
         return lines
     if vocabulary["built_in"]:
@@ -54,6 +58,12 @@ def _keywords(manifest: dict[str, Any]) -> dict[str, str]:
     }:
         lines["Tags"] = ", ".join(f"{count:,} {verdict}" for verdict, count in judged.items()) + "; see tag_audit/"
     return lines
+
+
+def _corrections(counts: dict[str, int], unused: dict[str, list[str]]) -> str:
+    causes = {"no_image": "name no readable target", "no_keyword": "name a word that cannot be a keyword"}
+    left = (f"{counts[name]:,} {cause} ({first(unused[name], 3)})" for name, cause in causes.items() if counts[name])
+    return "; ".join([f"{counts['obeyed']:,} corrections obeyed", *left])
 
 
 def _unused(counts: dict[str, Any], out: str) -> dict[str, str]:

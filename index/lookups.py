@@ -57,7 +57,7 @@ def first_targets(snapshot: Snapshot, most: int) -> list[Row]:
 def image_columns(snapshot: Snapshot) -> list[str]:
     """Returns tagmine's own columns of `images/`, of which an older snapshot lacks some."""
     held = snapshot.dataset("images").schema.names
-    return [name for name in dict.fromkeys([*IMAGES.names, "duplicate_of"]) if name in held]
+    return [name for name in IMAGES.names if name in held]
 
 
 def target_id(snapshot: Snapshot, name: str) -> str:

@@ -45,6 +45,7 @@ class ModelFiles:
     encoder: str  # the encoder's identity
     encoding: EncoderSettings | None  # resolved; None if the vectors came from an `embedding` column
     pictures: PictureSettings
+    feedback: tuple[Piece, ...] = ()  # from corrections: that of `run`, and then that of any `tag`
     facts: dict[str, Any] = field(default_factory=dict, repr=False)  # the manifest's `method` and `vocabulary`
 
     @property
@@ -55,7 +56,7 @@ class ModelFiles:
     def pieces(self) -> list[Piece]:
         single = [self.trained, self.vocabulary, self.words, self.fitted]
         several = [*self.reference.images, *self.reference.indexes, *self.correlations, *self.correlation_table]
-        return [*filter(None, single), *several]
+        return [*filter(None, single), *several, *self.feedback]
 
     def listing(self) -> bytes:
         """Returns the content of `model.json`."""
@@ -86,6 +87,7 @@ class ModelFiles:
                 "correlations": names(self.correlations),
                 "word_correlations": names(self.correlation_table),
                 "fitted": names([self.fitted]),
+                "feedback": names(self.feedback),
             },
         }
         return json.dumps(listing, indent=1).encode()
@@ -167,5 +169,6 @@ def _from_listing(listing: dict[str, Any], folder: str) -> ModelFiles:
         encoder=listing["encoder"],
         encoding=listing["encoding"] and EncoderSettings(**{name: listing["encoding"][name] for name in _ENCODING}),
         pictures=PictureSettings(**{name: listing["pictures"][name] for name in _PICTURES}),
+        feedback=tuple(found.get("feedback", ())),
         facts=listing["facts"],
     )

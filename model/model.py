@@ -1,5 +1,6 @@
 """Opens a model, and holds the one path from prepared images to their keywords."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,8 +8,9 @@ import pyarrow as pa
 from scipy import sparse
 
 from ..index.reference import ShardedReference, open_reference
+from ..mining.feedback import REACH, Feedback
 from ..mining.keywords import best_keywords, indexed_pairs
-from ..mining.method import Context, Fitted, Words
+from ..mining.method import Context, Fitted, Scores, Words
 from ..mining.neighbours import known_images
 from ..mining.registry import make_method
 from ..store.images import Images
@@ -30,23 +32,47 @@ class Keywords:
 class Model:
     """Gives prepared images their keywords with a fitted method. Threads may share it."""
 
-    def __init__(self, context: Context, fitted: Fitted) -> None:
+    def __init__(self, context: Context, fitted: Fitted, feedback: Sequence[Feedback] = ()) -> None:
         self.context, self.fitted, self.method = context, fitted, make_method(context.settings)
-        self.names = pa.array(context.words.names, pa.string())
+        self.names, self._feedback = pa.array(context.words.names, pa.string()), feedback
+        self._scoring = fitted
+        for own in feedback:
+            self._scoring = _lowered(self._scoring, own.words, self.usual_cuts)
 
     @classmethod
     def read(cls, stored: ModelFiles, reference: ShardedReference) -> "Model":
         fitted = read_data(stored.fitted)
         words = replace(read_words(stored.words, stored.correlations), wordnet=fitted["wordnet"])
         context = Context(reference, words, parts.restore_clusters(fitted["clusters"]), stored.settings)
-        return cls(context, parts.restore_fitted(fitted["method"]))
+        feedback = [parts.restore_feedback(read_data(piece)) for piece in stored.feedback]
+        return cls(context, parts.restore_fitted(fitted["method"]), feedback)
+
+    @property
+    def usual_cuts(self) -> np.ndarray:
+        """Returns the (words,) scores from which the words are given, without --min-score."""
+        return np.broadcast_to(self.fitted.arrays.get("cuts", self.fitted.min_score), len(self.names))
+
+    def reaching(self, words: np.ndarray) -> "Model":
+        """Returns a model whose `scores` go well below the cuts of some words, as corrections to those need."""
+        model = Model(self.context, self.fitted, self._feedback)
+        model._scoring = _lowered(self._scoring, words, self.usual_cuts)
+        return model
+
+    def scores(self, images: Images) -> Scores:
+        """Returns the method's scores as corrected, before the cuts."""
+        result = self.method.score(images, self.context, self._scoring)
+        scores = result.scores
+        for change in [*(own.shift for own in self._feedback), *(own.obey for own in self._feedback)]:
+            scores = change(scores, images)
+        return replace(result, scores=scores)
 
     def keywords(self, images: Images) -> Keywords:
         """Returns the images' keywords. Each image's depend on it alone, unless the method links targets `together`."""
         words, settings = self.context.words, self.context.settings
-        result = self.method.score(self._with_known_tags(images), self.context, self.fitted)
+        result = self.scores(self._with_known_tags(images))
         pairs = indexed_pairs(result.scores, words, self.fitted.cut(settings))
-        image, rank, word, score = best_keywords(pairs, words, settings.top_k, pad=settings.min_score == 0)
+        marked = [pair for own in self._feedback for pair in own.marked(images, len(words.names))]
+        image, rank, word, score = best_keywords(pairs, words, settings.top_k, pad=settings.min_score == 0, but=marked)
         columns = {"image": image, "rank": rank.astype(np.int32), "keyword": self.names.take(word), "score": score}
         outliers = {} if result.outliers is None else {"outlier": result.outliers.astype(np.float32)[image]}
         return Keywords(pairs, pa.table(columns | outliers))
@@ -59,6 +85,15 @@ class Model:
         tags = images.tags.maximum(sparse.diags_array(is_known.astype(np.float32)) @ known.tags)
         captions = np.where(is_known & (images.captions == ""), known.captions, images.captions)
         return replace(images, tags=sparse.csr_array(tags), captions=captions)
+
+
+def _lowered(fitted: Fitted, words: np.ndarray, usual_cuts: np.ndarray) -> Fitted:
+    """Lowers some words' cuts. A method that has cuts of its own returns no score below them."""
+    if "cuts" not in fitted.arrays:
+        return fitted
+    cuts = fitted.arrays["cuts"].copy()
+    cuts[words] = REACH * usual_cuts[words]
+    return replace(fitted, arrays=fitted.arrays | {"cuts": cuts})
 
 
 def read_words(words: Piece, correlations: list[Piece]) -> Words:

@@ -8,6 +8,7 @@ from typing import Any
 
 from scipy import sparse
 
+from ..mining.feedback import Feedback
 from ..mining.head import Head
 from ..mining.method import Clusters, Fitted, Words, WordVectors
 from ..mining.vocabulary.words import Vocabulary
@@ -133,6 +134,22 @@ def store_clusters(clusters: Clusters) -> Stored:
 
 def restore_clusters(stored: Stored) -> Clusters:
     return Clusters(*(stored[name] for name in ("centres", "mass", "links", "exemplars", "checked")))
+
+
+def store_feedback(feedback: Feedback) -> Stored:
+    return {
+        "images": feedback.keys,
+        "columns": feedback.columns,
+        "right": feedback.is_right,
+        "words": feedback.words,
+        "cuts": feedback.cuts,
+        "vectors": feedback.vectors,
+        "weights": feedback.weights,
+    }
+
+
+def restore_feedback(stored: Stored) -> Feedback:
+    return Feedback(*(stored[name] for name in ("images", "columns", "right", "words", "cuts", "vectors", "weights")))
 
 
 def store_fitted(fitted: Fitted) -> Stored:

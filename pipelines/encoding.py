@@ -1,14 +1,15 @@
 """Holds the steps that give every distinct image a vector, and encode only those that have none yet."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..features.encoders.settings import EncoderSettings
 from ..store.shards import EVERYTHING, Piece, balanced_shards, count_shard, scaled, shard_count, total_rows
 from ..store.spans import spans
+from ..store.work import Work
 from .engine.executor import Executor
-from .engine.stage import Output, Outputs
-from .stages.encode import EncodeNewImages, FindUnencoded
-from .stages.vectors import BUCKET_BYTES, GatherVectors, StoredVectors, vector_kind
+from .engine.stage import Output, Outputs, Stage
+from .stages.encode import FindUnencoded
+from .stages.vectors import BUCKET_BYTES, GatherVectors, StoredVectors
 
 _LEAST_IMAGES = 4  # for a task
 
@@ -21,32 +22,41 @@ class Vectors:
 
 
 class Encoding:
-    """Finds the new images, encodes them, and gathers all vectors. Nothing is done if the images are the last run's."""
+    """Finds the new images, makes their vectors, and gathers all. Nothing is done if the images are the last run's.
 
-    def __init__(self, executor: Executor, encoding: EncoderSettings) -> None:
-        self._executor, self._encoding = executor, encoding
+    `kind` is that of the vectors' work files. `stage` takes the work folder, the new images and that kind. If there are
+    `given` vectors, they are used as they are.
+    """
+
+    def __init__(
+        self,
+        executor: Executor,
+        sources: list[Piece],
+        kind: str,
+        stage: Callable[[Work, list[Piece], str], Stage],
+        given: Sequence[Piece] = (),
+        raised_from: int | None = None,  # as in `StoredVectors`
+    ) -> None:
+        self._executor, self._sources, self._kind, self._stage = executor, sources, kind, stage
+        self._given, self._raised_from = list(given), raised_from
         self._found, self._earlier = Outputs(), list[Piece]()
 
-    def find_new(
-        self, sources: list[Piece], identity: str, given: list[Piece], boxes: Piece | None, raised_from: int | None
-    ) -> None:
-        """If there are `given` vectors, they are used as they are. `StoredVectors` explains `raised_from`."""
-        self._sources, self._identity, self._given, self._boxes = sources, identity, given, boxes
-        executor, self._kind, self._raised_from = self._executor, vector_kind(identity), raised_from
-        self._recalled = executor.recall((sources, identity))
-        if self._recalled is None and not given:
-            self._earlier, count = executor.stored(self._kind), total_rows(sources)
-            stage = FindUnencoded(executor.work, sources, StoredVectors(self._earlier, raised_from))
+    def find_new(self) -> None:
+        executor, count = self._executor, total_rows(self._sources)
+        self._recalled = executor.recall((self._sources, self._kind))
+        if self._recalled is None and not self._given:
+            self._earlier = executor.stored(self._kind)
+            stage = FindUnencoded(executor.work, self._sources, StoredVectors(self._earlier, self._raised_from))
             self._found = executor.submit(stage, executor.spans(count, 131_072), count, anew=True)
 
     def encode(self) -> None:
         executor, workers = self._executor, self._executor.workers
         if count := total_rows(unencoded := self._found.pieces("unencoded")):
             shards = balanced_shards(unencoded, shard_count(count, 16_384, workers, _LEAST_IMAGES))
-            stage = EncodeNewImages(executor.work, unencoded, self._encoding, self._identity, self._boxes)
+            stage = self._stage(executor.work, unencoded, self._kind)
             executor.submit(stage, spans(shards, workers, most=workers), count, anew=True)
 
-    def gather_vectors(self) -> None:
+    def gather(self) -> None:
         if self._recalled is not None:
             return
         executor, stored = self._executor, self._executor.stored(self._kind)
@@ -65,7 +75,7 @@ class Encoding:
             outputs = self._gathered
             executor.superseded.update(piece.location for piece in self._rewritten)
             executor.superseded -= {piece.location for piece in outputs.pieces("spare")}  # it may have its old name
-            executor.remember((self._sources, self._identity), Output({"vectors": outputs.pieces("vectors")}))
+            executor.remember((self._sources, self._kind), Output({"vectors": outputs.pieces("vectors")}))
         spare = [piece for piece in executor.stored(self._kind) if piece.location not in executor.needed]
         encoded = total_rows(self._found.pieces("unencoded"))
         return Vectors(outputs.pieces("vectors"), encoded, count_shard(spare, EVERYTHING) if spare else 0)

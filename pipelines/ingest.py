@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from ..features.encoders.settings import EncoderSettings
 from ..model import encoders
@@ -13,8 +13,10 @@ from ..store.shards import EVERYTHING, Piece, count_shard, total_rows
 from .encoding import Encoding
 from .lifecycle import Job
 from .loading import Loading
+from .stages.encode import EncodeNewImages
 from .stages.pool import Pooled, PoolImages, pooled_of
 from .stages.read import Rows
+from .stages.vectors import vector_kind
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,12 @@ class Ingest(Loading):
     def __init__(self, job: Job, encoding: EncoderSettings, check: Callable[[Rows], object]) -> None:
         super().__init__(job)
         self._encoding, self._check, self._has_encoder = encoding, check, False
-        self._encoder, self._vectors = encoders.identity(encoding), Encoding(job.executor, encoding)
+        self._encoder = encoders.identity(encoding)
         self._boxes = read_given_boxes(encoding.boxes, job.settings.reading) if encoding.boxes else None
         self._earlier = job.earlier.last_run().manifest if job.earlier else {}
 
     def steps(self) -> list[Callable[[], object]]:
-        vectors = self._vectors
-        return [*super().steps(), self.pool_duplicates, self.find_new_images, vectors.encode, vectors.gather_vectors]
+        return [*super().steps(), self.pool_duplicates, self.find_new_images, self.encode, self.gather_vectors]
 
     def before_fetching(self) -> None:
         """Gets the encoder, since one that cannot be had must end the run before the crawl, not after it."""
@@ -70,7 +71,16 @@ class Ingest(Loading):
             self._identity += f" in the boxes {digest(work.name_of(boxes.location))}"
         side = earlier["settings"]["stored_side"] if earlier.get("format_version") == 1 else math.inf
         raised_from = int(side) if side < self.settings.pictures.stored_side else None
-        self._vectors.find_new(self._pooled.pieces("sources"), self._identity, rows.vectors, boxes, raised_from)
+        stage = partial(EncodeNewImages, encoding=self._encoding, identity=self._identity, boxes=boxes)
+        sources, kind = self._pooled.pieces("sources"), vector_kind(self._identity)
+        self._vectors = Encoding(self.executor, sources, kind, stage, rows.vectors, raised_from)
+        self._vectors.find_new()
+
+    def encode(self) -> None:
+        self._vectors.encode()
+
+    def gather_vectors(self) -> None:
+        self._vectors.gather()
 
     @cached_property
     def result(self) -> Ingested:

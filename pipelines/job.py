@@ -12,6 +12,7 @@ from ..scans.checks import check_scans
 from ..sources.inputs import read_word_list, read_word_options
 from ..sources.wordnet import check_wordnet
 from ..store import files
+from ..store.corrections import Correction
 from ..store.errors import InputError
 from ..store.options import check
 from ..store.shards import total_rows
@@ -20,7 +21,7 @@ from .engine.progress import Progress
 from .fitting import Fitting
 from .ingest import Ingest
 from .lifecycle import DEFAULTS, Job, Location, find_inputs, run_job
-from .settings import Settings, for_scans
+from .settings import Settings, for_scans, with_corrections
 from .shrinkage import check_tags_remain
 from .stages.read import Rows
 from .tagging import Tagging
@@ -48,22 +49,26 @@ def run(
     make_method(mining)
     if mining.word_relation == "wordnet":
         check_wordnet(mining.wordnet)
+    settings, corrections = with_corrections(settings, files.absolute(out))
     wishes = Wishes(
         listed=None if mining.vocabulary is None else read_word_list(mining.vocabulary, settings.reading.encoding),
         keep=read_word_options(mining.keep, settings.reading.encoding),
         drop=read_word_options(mining.drop, settings.reading.encoding),
+        confirmed=sorted({correction.keyword for correction in corrections if correction.is_right}),
         literal=encoding.finds_words,
     )
     inputs = find_inputs({"reference": reference, "targets": targets}, settings)
-    return run_job("run", out, inputs, settings, beam_args, progress, lambda job: _Run(job, wishes, encoding).steps())
+    return run_job(
+        "run", out, inputs, settings, beam_args, progress, lambda job: _Run(job, wishes, encoding, corrections).steps()
+    )
 
 
 class _Run:
-    def __init__(self, job: Job, wishes: Wishes, encoding: EncoderSettings) -> None:
+    def __init__(self, job: Job, wishes: Wishes, encoding: EncoderSettings, corrections: list[Correction]) -> None:
         check_rows = functools.partial(_check_rows, job, wishes=wishes, encoding=encoding)
         self._job, self._ingest = job, Ingest(job, encoding, check_rows)
         self._fitting = Fitting(self._ingest, wishes)
-        self._tagging = Tagging(self._ingest, self._fitting)
+        self._tagging = Tagging(self._ingest, self._fitting, corrections)
 
     def steps(self) -> list[Callable[[], object]]:
         return [*self._ingest.steps(), *self._fitting.steps(), *self._tagging.steps(), self.draft]

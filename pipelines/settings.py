@@ -9,6 +9,7 @@ from ..index.settings import IndexSettings
 from ..mining.settings import MiningSettings
 from ..sources.settings import ReadSettings
 from ..store import files
+from ..store.corrections import CORRECTIONS, Correction, read_corrections
 from ..store.errors import InputError
 from ..store.options import option
 
@@ -27,6 +28,13 @@ class RunnerSettings:
 
 
 @dataclass(frozen=True)
+class ReviewSettings:
+    corrections: str | None = option(
+        None, "obey and learn from the corrections in this file (default: OUT/corrections.csv)", metavar="FILE"
+    )
+
+
+@dataclass(frozen=True)
 class Settings:
     mining: MiningSettings = field(default_factory=MiningSettings)
     encoding: EncoderSettings = field(default_factory=EncoderSettings)
@@ -35,6 +43,16 @@ class Settings:
     pictures: PictureSettings = field(default_factory=PictureSettings)
     indexing: IndexSettings = field(default_factory=IndexSettings)
     running: RunnerSettings = field(default_factory=RunnerSettings)
+    reviewing: ReviewSettings = field(default_factory=ReviewSettings)
+
+
+def with_corrections(settings: Settings, out: str) -> tuple[Settings, list[Correction]]:
+    """Returns the settings as they are recorded, and the corrections that they or else the output folder hold."""
+    if (typed := settings.reviewing.corrections) is None:
+        return settings, read_corrections(f"{out}/{CORRECTIONS}") if files.is_folder(out) else []
+    if not files.exists(location := files.absolute(typed)):
+        raise InputError(f"--corrections {typed} does not exist")
+    return replace(settings, reviewing=ReviewSettings(location)), read_corrections(location)
 
 
 def for_scans(settings: Settings) -> Settings:

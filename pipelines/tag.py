@@ -13,6 +13,7 @@ from ..model.matching import check_vectors, encoding_for_pictures
 from ..model.preparing import Centring
 from ..model.tagger import choose_model
 from ..store import files
+from ..store.corrections import Correction
 from ..store.errors import InputError, RunError, damaged_file
 from ..store.options import check
 from ..store.shards import read_shard, schema_of
@@ -21,7 +22,7 @@ from .engine.progress import Progress
 from .engine.stage import Outputs
 from .ingest import Ingest
 from .lifecycle import DEFAULTS, Job, Location, find_inputs, run_job
-from .settings import Settings
+from .settings import Settings, with_corrections
 from .stages.prepare import prepare_targets
 from .stages.read import USER, Rows
 from .tagging import Tagging
@@ -53,9 +54,12 @@ def tag(
         )
     encoding = stored.encoding or EncoderSettings("classic")  # a stand-in that needs no download and is never run
     settings = replace(settings, mining=stored.settings, encoding=encoding, pictures=stored.pictures)
+    settings, corrections = with_corrections(settings, files.absolute(out))
     inputs = find_inputs({"targets": source}, settings)
     try:
-        return run_job("tag", out, inputs, settings, beam_args, progress, lambda job: _Tag(job, stored).steps())
+        return run_job(
+            "tag", out, inputs, settings, beam_args, progress, lambda job: _Tag(job, stored, corrections).steps()
+        )
     except RunError as error:
         if (location := damaged_file(error)) and location in [piece.location for piece in stored.pieces]:
             raise damaged_model(location) from None
@@ -63,10 +67,10 @@ def tag(
 
 
 class _Tag:
-    def __init__(self, job: Job, model: ModelFiles) -> None:
+    def __init__(self, job: Job, model: ModelFiles, corrections: list[Correction]) -> None:
         self._job, self.model, self.targets = job, model, Outputs()
         self._ingest = Ingest(job, job.settings.encoding, functools.partial(_check_rows, model))
-        self._tagging = Tagging(self._ingest, self)
+        self._tagging = Tagging(self._ingest, self, corrections)
 
     def steps(self) -> list[Callable[[], object]]:
         return [*self._ingest.steps(), self.prepare_targets, *self._tagging.steps(), self.draft]

@@ -39,6 +39,7 @@ IMAGES = pa.schema(
         ("uri", pa.string()),
         *OUTCOME_FIELDS,
         *map(ROWS.field, ("tags", "caption", "licence", "owner", "page_url")),
+        ("duplicate_of", pa.string()),
     ]
 )
 

@@ -20,14 +20,14 @@ from .shards import ROW_GROUPS, Piece, by_key
 _KINDS = (
     "annotations|boxes|centres|correlations|counts|done|embeddings|fitted|head|ids|images|index|keyword_index|members|pairs|"
     "pending|pictures|records|reference|rows|searchable|sources|tagged|targets|terms|trained|unencoded|used|vocabulary|"
-    "keywords|tag_audit|target_index|word_correlations|words"
+    "feedback|repeated|sketches|keywords|tag_audit|target_index|word_correlations|words"
 )
 _DIGEST = "[0-9a-f]{32}"
 _OURS = re.compile(
     rf"({_KINDS}|vectors/{_DIGEST}|(scratch|progress)/{_DIGEST}/\w+)/"
     rf"({_DIGEST}(-{_DIGEST})*-?\.(parquet|npz|arrow|faiss|json|pickle)|\.{_DIGEST}\.partial)"
 )
-_LASTING = ("pictures/", "records/", "vectors/")
+_LASTING = ("pictures/", "records/", "sketches/", "vectors/")
 _LEAST_ROW_GROUP_BYTES = 256 << 10
 _QUANTILES = 65
 _DISTINCT = ("image_id", "uri", "sha256", "rank", "score", "reverse_score")  # a dictionary only slows these
@@ -58,7 +58,7 @@ class Work:
         return f"scratch/{self.run}/{kind}"
 
     def is_lasting(self, location: str) -> bool:
-        """Checks whether a file holds pictures, records or vectors, which are so costly that only `gc` drops any."""
+        """Checks whether a file holds pictures, records, vectors or sketches, which only `gc` ever drops."""
         return self.name_of(location).startswith(_LASTING) and not location.endswith(".partial")
 
     def own_files(self, kind: str = "") -> list[files.File]:

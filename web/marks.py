@@ -18,7 +18,9 @@ class Marks:
 
     def __init__(self, snapshot: Snapshot, location: str | None) -> None:
         usual = f"{snapshot.out}/{CORRECTIONS}"
-        self.location = files.absolute(location or snapshot.manifest.get("settings", {}).get("corrections") or usual)
+        self.location = files.absolute(
+            location or snapshot.last_run().manifest.get("settings", {}).get("corrections") or usual
+        )
         run = "The next run" if self.location == usual else f"The next run with --corrections {self.location}"
         self._note = f"Saved. {run} applies it."
         self._last_read: tuple[str | None, list[Correction]] = None, []

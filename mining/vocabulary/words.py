@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from more_itertools import map_reduce
+from more_itertools import map_reduce, unique_everseen
 from scipy import sparse
 
 from ...store.errors import InputError
@@ -33,6 +33,7 @@ class Wishes:
     listed: list[str] | None = None  # if given, the only keywords besides `keep`
     keep: Sequence[str] = ()
     drop: Sequence[str] = ()
+    confirmed: Sequence[str] = ()  # marked right on some image, in any spelling, so each must be a keyword or an alias
     built_in: bool = False  # the everyday words are the list
     literal: bool = False  # the words are sought as writing, so none is junk and none has a synonym
 
@@ -43,6 +44,16 @@ class Wishes:
             )
         if (count := len(self.listed or ()) + len(self.keep)) > MOST_WORDS:
             raise InputError(f"the vocabulary lists {count:,} words; the limit is {MOST_WORDS:,}")
+
+    def keeping_confirmed(self, vocabulary: "Vocabulary") -> "Wishes":
+        """Adds the confirmed words to `keep`, by their names in a vocabulary that was chosen without them."""
+        found = vocabulary.find(pa.array(map(normalise, self.confirmed), pa.string()))
+        names = (
+            vocabulary.names[word] if word >= 0 else typed for typed, word in zip(self.confirmed, found, strict=True)
+        )
+        unwanted = {_group_key(normalise(word)) for word in self.drop}
+        added = unique_everseen((name for name in names if _group_key(normalise(name)) not in unwanted), word_key)
+        return replace(self, keep=[*self.keep, *added])
 
 
 @dataclass(frozen=True)

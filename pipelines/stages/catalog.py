@@ -19,7 +19,7 @@ from ...store.spans import Span, read_span
 from ..engine.stage import Output, Outputs, Stage, Tally
 from .read import USER
 
-_MEMBER = ("sha256", "collection", "image_id", "uri", "tags", "caption", "owner", "pack", "side")
+_MEMBER = ("sha256", "collection", "image_id", "uri", "tags", "caption", "owner", "pack", "side", "width", "height")
 
 
 @dataclass(eq=False)
@@ -43,6 +43,7 @@ class CatalogImages(Stage):
         for name in OUTCOME:
             rows = rows.set_column(rows.schema.get_field_index(name), name, pc.coalesce(rows[name], known[name]))
 
+        rows = rows.append_column("duplicate_of", pa.nulls(len(rows), pa.string()))  # until `MarkDuplicates`
         own = [name for name in rows.column_names if name.startswith(USER)]
         images = rows.select([*IMAGES.names, *own]).sort_by([("collection", "ascending"), ("image_id", "ascending")])
         images = images.rename_columns([name.removeprefix(USER) for name in images.column_names])

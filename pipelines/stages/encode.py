@@ -1,8 +1,8 @@
-"""Finds the images that have no vector yet, and encodes them."""
+"""Finds the images that have no vector yet, and encodes or sketches them."""
 
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from more_itertools import constrained_batches
 
+from ...features.encoders.encoder import Encoded
 from ...features.encoders.settings import EncoderSettings
+from ...features.pictures.sketch import sketch_pictures
 from ...model import encoders
 from ...scans.boxes import encode_in_boxes, read_boxes
 from ...store import files
@@ -24,7 +26,7 @@ from ...store.shards import (
 )
 from ...store.spans import Span, read_span
 from ..engine.stage import Output, Stage, Tally
-from .vectors import UNKNOWN, StoredVectors, vector_kind
+from .vectors import UNKNOWN, StoredVectors
 
 _BATCH_FILES, _BATCH_BYTES = 32, 32 << 20
 
@@ -62,36 +64,31 @@ class FindUnencoded(Stage):
 
 
 @dataclass(eq=False)
-class EncodeNewImages(Stage):
-    """Encodes the images that `FindUnencoded` listed, and stores their vectors.
+class StoreNewVectors(Stage):
+    """Makes a vector for each image that `FindUnencoded` listed, and stores those.
 
     Tasks are `Span`s of `unencoded`. Each decodes and encodes on one core, so the two overlap across tasks.
     """
 
     unencoded: list[Piece]
-    encoding: EncoderSettings  # resolved
-    identity: str
-    boxes: Piece | None  # the user's word boxes, which `identity` names after the encoder
-    title = "Encoding"
+    kind: str
+
+    def encoder(self) -> Callable[[list[int], list[bytes]], Encoded]:
+        """Returns a function of some images' keys and files."""
+        raise NotImplementedError
 
     def perform(self, task: Span, tally: Tally) -> Output:
-        if encoders.identity(self.encoding) != self.identity.partition(" in the boxes ")[0]:
-            raise RunError(f"a worker's encoder is not the driver's, {self.identity}")
-        vectors = Checkpoints(self.work, vector_kind(self.identity))
+        vectors = Checkpoints(self.work, self.kind)
         pictures = itertools.chain.from_iterable(map(self._pictures, read_span(self.unencoded, task)))
         for tables in timed_batches(self._encoded(pictures, tally), lambda table: table.nbytes):
             vectors.add(pa.concat_tables(tables))
         return Output({"replaced": vectors.close()})
 
     def _encoded(self, found: Iterator[tuple[dict, bytes]], tally: Tally) -> Iterator[pa.Table]:
-        encoder = encoders.load(self.encoding)
-        boxes = read_boxes(self.boxes) if self.boxes else {}
+        encode = self.encoder()
         for batch in constrained_batches(found, _BATCH_BYTES, _BATCH_FILES, lambda item: len(item[1]), strict=False):
-            keys, pictures = [row["content"] for row, _ in batch], [data for _, data in batch]
-            sides = pa.array([row["side"] for row, _ in batch], pa.int32())
-            encoded = encode_in_boxes(encoder, pictures, [boxes.get(key) for key in keys])
-            if not np.isfinite(encoded.vectors).all():
-                raise encoders.not_finite(self.encoding)
+            keys, sides = [row["content"] for row, _ in batch], pa.array([row["side"] for row, _ in batch], pa.int32())
+            encoded = encode(keys, [data for _, data in batch])
             tally.add(len(keys))
             yield pa.table(
                 {"key": keys, "vector": pack(encoded.vectors), **region_columns(encoded.regions), "side": sides}
@@ -107,6 +104,34 @@ class EncodeNewImages(Stage):
             # Two URIs may have copies of one picture at different sizes. A row that brought its picture has no URI.
             places = {name: place for place, picture in enumerate(pictures) for name in (picture, (None, picture[1]))}
             yield from ((row, stored["data"][places[row["uri"], row["sha256"]]].as_py()) for row in group)
+
+
+@dataclass(eq=False)
+class EncodeNewImages(StoreNewVectors):
+    encoding: EncoderSettings  # resolved
+    identity: str
+    boxes: Piece | None  # the user's word boxes, which `identity` names after the encoder
+    title = "Encoding"
+
+    def encoder(self) -> Callable[[list[int], list[bytes]], Encoded]:
+        if encoders.identity(self.encoding) != self.identity.partition(" in the boxes ")[0]:
+            raise RunError(f"a worker's encoder is not the driver's, {self.identity}")
+        encoder, boxes = encoders.load(self.encoding), read_boxes(self.boxes) if self.boxes else {}
+
+        def encode(keys: list[int], pictures: list[bytes]) -> Encoded:
+            encoded = encode_in_boxes(encoder, pictures, [boxes.get(key) for key in keys])
+            if not np.isfinite(encoded.vectors).all():
+                raise encoders.not_finite(self.encoding)
+            return encoded
+
+        return encode
+
+
+class SketchNewImages(StoreNewVectors):
+    title = "Sketching"
+
+    def encoder(self) -> Callable[[list[int], list[bytes]], Encoded]:
+        return lambda _, pictures: Encoded(sketch_pictures(pictures))
 
 
 def _unchanged(uri: str, sha256: str) -> bytes:

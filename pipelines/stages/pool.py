@@ -54,6 +54,7 @@ class PoolImages(Stage):
         tables = {
             "tagged": tagged,
             "targets": targets,
+            "repeated": pa.concat_tables(_repeated(own) for own in (reference, targets)),
             "terms": terms.append_column("key", pa.array(keys_of(terms["term"].to_pylist()))),
             "sources": sources.drop_columns("collection").take(np.unique(rows["key"].to_numpy(), return_index=True)[1]),
         }
@@ -75,6 +76,10 @@ def _fingerprint(tagged: pa.Table, sources: pa.Table) -> int:
     return sum(paired_hash(images + number, values) for number, (images, values) in enumerate(facts))
 
 
+def _repeated(images: pa.Table) -> pa.Table:
+    return images.filter(pc.greater(pc.list_value_length(images["image_id"]), 1)).select(["key"])
+
+
 def _text_keys(texts: pa.Array) -> np.ndarray:
     distinct = texts.dictionary_encode()
     return keys_of(distinct.dictionary.to_pylist())[distinct.indices.to_numpy()]
@@ -91,8 +96,11 @@ class Pooled:
     fingerprint: int  # a hash of all that a model learns from those
     targets: list[Piece]
     terms: list[Piece]  # counts, keyed by term
+    sources: list[Piece]  # where each distinct image of either collection can be read
+    repeated: list[Piece]  # the keys of the images that have several ids in one collection
 
 
 def pooled_of(outputs: Outputs) -> Pooled:
     fingerprint = outputs.total("fingerprint") % 2**64
-    return Pooled(outputs.pieces("tagged"), fingerprint, outputs.pieces("targets"), outputs.pieces("terms"))
+    others = map(outputs.pieces, ("targets", "terms", "sources", "repeated"))
+    return Pooled(outputs.pieces("tagged"), fingerprint, *others)

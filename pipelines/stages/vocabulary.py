@@ -58,6 +58,9 @@ class ChooseVocabulary(Reduction):
 
     def finish(self, merged: pa.Table) -> Output:
         vocabulary = self._with_synonyms(choose_vocabulary(merged, self.wishes, self.reference.size))
+        if self.wishes.confirmed:
+            wishes = self.wishes.keeping_confirmed(vocabulary)
+            vocabulary = self._with_synonyms(choose_vocabulary(merged, wishes, self.reference.size))
         return Output(
             {"vocabulary": [self.work.put_data("vocabulary", store_vocabulary(vocabulary))]},
             {"words": len(vocabulary.names)},

@@ -30,6 +30,7 @@ class Garbage:
 
     pictures: int = 0
     vectors: int = 0
+    sketches: int = 0
     records: int = 0  # each is the outcome of reading a URL or a path
     snapshots: list[str] = field(default_factory=list)
     report: bool = False
@@ -131,6 +132,7 @@ def _wanted_rows(work: Work, listed: _Listed) -> Iterator[tuple[str, Piece, np.n
     found = {
         "records": ((piece, _among(_keys(piece), listed.uris)) for piece in records),
         "vectors": ((piece, _among(_keys(piece), listed.contents)) for piece in work.pieces("vectors")),
+        "sketches": ((piece, _among(_keys(piece), listed.contents)) for piece in work.pieces("sketches")),
         "pictures": _wanted_pictures(work, records, listed),
     }
     return ((kind, piece, wanted) for kind, own in found.items() for piece, wanted in own if not wanted.all())

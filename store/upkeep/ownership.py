@@ -5,13 +5,14 @@ import re
 from pathlib import Path
 
 from .. import files
+from ..corrections import CORRECTIONS
 from ..errors import InputError
 from ..schemas import FORMAT_VERSION
 from ..snapshot import MODEL, MODEL_FILE, MODEL_LISTING, NAME, TABLES, find_snapshot
 
 MARK = "work/tagmine.json"  # every output folder has it
 REPORT = "report/index.html"
-ENTRIES = (*TABLES, MODEL, "manifest.json", "current", "snapshots", "work", "report")
+ENTRIES = (*TABLES, MODEL, "manifest.json", "current", "snapshots", "work", "report", CORRECTIONS)
 _PUBLISHED = re.compile(rf"\d{{6}}-{NAME}\.parquet")
 _LINKED = re.compile(rf"current/[\w.]+|snapshots/{NAME}")
 _LITTER = re.compile(r"\..*|Thumbs\.db|desktop\.ini")  # what file managers leave in any folder that they show

@@ -1,0 +1,85 @@
+"""Holds the steps that fill the column `duplicate_of` of `images/`."""
+
+from collections.abc import Callable
+
+import numpy as np
+from more_itertools import divide
+
+from ..features.pictures import sketch
+from ..index.duplicates import SAMPLE, Signer
+from ..index.reference import lowest_keys
+from ..store.columns import unpack
+from ..store.shards import ROW_GROUPS, Piece, even_shards, shard_count, total_rows
+from ..store.spans import spans
+from .encoding import Encoding
+from .engine.stage import Output, Outputs
+from .ingest import Ingest
+from .stages.duplicates import FindDuplicates, MarkDuplicates, SignImages
+from .stages.encode import SketchNewImages
+
+_SHARD_BYTES = 32 << 20
+
+
+class Deduplicating:
+    """Compares pictures by their sketches, and embeddings as they are.
+
+    Scanned pages all have much the same sketch, so only exact copies of those count.
+    """
+
+    def __init__(self, ingest: Ingest) -> None:
+        self._ingest, self._executor = ingest, ingest.executor
+        self._sketches: Encoding | None = None
+        self._signed, self._found, self._marked, self._radius = Outputs(), Outputs(), Outputs(), 0
+
+    def steps(self) -> list[Callable[[], object]]:
+        sketching = [self.find_unsketched, self.sketch_pictures, self.gather_sketches]
+        return [*sketching, self.sign_images, self.find_duplicates, self.mark_duplicates]
+
+    def find_unsketched(self) -> None:
+        images = self._ingest.result
+        self._key = images.images, images.identity
+        self._recalled = self._executor.recall(self._key)
+        if images.encoding and not images.encoding.finds_words:
+            self._sketches = Encoding(self._executor, images.pooled.sources, "sketches", SketchNewImages)
+            self._sketches.find_new()
+
+    def sketch_pictures(self) -> None:
+        if self._sketches:
+            self._sketches.encode()
+
+    def gather_sketches(self) -> None:
+        if self._sketches:
+            self._sketches.gather()
+
+    def sign_images(self) -> None:
+        images = self._ingest.result
+        vectors = self._sketches.result().pieces if self._sketches else [] if images.encoding else images.vectors
+        if self._recalled is None and (vectors := [piece for piece in vectors if piece.rows]):
+            sample = unpack(lowest_keys(vectors, SAMPLE)["vector"], np.float32)
+            signer = Signer.within(sketch.NEAR, 0 * sample[0]) if self._sketches else Signer.measure(sample)
+            self._radius, stage = signer.radius, SignImages(self._executor.work, signer)
+            self._signed = self._executor.submit(stage, vectors, total_rows(vectors), anew=True)
+
+    def find_duplicates(self) -> None:
+        if self._recalled is None:
+            executor, images, signatures = self._executor, self._ingest.result, self._signed.pieces("signatures")
+            members = self._ingest.catalog.members
+            stage = FindDuplicates(executor.work, signatures, self._radius, images.pooled.repeated, members)
+            # No pair is found across the end of a shard, so the shards must not depend on the number of workers.
+            shards = even_shards(shard_count(sum(piece.size for piece in signatures), _SHARD_BYTES))
+            count = total_rows(images.pooled.sources)
+            self._found = executor.submit(stage, spans(shards, executor.workers), count, anew=True)
+
+    def mark_duplicates(self) -> None:
+        if total_rows(found := self._found.pieces("duplicates")):
+            executor, images = self._executor, self._ingest.result.images
+            tasks = list(map(tuple, divide(min(len(images), executor.workers, ROW_GROUPS), images)))
+            self._marked = executor.submit(MarkDuplicates(executor.work, *found), tasks, total_rows(images), anew=True)
+
+    def result(self) -> tuple[list[Piece], int]:
+        """Returns the files of `images/`, and how many ids have a `duplicate_of`."""
+        if (outputs := self._recalled) is None:
+            images = self._marked.pieces("images") or self._ingest.result.images
+            outputs = Outputs([Output({"images": images}, {"count": total_rows(self._found.pieces("duplicates"))})])
+            self._executor.remember(self._key, *outputs)
+        return outputs.pieces("images"), outputs.facts["count"]
