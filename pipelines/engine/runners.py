@@ -1,13 +1,21 @@
 """Sets up Beam's runners, and keeps the traps of each in one place."""
 
 import argparse
-import re
+import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, _BeamArgumentParser
+from apache_beam.options.pipeline_options import (
+    DirectOptions,
+    FlinkRunnerOptions,
+    PipelineOptions,
+    PortableOptions,
+    WorkerOptions,
+    _BeamArgumentParser,
+)
 from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 from apache_beam.runners.runner import create_runner
 
@@ -15,12 +23,15 @@ from ...store.errors import InputError, RunError
 from ...store.process import cores
 from ..settings import RunnerSettings
 from .distributed import Mailbox, Steps
+from .failures import cause
 from .local import fused
 from .progress import Progress, Watcher
 from .steps import Stepped
+from .stopping import interrupted_by_sigterm, stopping_job_server
 
 J = TypeVar("J", bound=Stepped)
 _DASK = "apache_beam.runners.dask.dask_runner.DaskRunner"
+_HOUR = 3_600_000  # in milliseconds
 
 
 class _Options(PipelineOptions):
@@ -54,10 +65,11 @@ class Runner:
                     return job
                 steps = Steps(Mailbox(job.executor.work))
                 steps.start(job, pipeline, self.spread, self.gather)
-                _run(pipeline)
+                with interrupted_by_sigterm(), stopping_job_server(pipeline.runner):
+                    _run(pipeline)
                 return steps.finished(job)
         except Exception as error:
-            raise _cause(error) from error
+            raise cause(error) from error
 
 
 def _any_one(names: Iterable[str]) -> str:
@@ -68,21 +80,13 @@ def _run(pipeline: beam.Pipeline) -> None:
     result = pipeline.run()
     try:
         result.wait_until_finish()
+    except BaseException:
+        with suppress(Exception):  # it has ended already, or its runner cannot cancel
+            result.cancel()
+        raise
     finally:
         if client := getattr(result, "client", None):  # the Dask runner opens one a pipeline
             client.close()
-
-
-def _cause(error: Exception) -> Exception:
-    """Recovers a worker's exception, which reaches the driver with Beam's additions, or only as a traceback's text."""
-    text = re.sub(r" \[while running '.*", "", str(error))
-    if isinstance(error, InputError | RunError):
-        return type(error)(text)
-    if ours := re.findall(r"errors\.(InputError|RunError): (.*)", text):
-        kind, message = ours[-1]
-        return InputError(message) if kind == "InputError" else RunError(message)
-    lines = text.strip().splitlines() or [""]
-    return RunError(lines[-1] if "Traceback" in text else f"{type(error).__name__}: {lines[0]}")
 
 
 def make_runner(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
@@ -91,6 +95,10 @@ def make_runner(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
         return _direct(settings, beam_args)
     if name == "dask":
         return _dask(settings, beam_args)
+    if name == "flink" and not _has_job_server(PipelineOptions(list(beam_args))):
+        return _flink(settings, beam_args)
+    if name == "spark":  # else it ends the Python workers after every step, and they load the model again
+        beam_args = [f"--environment_cache_millis={_HOUR}", *beam_args]
     try:
         create_runner(settings.runner)
     except (ValueError, ImportError) as error:
@@ -136,6 +144,36 @@ def _dask(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
         spread=lambda: Repartition(4 * workers),  # so that an idle worker finds some to take over
         gather=lambda: Repartition(1) | beam.CombineGlobally(_any_one).without_defaults(),
     )
+
+
+def _has_job_server(options: PipelineOptions) -> bool:
+    """Says whether a Flink job goes through Beam's Java job server, and not straight to a cluster."""
+    return (
+        bool(options.view_as(PortableOptions).job_endpoint)
+        or options.view_as(FlinkRunnerOptions).flink_master == "[local]"
+    )
+
+
+def _flink(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
+    """Returns a runner that takes the cluster's free slots, and uses the worker pool beside each task manager."""
+    from .on_flink import ClusterRunner
+
+    options = _checked(["--job_name=tagmine", *beam_args, "--runner=FlinkRunner"])
+    flink, portable = options.view_as(FlinkRunnerOptions), options.view_as(PortableOptions)
+    if flink.flink_master == "[auto]":
+        raise InputError("the Flink runner needs a cluster: give --flink_master")
+    if (jar := flink.flink_job_server_jar) and "://" not in jar and not os.path.isfile(jar):
+        raise InputError(f"--flink_job_server_jar names no file: {jar}")
+    if not (portable.environment_type or options.view_as(WorkerOptions).sdk_container_image):
+        portable.environment_type = "EXTERNAL"  # Beam would start its own Docker image, which lacks tagmine
+        portable.environment_config = portable.environment_config or "localhost:50000"
+    master = flink.flink_master
+    if flink.parallelism < 1:
+        slots = ClusterRunner(master).free_slots()
+        if not slots:
+            raise RunError("the Flink cluster has no free slot: start task managers, or give --parallelism to wait")
+        flink.parallelism = min(slots, settings.workers or slots)
+    return Runner(lambda: ClusterRunner(master), options, settings.workers or flink.parallelism, one_process=False)
 
 
 def _checked(arguments: list[str]) -> PipelineOptions:
