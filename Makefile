@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint benchmarks
+.PHONY: install demo test test-clusters lint benchmarks
 
 install: $(BIN)/tagmine
 
@@ -9,7 +9,11 @@ demo: install
 	$(BIN)/tagmine demo
 
 test: .venv/dev-installed
-	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m 'not clusters'
+
+# Flink and Spark, as .ci/install-tools installs them.
+test-clusters: .venv/dev-installed
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -q -m clusters
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -12,10 +12,10 @@ from jobs import program
 _WAIT = """
 import socket, sys, time
 for _ in range(600):
-    if socket.socket().connect_ex(("127.0.0.1", int(sys.argv[1]))) == 0:
+    if socket.socket().connect_ex((sys.argv[1], int(sys.argv[2]))) == 0:
         sys.exit()
     time.sleep(0.2)
-sys.exit("nothing listens on port " + sys.argv[1])
+sys.exit("nothing listens on port " + sys.argv[2])
 """
 
 
@@ -30,7 +30,7 @@ class Loopback:
         assert holder.stdout.readline() == b"up\n"
         self.prefix = [program("nsenter"), "-t", str(holder.pid), "-n", "-U", "--preserve-credentials"]
 
-    def start(self, name, *command, port=None):
+    def start(self, name, *command, host="127.0.0.1", port=None, environment=None):
         """Each process has a working and temporary folder of its own."""
         home = self.folder / name
         home.mkdir()
@@ -38,14 +38,14 @@ class Loopback:
             process = subprocess.Popen(
                 [*self.prefix, *map(str, command)],
                 cwd=home,
-                env={**self.environment, "TMPDIR": str(home)},
+                env={**self.environment, "TMPDIR": str(home), **(environment or {})},
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
         self.started.append(process)
         if port:
-            self.python(_WAIT, port)
+            self.python(_WAIT, host, port)
         return process
 
     def python(self, code, *arguments):
@@ -64,8 +64,8 @@ class Loopback:
             process.wait()
 
 
-def wait_until(condition, seconds=180):
+def wait_until(condition, seconds=180, pause=0.02):
     end = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < end
-        time.sleep(0.02)
+        time.sleep(pause)

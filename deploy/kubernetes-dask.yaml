@@ -1,5 +1,6 @@
 # A Dask cluster, and a nightly run on it. Set the image and the s3:// locations, and create the secret
 # `tagmine-storage` with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_DEFAULT_REGION and perhaps AWS_ENDPOINT_URL.
+# Keep the CPU limits: without one, tagmine starts a thread for every core of the node.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: tagmine-scheduler}
@@ -13,7 +14,7 @@ spec:
         - name: scheduler
           image: tagmine:0.1.0
           command: [dask, scheduler, --no-dashboard]
-          resources: {requests: {cpu: 500m, memory: 1Gi}}
+          resources: {requests: {cpu: 500m, memory: 1Gi}, limits: {cpu: "1"}}
 ---
 apiVersion: v1
 kind: Service
@@ -39,7 +40,7 @@ spec:
           # Dask must not pause a worker over memory that it cannot free.
           command: [dask, worker, "tcp://tagmine-scheduler:8786", --nthreads=4, --memory-limit=0, --no-dashboard]
           envFrom: [{secretRef: {name: tagmine-storage}}]
-          resources: {requests: {cpu: "4", memory: 8Gi}, limits: {memory: 8Gi}}
+          resources: {requests: {cpu: "4", memory: 8Gi}, limits: {cpu: "4", memory: 8Gi}}
 ---
 apiVersion: batch/v1
 kind: CronJob
@@ -68,7 +69,7 @@ spec:
                 - --workers=16
                 - --memory-gb=4
               envFrom: [{secretRef: {name: tagmine-storage}}]
-              resources: {requests: {cpu: 500m, memory: 2Gi}}
+              resources: {requests: {cpu: 500m, memory: 2Gi}, limits: {cpu: "2"}}
 ---
 # Dask runs any code that reaches its ports, so only these pods may.
 apiVersion: networking.k8s.io/v1
