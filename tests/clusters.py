@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from jobs import embeddings, pictures, program, settings, write_csv, write_parquet
-from loopback import Loopback
+from jobs import TAGMINE, embeddings, pictures, program, settings, write_csv, write_parquet
+from loopback import Loopback, wait_until
 
 from tagmine.pipelines.job import run
 
@@ -35,6 +35,20 @@ import sys
 from tagmine.store import files
 for file in files.list_files(sys.argv[1]):
     files.write_bytes(sys.argv[2] + file.location.removeprefix(sys.argv[1]), files.read_bytes(file.location))
+"""
+# Run by a worker as it starts. The task of the annotation stage that takes the file `../linger` never ends.
+LINGERING = """
+import os, time
+from tagmine.pipelines.stages.annotate import AnnotateTargets
+
+def linger(self, task, tally, perform=AnnotateTargets.perform):
+    try:
+        os.rename("../linger", "lingering")
+    except FileNotFoundError:
+        return perform(self, task, tally)
+    time.sleep(600)
+
+AnnotateTargets.perform = linger
 """
 # What `worker_pool_main` runs, but on one address, so that several can share a port.
 WORKER_POOL = """
@@ -79,6 +93,17 @@ def beam_jar(runner):
 
 def start_worker_pool(net, name, host="127.0.0.1", **environment):
     return net.start(name, sys.executable, "-c", WORKER_POOL, host, host=host, port=50000, environment=environment)
+
+
+def start_stuck_job(net, name, *options):
+    """Returns a job's driver and a worker's name, once a task is stuck there. The workers must have run LINGERING."""
+    (net.folder / "linger").touch()
+    driver = net.start(name, TAGMINE, *vectors_job(name), *options)
+    wait_until(lambda: not (net.folder / "linger").exists() or driver.poll() is not None)
+    assert driver.poll() is None, net.log(name)
+    [stuck] = net.folder.glob("*/lingering")
+    stuck.unlink()
+    return driver, stuck.parent.name
 
 
 def downloaded(net, name):

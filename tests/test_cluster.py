@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from clusters import COPY, downloaded, start_worker_pool, storage, vectors_job
+from clusters import COPY, LINGERING, downloaded, start_stuck_job, start_worker_pool, storage, vectors_job
 from jobs import (
     TAGMINE,
     assert_same_keywords,
@@ -17,17 +17,6 @@ from loopback import wait_until
 from tagmine.store.snapshot import open_snapshot
 
 DASK = ["--runner", "DaskRunner", "--dask_client_address", "tcp://127.0.0.1:8786"]
-# Tells the test when a task of the annotation stage is under way on this worker, and then lingers to be killed.
-DOOMED = """
-import pathlib, time
-from tagmine.pipelines.stages.annotate import AnnotateTargets
-
-def linger(self, task, tally):
-    pathlib.Path("annotating").touch()
-    time.sleep(600)
-
-AnnotateTargets.perform = linger
-"""
 
 
 @pytest.fixture(scope="module")
@@ -35,19 +24,20 @@ def net(tmp_path_factory, inputs):
     with storage(tmp_path_factory.mktemp("cluster"), inputs) as net:
         scheduler = ["--host", "127.0.0.1", "--no-dashboard"]
         net.start("scheduler", sys.executable, "-m", "distributed.cli.dask_scheduler", *scheduler, port=8786)
-        for name in ("worker1", "worker2"):
-            start_worker(net, name)
         yield net
 
 
-def start_worker(net, name, *more):
-    options = ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard", *more]
-    worker = net.start(name, sys.executable, "-m", "distributed.cli.dask_worker", "tcp://127.0.0.1:8786", *options)
-    wait_until(lambda: "Registered to" in net.log(name))
-    return worker
+@pytest.fixture(scope="module")
+def workers(net):
+    (lingering := net.folder / "lingering.py").write_text(LINGERING)
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", "tcp://127.0.0.1:8786", "--preload", lingering]
+    options = ["--host", "127.0.0.1", "--nthreads", "1", "--no-nanny", "--no-dashboard"]
+    workers = {name: net.start(name, *command, *options) for name in ("worker1", "worker2")}
+    wait_until(lambda: all("Registered to" in net.log(name) for name in workers))
+    return workers
 
 
-def test_dask_gives_the_local_keywords_for_pictures(net, inputs, tmp_path):
+def test_dask_gives_the_local_keywords_for_pictures(net, workers, inputs, tmp_path):
     options = ["--encoder", "classic", "--allow-private-hosts"]
     how = {"prefix": net.prefix, "env": net.environment}
     tagmine("run", inputs / "pictures.csv", "--out", tmp_path, "--workers", 3, *options, **how)
@@ -65,21 +55,17 @@ def test_dask_gives_the_local_keywords_for_pictures(net, inputs, tmp_path):
     assert [int(json.loads(hit)["image_id"]) % 4 for hit in hits] == [0, 0, 0]
 
 
-def test_dask_tags_new_images_with_a_kept_model(net, local_vectors):
+def test_dask_tags_new_images_with_a_kept_model(net, workers, local_vectors):
     net.python(COPY, local_vectors / "model", "s3://bucket/model")
     job = ["tag", "s3://bucket/model", "s3://bucket/in/targets.parquet", "--out", "s3://bucket/tagged"]
     tagmine(*job, *DASK, prefix=net.prefix, env=net.environment)
     assert_same_keywords(downloaded(net, "tagged"), local_vectors)
 
 
-def test_dask_survives_a_killed_worker(net, local_vectors):
-    (net.folder / "doomed.py").write_text(DOOMED)
-    doomed = start_worker(net, "doomed", "--preload", net.folder / "doomed.py")
-    job = net.start("job", TAGMINE, *vectors_job("killed"), *DASK, "--workers", 6)
-    wait_until(lambda: (net.folder / "doomed/annotating").exists() or job.poll() is not None)
-    assert job.poll() is None, net.log("job")
-    doomed.kill()
-    assert job.wait(300) == 0, net.log("job")
+def test_dask_survives_a_killed_worker(net, workers, local_vectors):
+    driver, worker = start_stuck_job(net, "killed", *DASK, "--workers", 6)
+    workers[worker].kill()
+    assert driver.wait(300) == 0, net.log("killed")
     assert_same_keywords(downloaded(net, "killed"), local_vectors)
 
 

@@ -18,9 +18,9 @@ import yaml
 from apache_beam.metrics import MetricsFilter
 from apache_beam.portability.api import beam_job_api_pb2
 from apache_beam.runners.portability.portable_runner import PortableMetrics
-from clusters import beam_jar, downloaded, start_worker_pool, storage, vectors_job
+from clusters import LINGERING, beam_jar, downloaded, start_stuck_job, start_worker_pool, storage
 from google.protobuf import json_format
-from jobs import TAGMINE, assert_same_keywords, program, tagmine, without_progress
+from jobs import assert_same_keywords, program, tagmine, without_progress
 from loopback import wait_until
 
 from tagmine.pipelines.engine.on_flink import RESTARTS
@@ -28,26 +28,13 @@ from tagmine.pipelines.engine.on_flink import RESTARTS
 pytestmark = pytest.mark.clusters
 DEPLOY = Path(__file__).parents[1] / "deploy"
 ENDED = ("FINISHED", "CANCELED", "FAILED")
-# Run by a worker as it starts. The task of the annotation stage that takes the file `../linger` never ends.
-LINGERING = """
-import os, time
-from tagmine.pipelines.stages.annotate import AnnotateTargets
-
-def linger(self, task, tally, perform=AnnotateTargets.perform):
-    try:
-        os.rename("../linger", "lingering")
-    except FileNotFoundError:
-        return perform(self, task, tally)
-    time.sleep(600)
-
-AnnotateTargets.perform = linger
-"""
 
 
 class Flink:
     def __init__(self, net):
         self.net, self.home = net, Path(program("flink")).resolve().parents[1]
-        self.pools, self.managers, self.seen = {}, {}, set()
+        self.pools, self.managers = {}, {}  # both by the pool's name
+        self.seen = set()
         self.options = ["--config", DEPLOY / "flink.toml", "--flink_master=127.0.0.1:8081"]
         self.options.append(f"--flink_job_server_jar={beam_jar('flink')}")
         (conf := net.folder / "conf").mkdir()
@@ -57,7 +44,7 @@ class Flink:
         self._start("jobmanager", "jobmanager.sh", "127.0.0.1")
         for number in (1, 2):
             path = os.pathsep.join([str(conf), os.environ.get("PYTHONPATH", "")])
-            self.pools[number] = start_worker_pool(net, f"pool{number}", f"127.0.1.{number}", PYTHONPATH=path)
+            self.pools[f"pool{number}"] = start_worker_pool(net, f"pool{number}", f"127.0.1.{number}", PYTHONPATH=path)
             self._start_task_manager(number)
 
     def _start(self, name, script, localhost, *options):
@@ -76,7 +63,7 @@ class Flink:
         name = f"taskmanager{number}"
         options = [f"taskmanager.resource-id={name}", "taskmanager.host=127.0.0.1", "taskmanager.numberOfTaskSlots=2"]
         options = [word for option in options for word in ("-D", option)]
-        self.managers[number] = self._start(name, "taskmanager.sh", f"127.0.1.{number}", *options)
+        self.managers[f"pool{number}"] = self._start(name, "taskmanager.sh", f"127.0.1.{number}", *options)
 
     def ask(self, *paths):
         """Returns the REST API's answers."""
@@ -89,16 +76,6 @@ class Flink:
         [job] = {job["id"] for job in self.ask("jobs")[0]["jobs"]} - self.seen
         wait_until(lambda: self.ask(f"jobs/{job}")[0]["state"] in ENDED, seconds=60, pause=0.5)
         return self.ask(f"jobs/{job}")[0]
-
-    def start_stuck_job(self, name):
-        """Returns a job's driver and a task manager's number, once a task is stuck in that one's worker pool."""
-        (self.net.folder / "linger").touch()
-        driver = self.net.start(name, TAGMINE, *vectors_job(name), *self.options)
-        wait_until(lambda: not (self.net.folder / "linger").exists() or driver.poll() is not None)
-        assert driver.poll() is None, self.net.log(name)
-        [stuck] = self.net.folder.glob("pool*/lingering")
-        stuck.unlink()
-        return driver, int(stuck.parent.name.removeprefix("pool"))
 
     def counters(self, job):
         [accumulator] = self.ask(f"jobs/{job['jid']}/accumulators")[0]["user-task-accumulators"]
@@ -156,8 +133,8 @@ def test_a_refused_input_ends_the_job_as_it_does_locally(flink, tmp_path):
 
 
 def test_stopping_the_driver_cancels_the_job_and_ends_its_tasks(flink):
-    driver, number = flink.start_stuck_job("stopped")
-    [worker] = psutil.Process(flink.pools[number].pid).children()
+    driver, pool = start_stuck_job(flink.net, "stopped", *flink.options)
+    [worker] = psutil.Process(flink.pools[pool].pid).children()
     driver.send_signal(signal.SIGTERM)
     assert driver.wait(60) == 130
     assert without_progress(flink.net.log("stopped")) == ["tagmine: interrupted; the same command carries on from here"]
@@ -177,8 +154,8 @@ def test_flinks_settings_are_options_that_its_jar_declares(flink):
 
 def test_a_job_survives_a_killed_task_manager(flink, local_vectors):
     """This is the last test, since it leaves half a cluster."""
-    driver, number = flink.start_stuck_job("killed")
-    flink.managers[number].kill()
+    driver, pool = start_stuck_job(flink.net, "killed", *flink.options)
+    flink.managers[pool].kill()
     assert driver.wait(300) == 0, flink.net.log("killed")
     assert_same_keywords(downloaded(flink.net, "killed"), local_vectors)
     job = flink.new_job()
