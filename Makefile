@@ -11,7 +11,7 @@ demo: install
 test: .venv/dev-installed
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m 'not clusters'
 
-# Flink and Spark, as .ci/install-tools installs them.
+# Dask, and Flink, Spark and an S3 server as .ci/install-tools installs them.
 test-clusters: .venv/dev-installed
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -q -m clusters
 

@@ -15,8 +15,8 @@ from tagmine.cli.options import settings_of
 
 ROOT = Path(__file__).parents[1]
 MANIFESTS = {
-    runner: list(yaml.safe_load_all((ROOT / f"deploy/kubernetes-{runner}.yaml").read_text()))
-    for runner in ("dask", "flink")
+    runner: list(yaml.safe_load_all((ROOT / "deploy" / name).read_text()))
+    for runner, name in {"dask": "kubernetes.yaml", "flink": "kubernetes-flink.yaml"}.items()
 }
 each_runner = pytest.mark.parametrize("runner", MANIFESTS)
 

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -118,10 +119,10 @@ def _direct(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
 
 def _dask(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
     try:
-        from apache_beam.runners.dask.dask_runner import DaskOptions, DaskRunner
+        from apache_beam.runners.dask.dask_runner import DaskOptions
         from distributed import Client
 
-        from .on_dask import Repartition
+        from .on_dask import Repartition, UnfusedDaskRunner
     except ImportError:
         raise InputError("the Dask runner needs tagmine's `dask` extra") from None
     options = _checked([*beam_args, f"--runner={_DASK}"])
@@ -137,7 +138,7 @@ def _dask(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
         raise RunError(f"cannot use the Dask cluster: {error}") from None
     workers = settings.workers or sum(threads.values())
     return Runner(
-        DaskRunner,
+        UnfusedDaskRunner,
         options,
         workers,
         one_process=False,
@@ -148,17 +149,16 @@ def _dask(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
 
 def _has_job_server(options: PipelineOptions) -> bool:
     """Says whether a Flink job goes through Beam's Java job server, and not straight to a cluster."""
-    return (
-        bool(options.view_as(PortableOptions).job_endpoint)
-        or options.view_as(FlinkRunnerOptions).flink_master == "[local]"
-    )
+    portable, master = options.view_as(PortableOptions), options.view_as(FlinkRunnerOptions).flink_master
+    return bool(portable.job_endpoint or master == "[local]" or (master == "[auto]" and portable.environment_type))
 
 
 def _flink(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
     """Returns a runner that takes the cluster's free slots, and uses the worker pool beside each task manager."""
     from .on_flink import ClusterRunner
 
-    options = _checked(["--job_name=tagmine", *beam_args, "--runner=FlinkRunner"])
+    given = ["--job_name=tagmine", "--flink_submit_uber_jar", *beam_args, "--runner=FlinkRunner"]
+    options = _checked(given, java_options=True)
     flink, portable = options.view_as(FlinkRunnerOptions), options.view_as(PortableOptions)
     if flink.flink_master == "[auto]":
         raise InputError("the Flink runner needs a cluster: give --flink_master")
@@ -176,8 +176,11 @@ def _flink(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
     return Runner(lambda: ClusterRunner(master), options, settings.workers or flink.parallelism, one_process=False)
 
 
-def _checked(arguments: list[str]) -> PipelineOptions:
-    """Parses Beam's options and refuses unknown ones. Beam would ignore them, and so hide a misspelt one of ours."""
+def _checked(arguments: list[str], *, java_options: bool = False) -> PipelineOptions:
+    """Parses Beam's options and refuses unknown ones. Beam would ignore them, and so hide a misspelt one of ours.
+
+    A Java runner has options that Python does not know. Those have underscores, which none of ours has.
+    """
     parser = _BeamArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False, conflict_handler="resolve")
     for group in PipelineOptions.__subclasses__():
         group._add_argparse_args(parser)
@@ -185,6 +188,8 @@ def _checked(arguments: list[str]) -> PipelineOptions:
         unknown = parser.parse_known_args(arguments)[1]
     except argparse.ArgumentError as error:
         raise InputError(str(error)) from None
+    if java_options:
+        unknown = [word for word in unknown if re.fullmatch(r"--[^_=]*(=.*)?", word)]
     if unknown:
         raise InputError(f"unknown option or argument {unknown[0]}")
     return _Options(arguments)

@@ -6,6 +6,7 @@ from typing import Any
 
 from apache_beam.metrics.metric import Metrics
 
+from ...store.errors import RunError
 from .executor import Executor, Order, Result
 
 METRICS = "tagmine"  # the namespace of the Beam counters
@@ -22,9 +23,13 @@ class Stepped:
     executor: Executor
     steps: list[Callable[[], object]] = field(default_factory=list, init=False)
     counts: dict[str, Any] = field(default_factory=dict, init=False)
+    taken: int = field(default=0, init=False)  # steps
 
     def take_step(self, number: int) -> Order | None:
+        if number != self.taken:
+            raise RunError(f"the runner started step {number + 1} after step {self.taken}: run again")
         self.steps[number]()
+        self.taken += 1
         return self.executor.order
 
 
