@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..pipelines.crawl import crawl
     from ..pipelines.job import run
     from ..pipelines.search import Searcher, open_searcher, search
-    from ..pipelines.settings import RunnerSettings, Settings
+    from ..pipelines.settings import ReviewSettings, RunnerSettings, Settings
     from ..pipelines.similar import search_image
     from ..pipelines.tag import tag
     from ..pipelines.transforms import EncodeImages, FetchImages, TagImages
@@ -35,6 +35,7 @@ _HOMES = {
     "PictureSettings": "features.pictures.settings",
     "ReadSettings": "sources.settings",
     "RunError": "store.errors",
+    "ReviewSettings": "pipelines.settings",
     "RunnerSettings": "pipelines.settings",
     "Searcher": "pipelines.search",
     "Settings": "pipelines.settings",
@@ -62,6 +63,7 @@ __all__ = [
     "MiningSettings",
     "PictureSettings",
     "ReadSettings",
+    "ReviewSettings",
     "RunError",
     "RunnerSettings",
     "Searcher",
