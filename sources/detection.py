@@ -3,11 +3,12 @@
 import posixpath
 import re
 
+from ..features.pictures.extensions import IMAGE_EXTENSIONS, is_image
 from ..store import files
 from ..store.errors import InputError
 from .formats import clip_retrieval, img2dataset, nuswide
 from .formats.delimited import find_header, title_lines, yfcc_width
-from .formats.image_folders import IMAGE_EXTENSIONS, image_parts, is_image
+from .formats.image_folders import image_parts
 from .formats.parquet import parquet_parts
 from .parts import Part, file_part
 from .settings import ReadSettings

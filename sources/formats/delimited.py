@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from ...features.pictures.extensions import IMAGE_EXTENSIONS
 from ...store.errors import InputError
 from .. import cells
 from ..cells import NO_TEXT
@@ -17,7 +18,6 @@ from ..columns import known_names, plain
 from ..parts import ERROR, STATUS, Part, check_cells
 from ..settings import ReadSettings
 from ..text_files import blocks, first_lines
-from .image_folders import IMAGE_EXTENSIONS
 from .stray_quotes import mend_quotes
 
 csv: Any = pyarrow.csv

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ...features.pictures.extensions import is_image
 from ...store import files
 from ...store.errors import InputError
 from ...store.hashes import digest
@@ -17,14 +18,8 @@ from ..settings import ReadSettings
 from ..text_files import wrong_encoding
 from .json_files import to_table
 
-IMAGE_EXTENSIONS = "jpg|jpeg|jpe|jfif|png|apng|gif|webp|avif|heic|heif|bmp|tif|tiff|mpo|jp2|ppm|pgm|pbm"
 SIDECARS = (".json", ".txt")
-_SUFFIXES = tuple("." + name for name in IMAGE_EXTENSIONS.split("|"))
 _IMAGES_A_PART = 16_384
-
-
-def is_image(location: str) -> bool:
-    return location.lower().endswith(_SUFFIXES)
 
 
 def image_parts(folder: str, found: list[files.File]) -> list[Part]:

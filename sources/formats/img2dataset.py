@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from more_itertools import constrained_batches
 
+from ...features.pictures.extensions import is_image
 from ...store import files
 from ...store.errors import InputError
 from ...store.hashes import digest
 from ..parts import BATCH_BYTES, Part, file_part
 from ..settings import ReadSettings
 from ..text_files import open_bytes
-from .image_folders import SIDECARS, is_image, sidecar_row
+from .image_folders import SIDECARS, sidecar_row
 from .json_files import to_table
 from .parquet import parquet_parts, read_parquet
 
