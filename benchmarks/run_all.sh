@@ -39,6 +39,7 @@ run methods
 run encoder "${torch[@]}" --photos "$scratch/photos" --sizes 112
 run index "$scratch" "${autofaiss[@]}"
 run pages printed speed handwriting crops --work "$scratch/pages"
+run library "$scratch/library"
 run long_list
 run stress
 run crawl "${img2dataset[@]}" --photos "$scratch/photos"

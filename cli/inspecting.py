@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from .options import add_settings, settings_of
+from .summary import FOLDER_HINT
 from .terminal import printable
 
 
@@ -34,7 +35,10 @@ def _inspect(arguments: argparse.Namespace) -> None:
         "Carried": ", ".join(found.other_columns),
         "Rows": found.plan or f"{found.rows:,}: {found.tagged:,} with tags, {found.captioned:,} with a caption",
         "Unusable": ", ".join(f"{status} {count:,}" for status, count in found.statuses.items()),
-        "Top tags": ", ".join(f"{tag} ({count:,})" for tag, count in found.commonest_tags),
+        "Not read": ", ".join(f"{kind} ({count:,})" for kind, count in found.passed_over.items()),
+        "Metadata": found.metadata_error and f"damaged for {found.metadata_errors:,}, such as {found.metadata_error}",
+        "Top tags": ", ".join(f"{tag} ({count:,})" for tag, count in found.commonest_tags)
+        or (f"none; {FOLDER_HINT}" if found.subfolders else ""),
     }
     for name, text in lines.items():
         if text:

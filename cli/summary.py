@@ -1,12 +1,14 @@
 """Makes the summary that is printed when a job has ended."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from .terminal import printable
 
 _MUCH_UNUSED = 0.2  # unused pictures or vectors are mentioned from this share of the images in use
+FOLDER_HINT = "--folder-tags would use the names of its subfolders as tags"
 
 
 def summary(manifest: dict[str, Any], out: str) -> str:
@@ -16,6 +18,10 @@ def summary(manifest: dict[str, Any], out: str) -> str:
         name = collection.capitalize() if manifest["command"] == "run" else "Images"
         lines[name] = f"{statuses['ok']:,} of {sum(statuses.values()):,} rows ok"
         lines[name] += f"; failed: {counted(failed, 20)}" if failed else ""
+    if passed_over := sum(map(Counter, counts["passed_over"].values()), Counter[str]()):
+        lines["Not read"] = counted(dict(passed_over.most_common()), 12)
+    if damaged := counts["metadata_errors"]:
+        lines["Metadata"] = f"damaged for {damaged:,} of the images; see metadata_error in images/"
     if counts["failing_hosts"]:
         lines["Failed at"] = counted(counts["failing_hosts"], 5)
     lines["New work"] = f"{counts['requested']:,} URLs requested"
@@ -48,6 +54,8 @@ def _keywords(manifest: dict[str, Any]) -> dict[str, str]:
         return lines
     if vocabulary["built_in"]:
         lines["Words"] = "the built-in everyday vocabulary, since the input has no tags or captions"
+        if counts["subfolders"]:
+            lines["Words"] += f"; {FOLDER_HINT}"
     if unseen := vocabulary["unseen"]:
         lines["Not found"] = f"{len(unseen):,} listed words that no reference image has: {first(unseen, 5)}"
     if vocabulary["reasons"] and not vocabulary["listed"]:

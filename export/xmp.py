@@ -6,14 +6,13 @@ The keywords that tagmine added are listed in a property of its own. Only those 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 from xml.parsers import expat
 from xml.sax.saxutils import escape, quoteattr
 
+from ..sources.photos.xmp import ADDED, HIERARCHY, RDF, SUBJECT, TAGS_LIST, Property
 from ..store.spelling import normalise
 
-_RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
-_EMPTY = f'<x:xmpmeta xmlns:x="adobe:ns:meta/">\n<rdf:RDF xmlns:rdf="{_RDF}">\n</rdf:RDF>\n</x:xmpmeta>\n'.encode()
+_EMPTY = f'<x:xmpmeta xmlns:x="adobe:ns:meta/">\n<rdf:RDF xmlns:rdf="{RDF}">\n</rdf:RDF>\n</x:xmpmeta>\n'.encode()
 _NOT_XML = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")
 
 Edit = tuple[int, int, str]  # the bytes from a start to an end, and what takes their place
@@ -21,22 +20,6 @@ Edit = tuple[int, int, str]  # the bytes from a start to an end, and what takes 
 
 class BadSidecar(Exception):
     """Says why a sidecar cannot be changed safely."""
-
-
-class _Property(NamedTuple):
-    namespace: str
-    prefix: str
-    name: str
-    separator: str | None = None  # between the levels of a hierarchy
-
-    def can_hold(self, keyword: str) -> bool:
-        return not self.separator or self.separator not in keyword
-
-
-_SUBJECT = _Property("http://purl.org/dc/elements/1.1/", "dc", "subject")
-_HIERARCHY = _Property("http://ns.adobe.com/lightroom/1.0/", "lr", "hierarchicalSubject", "|")
-_TAGS_LIST = _Property("http://www.digikam.org/ns/1.0/", "digiKam", "TagsList", "/")
-_ADDED = _Property("urn:tagmine:xmp:1/", "tagmine", "added")
 
 
 @dataclass
@@ -67,14 +50,14 @@ class _Element:
 def with_keywords(packet: bytes, keywords: Sequence[str]) -> bytes:
     """Returns a packet, which may be empty, with these keywords in place of those that tagmine added before."""
     base = packet if packet.strip() else _EMPTY
-    if (root := next(_parse(base).find(_RDF, "RDF"), None)) is None:
+    if (root := next(_parse(base).find(RDF, "RDF"), None)) is None:
         raise BadSidecar("the sidecar is not XMP")
-    lists = {kind: found for kind in (_SUBJECT, _HIERARCHY, _TAGS_LIST, _ADDED) if (found := _property(root, kind))}
-    old = {item.text for item in lists[_ADDED].find(_RDF, "li")} if _ADDED in lists else set()
+    lists = {kind: found for kind in (SUBJECT, HIERARCHY, TAGS_LIST, ADDED) if (found := _property(root, kind))}
+    old = {item.text for item in lists[ADDED].find(RDF, "li")} if ADDED in lists else set()
     users = {
         normalise(item.text.rpartition(kind.separator or "\0")[2])
         for kind, found in lists.items()
-        for item in found.find(_RDF, "li")
+        for item in found.find(RDF, "li")
         if item.text not in old
     }
     wanted = dict.fromkeys(_NOT_XML.sub(" ", keyword) for keyword in keywords)
@@ -83,9 +66,9 @@ def with_keywords(packet: bytes, keywords: Sequence[str]) -> bytes:
     gone = {keyword for keyword in disowned if normalise(keyword) not in users}  # the user has adopted the others
     edits: list[Edit] = []
     for kind, found in lists.items():
-        edits += _updating(base, found, disowned if kind is _ADDED else gone, [*filter(kind.can_hold, new)])
+        edits += _updating(base, found, disowned if kind is ADDED else gone, [*filter(kind.can_hold, new)])
     # Some programs read only a hierarchy if there is one, so a new one would hide the user's keywords.
-    missing = [kind for kind in (_SUBJECT, *[_HIERARCHY] * (not users), _ADDED) if kind not in lists]
+    missing = [kind for kind in (SUBJECT, *[HIERARCHY] * (not users), ADDED) if kind not in lists]
     if new and missing:
         edits.append(root.appending(base, _description(root, missing, new)))
     for start, end, text in sorted(edits, reverse=True):
@@ -93,13 +76,13 @@ def with_keywords(packet: bytes, keywords: Sequence[str]) -> bytes:
     return base if edits else packet
 
 
-def _property(root: _Element, kind: _Property) -> _Element | None:
+def _property(root: _Element, kind: Property) -> _Element | None:
     """Returns a property's element, whose one child is the Bag or Seq of its values, or None if there is none."""
     name = kind.namespace, kind.name
     found = [child for description in root.children for child in description.children if child.name == name]
     if not found and not any(name in description.attributes for description in root.children):
         return None
-    if len(found) != 1 or [child.name for child in found[0].children] not in ([(_RDF, "Bag")], [(_RDF, "Seq")]):
+    if len(found) != 1 or [child.name for child in found[0].children] not in ([(RDF, "Bag")], [(RDF, "Seq")]):
         raise BadSidecar(f"the sidecar's {kind.prefix}:{kind.name} is not one list")
     return found[0]
 
@@ -119,11 +102,11 @@ def _items(prefix: str, keywords: Sequence[str]) -> str:
     return "".join(f"\n    <{prefix}li>{escape(keyword)}</{prefix}li>" for keyword in keywords)
 
 
-def _description(root: _Element, kinds: Sequence[_Property], keywords: list[str]) -> str:
+def _description(root: _Element, kinds: Sequence[Property], keywords: list[str]) -> str:
     """Returns a new description with these properties. XMP wants all descriptions to be about the same thing."""
-    about = next((about for child in root.children if (about := child.attributes.get((_RDF, "about")))), "")
+    about = next((about for child in root.children if (about := child.attributes.get((RDF, "about")))), "")
     spaces = "".join(f'\n  xmlns:{kind.prefix}="{kind.namespace}"' for kind in kinds)
-    spaces += "" if root.prefix == "rdf:" else f' xmlns:rdf="{_RDF}"'
+    spaces += "" if root.prefix == "rdf:" else f' xmlns:rdf="{RDF}"'
     content = ""
     for kind in kinds:
         tag, items = f"{kind.prefix}:{kind.name}", _items("rdf:", [*filter(kind.can_hold, keywords)])

@@ -32,15 +32,19 @@ class Deduplicating:
         self._signed, self._found, self._marked, self._radius = Outputs(), Outputs(), Outputs(), 0
 
     def steps(self) -> list[Callable[[], object]]:
-        sketching = [self.find_unsketched, self.sketch_pictures, self.gather_sketches]
+        sketching = [self.carry_sketches, self.find_unsketched, self.sketch_pictures, self.gather_sketches]
         return [*sketching, self.sign_images, self.find_duplicates, self.mark_duplicates]
 
-    def find_unsketched(self) -> None:
+    def carry_sketches(self) -> None:
         images = self._ingest.result
         self._key = images.images, images.identity
         self._recalled = self._executor.recall(self._key)
         if images.encoding and not images.encoding.finds_words:
             self._sketches = Encoding(self._executor, images.pooled.sources, "sketches", SketchNewImages)
+            self._sketches.carry(self._ingest.catalog.edits)
+
+    def find_unsketched(self) -> None:
+        if self._sketches:
             self._sketches.find_new()
 
     def sketch_pictures(self) -> None:

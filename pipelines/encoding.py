@@ -8,6 +8,7 @@ from ..store.spans import spans
 from ..store.work import Work
 from .engine.executor import Executor
 from .engine.stage import Output, Outputs, Stage
+from .stages.edits import CarryVectors
 from .stages.encode import FindUnencoded
 from .stages.vectors import BUCKET_BYTES, GatherVectors, StoredVectors
 
@@ -41,9 +42,17 @@ class Encoding:
         self._given, self._raised_from = list(given), raised_from
         self._found, self._earlier = Outputs(), list[Piece]()
 
+    def carry(self, edits: list[Piece]) -> None:
+        """Reuses the vectors of the files whose metadata alone was edited. It is the first step."""
+        executor = self._executor
+        self._recalled = executor.recall((self._sources, self._kind))
+        if self._recalled is None and edits and not self._given and (stored := executor.stored(self._kind)):
+            stage = CarryVectors(executor.work, edits, StoredVectors(stored, self._raised_from), self._kind)
+            tasks = executor.spans(sum(piece.size for piece in stored), BUCKET_BYTES)
+            executor.submit(stage, tasks, total_rows(edits), anew=True)
+
     def find_new(self) -> None:
         executor, count = self._executor, total_rows(self._sources)
-        self._recalled = executor.recall((self._sources, self._kind))
         if self._recalled is None and not self._given:
             self._earlier = executor.stored(self._kind)
             stage = FindUnencoded(executor.work, self._sources, StoredVectors(self._earlier, self._raised_from))

@@ -40,7 +40,8 @@ class Ingest(Loading):
         self._earlier = job.earlier.last_run().manifest if job.earlier else {}
 
     def steps(self) -> list[Callable[[], object]]:
-        return [*super().steps(), self.pool_duplicates, self.find_new_images, self.encode, self.gather_vectors]
+        encoding = [self.carry_vectors, self.find_new_images, self.encode, self.gather_vectors]
+        return [*super().steps(), self.pool_duplicates, *encoding]
 
     def before_fetching(self) -> None:
         """Gets the encoder, since one that cannot be had must end the run before the crawl, not after it."""
@@ -64,7 +65,7 @@ class Ingest(Loading):
         stage, count = PoolImages(self.executor.work, members, targets), total_rows(members)
         self._pooled = self.executor.submit(stage, self.executor.spans(count, 65_536), count)
 
-    def find_new_images(self) -> None:
+    def carry_vectors(self) -> None:
         work, rows, earlier = self.executor.work, self.rows, self._earlier
         self._identity = f"embedding column of {rows.length} values" if rows.length else self._encoder
         if boxes := self._boxes and store_boxes(work, self.catalog.members, self._boxes):
@@ -74,6 +75,9 @@ class Ingest(Loading):
         stage = partial(EncodeNewImages, encoding=self._encoding, identity=self._identity, boxes=boxes)
         sources, kind = self._pooled.pieces("sources"), vector_kind(self._identity)
         self._vectors = Encoding(self.executor, sources, kind, stage, rows.vectors, raised_from)
+        self._vectors.carry(self.catalog.edits)
+
+    def find_new_images(self) -> None:
         self._vectors.find_new()
 
     def encode(self) -> None:

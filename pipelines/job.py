@@ -9,6 +9,7 @@ from ..mining.registry import make_method
 from ..mining.vocabulary.words import Wishes
 from ..model import encoders
 from ..scans.checks import check_scans
+from ..sources.formats.image_folders import count_subfolders
 from ..sources.inputs import read_word_list, read_word_options
 from ..sources.wordnet import check_wordnet
 from ..store import files
@@ -82,16 +83,16 @@ class _Run:
 
 def _check_rows(job: Job, rows: Rows, wishes: Wishes, encoding: EncoderSettings) -> None:
     """Refuses rows that leave nothing to learn from, or that have lost their tags since the last run."""
-    name, mining = job.inputs["reference"][0], job.settings.mining
+    (name, parts), mining = job.inputs["reference"], job.settings.mining
     if encoding.finds_words:
         facts = {"has_vectors": rows.length, "has_tags": rows.tagged, "has_exemplars": mining.exemplars}
         check_scans(wishes.listed, encoding, **{key: bool(fact) for key, fact in facts.items()})
     if rows.tagged or encoding.finds_words:
         return
     if rows.length or not encoders.reads_words(encoding) or (wishes.listed is None and mining.method != "auto"):
-        raise InputError(
-            f"{name} has no tags or captions: give a manifest that has some as the reference, and these images as "
-            "--targets" + ("" if rows.length else "; or give --encoder siglip and --method auto, which need none")
-        )
+        ways = ["--folder-tags, to use the names of its subfolders"] if count_subfolders(parts) else []
+        ways.append("a manifest that has some as the reference, and these images as --targets")
+        ways += [] if rows.length else ["--encoder siglip and --method auto, which need none"]
+        raise InputError(f"{name} has no tags or captions: give {'; or give '.join(ways)}")
     if job.earlier and not job.settings.running.allow_shrink:
         check_tags_remain(name, job.earlier.last_run())

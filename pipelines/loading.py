@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
+from ..sources.formats.image_folders import count_subfolders
 from ..store.shards import Piece, even_shards, shard_count, total_rows
 from ..store.spans import spans
 from .engine.stage import Outputs
@@ -141,4 +142,9 @@ class Loading:
         if job.earlier and not self.settings.running.allow_shrink:
             check_shrinkage(job.command, job.names, catalog.statuses, job.earlier)
         job.counts |= {"rows": catalog.statuses, "failing_hosts": catalog.failing_hosts, "requested": self._requested}
+        job.counts |= {
+            "passed_over": {collection: parts[0].passed_over for collection, (_, parts) in job.inputs.items()},
+            "subfolders": count_subfolders(next(iter(job.inputs.values()))[1]),
+            "metadata_errors": self._read.total("metadata_errors"),
+        }
         return catalog

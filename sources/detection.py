@@ -8,7 +8,7 @@ from ..store import files
 from ..store.errors import InputError
 from .formats import clip_retrieval, img2dataset, nuswide
 from .formats.delimited import find_header, title_lines, yfcc_width
-from .formats.image_folders import image_parts
+from .formats.image_folders import image_parts, lone_image_parts
 from .formats.parquet import parquet_parts
 from .parts import Part, file_part
 from .settings import ReadSettings
@@ -56,7 +56,9 @@ def file_parts(location: str, settings: ReadSettings) -> list[Part]:
             return labels
         format = _recognise(location, settings)
     if format == "images":
-        return image_parts(posixpath.dirname(location), [files.File(location, 0, 0)])
+        if not is_image(location):
+            raise InputError(f"{location} is not named as an image is")
+        return lone_image_parts(location)
     if format == "parquet":
         return img2dataset.shard_parts(location) or parquet_parts(location)
     return [nuswide.url_part(location) if format == "nuswide" else file_part(location, format)]

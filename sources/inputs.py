@@ -31,6 +31,8 @@ from .formats import (
 from .listing import list_folder, list_glob
 from .logins import hide_logins
 from .parts import Part
+from .passed_over import passed_over
+from .photos.sidecar_names import is_sidecar
 from .rows import standardise
 from .settings import FORMATS, ReadSettings
 from .text_files import open_text
@@ -90,19 +92,25 @@ def _find(typed: str, settings: ReadSettings, need_images: bool) -> tuple[str, l
         raise InputError("the name of an input is empty")
     location = files.absolute(typed)
     if files.is_folder(location):
-        folder, found = location, list_folder(location)
+        listing = list_folder(location)
     elif files.exists(location):
         return posixpath.dirname(location), file_parts(location, settings)
     elif glob.has_magic(typed):
-        folder, found = list_glob(location)
+        listing = list_glob(location)
     else:
         raise InputError(f"{typed} does not exist")
+    folder, found = listing.folder, listing.found
     parts = folder_parts(folder, found, settings, need_images)
+    if listing.unmatched and parts and parts[0].format == "images":  # `*.jpg` has its sidecars too
+        parts = image_folders.image_parts(folder, found + [f for f in listing.unmatched if is_sidecar(f.location)])
     if not parts and folder != location:  # a glob names its files, whatever their extension
         parts = [part for file in found for part in file_parts(file.location, settings)]
+    unused = passed_over(listing, parts)
     if not parts:
-        raise InputError(f"{typed} {'holds' if folder == location else 'matches'} no images or manifests")
-    return folder, parts
+        kinds = ", ".join(f"{kind} ({count:,})" for kind, count in unused.items())
+        lack = f"{typed} {'holds' if folder == location else 'matches'} no images or manifests"
+        raise InputError(f"{lack}; passed over: {kinds}" if kinds else lack)
+    return folder, [dataclasses.replace(parts[0], passed_over=unused), *parts[1:]]
 
 
 def _shows_phrases(part: Part, settings: ReadSettings) -> bool:
@@ -185,7 +193,7 @@ def reading(location: str) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise InputError(f"{location} does not exist") from None
-    except UnicodeDecodeError as error:
+    except (UnicodeDecodeError, UnicodeEncodeError) as error:
         raise InputError(f"the name {error.object[-200:]!r} in {location} is not UTF-8: rename it") from None
     except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError, tarfile.TarError) as error:
         raise InputError(f"cannot read {location}: {' '.join(str(error).split())[:300]}") from None

@@ -12,9 +12,10 @@ from ..store import files
 from ..store.schemas import ROWS
 from .columns import carried_columns, choose_columns
 from .formats.flickr import Search, licence_name
+from .formats.image_folders import count_subfolders
 from .inputs import find_parts, listed_pages, read_tables, reading
 from .logins import hide_logins
-from .parts import Part
+from .parts import METADATA_ERROR, Part
 from .rows import standardise
 from .settings import ReadSettings
 
@@ -34,12 +35,17 @@ class Inspection:
     samples: list[dict[str, Any]] = field(default_factory=list)  # in the columns of ROWS
     commonest_tags: list[tuple[str, int]] = field(default_factory=list)
     statuses: dict[str, int] = field(default_factory=dict)  # rows that can have no image, by reason
+    passed_over: dict[str, int] = field(default_factory=dict)  # a folder's files that give no row, by kind
+    subfolders: int = 0  # that hold images
+    metadata_errors: int = 0  # rows with a sidecar or a block of metadata that cannot be read
+    metadata_error: str | None = None  # the first of those
     plan: str | None = None  # what a run would ask of the network to find the rows
 
 
 def inspect(location: str, settings: ReadSettings) -> Inspection:
     parts = find_parts(location, settings)
     found = Inspection(", ".join(dict.fromkeys(part.format for part in parts)))
+    found.passed_over, found.subfolders = parts[0].passed_over, count_subfolders(parts)
     if parts[0].stamp is None:
         found.plan = _plan(parts, settings)
         return found
@@ -55,6 +61,8 @@ def inspect(location: str, settings: ReadSettings) -> Inspection:
                 found.samples += batch.select(ROWS.names).slice(0, SAMPLE_ROWS - len(found.samples)).to_pylist()
                 tags.update(_counts(batch["tags"].flatten()))
                 statuses.update(_counts(batch["status"].drop_null()))
+                if part.format == "images" and METADATA_ERROR in batch.schema.names:
+                    _note_metadata_errors(batch, found)
                 if len(tags) > _COUNTED_TAGS:  # the rarest are forgotten, to bound memory
                     tags = collections.Counter(dict(tags.most_common(_COUNTED_TAGS // 2)))
     for row in found.samples if found.columns.keys().isdisjoint({"data", "embedding"}) else []:
@@ -72,6 +80,13 @@ def _note_columns(part: Part, settings: ReadSettings, found: Inspection) -> Iter
             dict.fromkeys([*found.other_columns, *carried_columns(table.schema, chosen).values()])
         )
         yield table
+
+
+def _note_metadata_errors(batch: pa.RecordBatch, found: Inspection) -> None:
+    rows = batch.select(["uri", METADATA_ERROR]).drop_null()
+    found.metadata_errors += len(rows)
+    for row in rows.slice(0, 1).to_pylist():
+        found.metadata_error = found.metadata_error or f"{row['uri']}: {row[METADATA_ERROR]}"
 
 
 def _counts(values: pa.Array) -> dict[str, int]:

@@ -14,6 +14,7 @@ MOST_CELLS = 20_000_000  # in the rows that are read together; text that fills i
 # A reader yields tables of the input's own columns. In these two it may say why a row can have no image.
 STATUS = "tagmine:status"
 ERROR = "tagmine:error"
+METADATA_ERROR = "metadata_error"  # a carried column: why a sidecar, or a block in the file, was left out of a good row
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Part:
     need_images: bool = True
     main: bool = True  # only the main input must have the columns that the options name
     phrases: bool = False  # the input's first part shows that spaces do not separate its tags
+    # An input's first part counts the files of the input's folder that no part reads, by kind.
+    passed_over: dict[str, int] = field(default_factory=dict, repr=False, compare=False)
 
 
 def file_part(location: str, format: str, *companions: str) -> Part:

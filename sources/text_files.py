@@ -29,15 +29,19 @@ def open_bytes(location: str) -> Any:
 @contextlib.contextmanager
 def open_text(location: str, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
     """Opens a plain or compressed file as text. Every kind of line ending reads as a newline."""
+    check_encoding(encoding)
     try:
-        stream = io.TextIOWrapper(open_bytes(location), encoding, errors)
-    except LookupError:
-        raise InputError(f"--encoding {encoding} is not a text encoding") from None
-    try:
-        with stream:
+        with io.TextIOWrapper(open_bytes(location), encoding, errors) as stream:
             yield stream
     except UnicodeError:
         raise wrong_encoding(location, encoding) from None
+
+
+def check_encoding(encoding: str) -> None:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is not a text encoding") from None
 
 
 def wrong_encoding(location: str, encoding: str) -> InputError:

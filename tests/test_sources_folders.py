@@ -53,12 +53,6 @@ def test_a_folder_of_images_has_only_the_words_of_its_sidecars(tmp_path):
     assert pick(read(tmp_path / "**/*.JPG"), "uri") == pick(read(tmp_path / "cats/a.JPG"), "uri")
 
 
-def test_a_name_that_is_not_text_is_named(tmp_path):
-    write(tmp_path / os.fsdecode(b"caf\xe9.jpg"), "x")
-    with pytest.raises(InputError, match=r"caf\\xe9"):
-        read(tmp_path)
-
-
 def test_output_among_the_input_is_skipped(tmp_path):
     write(tmp_path / "outside.csv", f"url\n{A}")
     for name in ("work/tagmine.json", "report/a.jpg", "work/rows.csv"):

@@ -2,12 +2,15 @@
 
 import io
 import re
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import simplejpeg
 from PIL import Image
 
 from .decode import BadImage, check_size, decode, decode_pages, opened, orientation, shown
+from .fingerprint import of_jpeg, of_pixels
 
 _MAX_JPEG_SCANS = 500  # Encoders write about ten. Each costs a pass over the picture, however few bytes it has.
 _JPEG_DAMAGE = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
@@ -25,6 +28,7 @@ class Examined(NamedTuple):
     width: int  # as a viewer shows it
     height: int
     copy: bytes | None
+    fingerprint: Callable[[], bytes]  # hashes what the file shows, if it has no copy
 
 
 def examine(data: bytes, max_pixels: int, copying: Copying | None = None, *, all_pages: bool = False) -> Examined:
@@ -41,14 +45,15 @@ def examine(data: bytes, max_pixels: int, copying: Copying | None = None, *, all
         if image.format in ("JPEG", "MPO"):
             width, height = image.size[::-1] if orientation(image) in (5, 6, 7, 8) else image.size
             picture = _read_jpeg(image, data, side)
-            return Examined(width, height, _small_copy(shown(picture), side) if side else None)
+            fingerprint = partial(of_jpeg, data, orientation(image))
+            return Examined(width, height, _small_copy(shown(picture), side) if side else None, fingerprint)
         if image.format == "PNG":
             image.verify()  # Decoding skips the checksums.
     if all_pages:
         width, height = [page.size for page in decode_pages(data, max_pixels)][0]  # noqa: RUF015
-        return Examined(width, height, None)
+        return Examined(width, height, None, partial(of_pixels, decode_pages(data)))
     picture = decode(data)
-    return Examined(picture.width, picture.height, _small_copy(picture, side) if side else None)
+    return Examined(*picture.size, _small_copy(picture, side) if side else None, partial(of_pixels, [picture]))
 
 
 def _read_jpeg(image: Image.Image, data: bytes, side: int | None) -> Image.Image:

@@ -8,6 +8,7 @@ from ...store import files
 from ...store.records import Loaded
 from .decode import BadImage
 from .examine import Copying, examine
+from .fingerprint import of_bytes
 from .settings import WHOLE, PictureSettings
 
 LARGEST_FILE = 1 << 30
@@ -28,7 +29,7 @@ def load_original(uri: str, data: bytes, settings: PictureSettings, *, copies: b
     Decoding such a photo again would cost as much as encoding it.
     """
     side = settings.stored_side
-    return _loaded(uri, data, settings, Copying(side, 2 * side) if copies else None)
+    return _loaded(uri, data, settings, Copying(side, 2 * side) if copies else None, is_editable=True)
 
 
 def file_stamp(uri: str, settings: PictureSettings, *, copies: bool) -> str | None:
@@ -60,10 +61,16 @@ def load_file(uri: str, settings: PictureSettings, *, copies: bool, keep: bool =
         return Loaded(uri, "unreadable", str(error))
 
 
-def _loaded(uri: str, data: bytes, settings: PictureSettings, copying: Copying | None) -> Loaded:
+def _loaded(
+    uri: str, data: bytes, settings: PictureSettings, copying: Copying | None, *, is_editable: bool = False
+) -> Loaded:
     try:
-        width, height, copy = examine(data, settings.max_pixels, copying, all_pages=settings.stored_side == WHOLE)
+        found = examine(data, settings.max_pixels, copying, all_pages=settings.stored_side == WHOLE)
     except BadImage as bad:
         return Loaded(uri, bad.status, str(bad))
-    side = settings.stored_side if copy else None
-    return Loaded(uri, "ok", None, hashlib.sha256(data).hexdigest(), width, height, side=side, data=copy or data)
+    return Loaded(
+        *(uri, "ok", None, hashlib.sha256(data).hexdigest(), found.width, found.height),
+        side=settings.stored_side if found.copy else None,
+        data=found.copy or data,
+        fingerprint=(of_bytes(found.copy) if found.copy else found.fingerprint()) if is_editable else None,
+    )

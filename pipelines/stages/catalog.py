@@ -17,6 +17,7 @@ from ...store.schemas import IMAGES, common_type
 from ...store.shards import Piece, schema_of
 from ...store.spans import Span, read_span
 from ..engine.stage import Output, Outputs, Stage, Tally
+from .edits import edits_of
 from .read import USER
 
 _MEMBER = ("sha256", "collection", "image_id", "uri", "tags", "caption", "owner", "pack", "side", "width", "height")
@@ -51,12 +52,14 @@ class CatalogImages(Stage):
         members = rows.filter(good).select(_MEMBER)
         members = members.append_column("key", pa.array(content_keys(members["sha256"])))
         failed = rows.filter(~good)["uri"].drop_null().to_pylist()
+        edits = edits_of(known)
         tally.add(len(rows))
         return Output(
             {
                 "images": [self.work.put_published("images", images)],
                 "members": [self.work.put_keyed("members", members)],
                 "records": [self.work.put_keyed("records", records)] if len(records) else [],
+                "edits": [self.work.put_keyed("edits", edits)] if len(edits) else [],
             },
             {
                 "statuses": rows.group_by(["collection", "status"]).aggregate([([], "count_all")]).to_pylist(),
@@ -72,6 +75,7 @@ class CatalogImages(Stage):
 class Catalog:
     images: list[Piece]
     members: list[Piece]  # the rows whose status is ok
+    edits: list[Piece]  # the earlier versions of files whose metadata was edited
     pictures: int  # how many stored pictures these rows use
     statuses: dict[str, dict[str, int]]  # by collection; the commonest first
     failing_hosts: dict[str, int]  # the twenty with most failed rows
@@ -92,6 +96,7 @@ def catalog_of(outputs: Outputs) -> Catalog:
     return Catalog(
         images=outputs.pieces("images"),
         members=outputs.pieces("members"),
+        edits=outputs.pieces("edits"),
         pictures=outputs.total("pictures"),
         statuses={collection: dict(counts.most_common()) for collection, counts in statuses.items()},
         failing_hosts=dict(outputs.summed("hosts").most_common(20)),

@@ -17,6 +17,7 @@ from ...store.records import DAY, Loaded, look_up, newest_in, store_as_they_come
 from ...store.shards import Piece
 from ...store.spans import Span, read_span
 from ..engine.stage import Output, Stage, Tally
+from .edits import with_earlier
 
 FAILURES_EXPIRE = 30 * DAY
 _LOGINS = pa.schema({"key": pa.int64(), "uri": pa.string(), "url": pa.string()})
@@ -60,9 +61,10 @@ class PlanLoads(Stage):
         return Output({"replaced": replaced, **({} if local.all() else self._sort_urls(known.filter(~local), logins))})
 
     def _load_files(self, known: pa.Table, tally: Tally) -> Iterator[Loaded]:
-        for uri, stamp in zip(known["uri"].to_pylist(), known["stamp"].to_pylist(), strict=True):
+        for row, (uri, stamp) in enumerate(zip(known["uri"].to_pylist(), known["stamp"].to_pylist(), strict=True)):
             if not stamp or stamp != file_stamp(uri, self.pictures, copies=self.copies):
-                yield load_file(uri, self.pictures, copies=self.copies)
+                loaded = load_file(uri, self.pictures, copies=self.copies)
+                yield with_earlier(loaded, known.slice(row, 1)) if stamp else loaded
             tally.add(1)
 
     def _sort_urls(self, known: pa.Table, logins: pa.Table) -> dict[str, list[Piece]]:

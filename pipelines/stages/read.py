@@ -14,7 +14,7 @@ from ...features.pictures.settings import PictureSettings
 from ...sources.confinement import confine
 from ...sources.inputs import read_part
 from ...sources.logins import hide_logins
-from ...sources.parts import Part
+from ...sources.parts import METADATA_ERROR, Part
 from ...sources.row_names import name_rows
 from ...sources.settings import ReadSettings
 from ...store.checkpoints import PIECE_BYTES
@@ -54,7 +54,7 @@ class ReadRows(Stage):
 
     def perform(self, task: ReadTask, tally: Tally) -> Output:
         pieces: dict[str, list[Piece]] = {"rows": [], "ids": [], "logins": [], "vectors": [], "pictures": []}
-        tagged, lengths, kinds = 0, set(), set()
+        tagged, damaged, lengths, kinds = 0, 0, set(), set()
         batches = read_part(task.part, self.reading, self.fetching)
         for held in constrained_batches(batches, scaled(PIECE_BYTES), get_len=_weight, strict=False):
             rows = pa.Table.from_batches([hide_logins(batch) for batch in held])
@@ -76,8 +76,11 @@ class ReadRows(Stage):
                 pieces["ids"].append(self.work.put_keyed("ids", ids))
             has_words = pc.or_(pc.greater(pc.list_value_length(rows["tags"]), 0), rows["caption"].is_valid())
             tagged += pc.sum(has_words).as_py()
+            if task.part.format == "images" and METADATA_ERROR in rows.column_names:
+                damaged += len(rows[METADATA_ERROR].drop_null())
             tally.add(len(rows))
-        return Output(pieces, {"tagged": tagged, "lengths": sorted(lengths), "kinds": sorted(kinds)})
+        facts = {"tagged": tagged, "metadata_errors": damaged, "lengths": sorted(lengths), "kinds": sorted(kinds)}
+        return Output(pieces, facts)
 
     def _logins(self, uris: pa.ChunkedArray, typed: pa.ChunkedArray) -> list[Piece]:
         """Stores the URLs that have a login, for this run's fetcher alone. So every run reads a part that has any."""

@@ -1,25 +1,25 @@
-"""Reads folders of images, with the `.txt` and `.json` files of the same name that describe them."""
+"""Divides a folder of images into parts, each of which lists its images and their sidecar files."""
 
-import json
+import os
 import posixpath
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 import pyarrow as pa
+from more_itertools import split_before
 
 from ...features.pictures.extensions import is_image
 from ...store import files
-from ...store.errors import InputError
 from ...store.hashes import digest
-from ..columns import plain
+from ..listing import list_folder
 from ..parts import Part
+from ..photos.rows import photo_rows
+from ..photos.sidecar_names import is_sidecar, pair_sidecars
 from ..settings import ReadSettings
-from ..text_files import wrong_encoding
-from .json_files import to_table
+from ..text_files import check_encoding
 
-SIDECARS = (".json", ".txt")
-_IMAGES_A_PART = 16_384
+_IMAGES_A_PART = 4096
 
 
 def image_parts(folder: str, found: list[files.File]) -> list[Part]:
@@ -27,13 +27,14 @@ def image_parts(folder: str, found: list[files.File]) -> list[Part]:
 
     Parts end at names with a certain hash, so a new image changes one part and not all that follow it.
     """
-    sidecars = {file.location: file for file in found if file.location.endswith(SIDECARS)}
+    images = [file for file in found if is_image(file.location)]
+    sidecars = {file.location: file for file in found if is_sidecar(file.location)}
+    pairs = pair_sidecars((file.location for file in images), sidecars)
     groups: list[list[files.File]] = [[]]
-    for file in found:
-        if is_image(file.location):
-            groups[-1] += [file, *(sidecars[name] for name in _sidecar_names(file.location) if name in sidecars)]
-            if zlib.crc32(file.location.encode()) % _IMAGES_A_PART == 0:
-                groups.append([])
+    for file in images:
+        groups[-1] += [file, *map(sidecars.__getitem__, pairs.get(file.location, ()))]
+        if zlib.crc32(os.fsencode(file.location)) % _IMAGES_A_PART == 0:
+            groups.append([])
     return [
         Part(folder, digest(group), "images", companions=tuple(file.location for file in group))
         for group in groups
@@ -41,29 +42,21 @@ def image_parts(folder: str, found: list[files.File]) -> list[Part]:
     ]
 
 
-def _sidecar_names(image: str) -> list[str]:
-    return [posixpath.splitext(image)[0] + suffix for suffix in SIDECARS]
+def lone_image_parts(location: str) -> list[Part]:
+    """Returns the part of an input that is one image, whose sidecars are read too."""
+    folder = posixpath.dirname(location)
+    beside = [file for file in list_folder(folder, recursive=False).found if is_sidecar(file.location)]
+    [part] = image_parts(folder, [files.File(location, 0, 0), *beside])
+    return [replace(part, stamp=digest(part.stamp, files.stamp(location)))]
+
+
+def count_subfolders(parts: list[Part]) -> int:
+    """Counts the folders of images below an input's own, whose names --folder-tags would use."""
+    own = [part for part in parts if part.format == "images"]
+    folders = {name.rpartition("/")[0] for part in own for name in part.companions}
+    return len(folders - {part.location.rstrip("/") for part in own})
 
 
 def read_images(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
-    present = set(part.companions)
-    rows = []
-    for image in filter(is_image, part.companions):
-        sidecars = {name: files.read_bytes(name) for name in _sidecar_names(image) if name in present}
-        described = sidecar_row(sidecars, settings)
-        rows.append({name: value for name, value in described.items() if plain(name) != "path"} | {"path": image})
-    yield to_table(rows, part.location)
-
-
-def sidecar_row(sidecars: dict[str, bytes], settings: ReadSettings) -> dict[str, Any]:
-    row: dict[str, Any] = {}
-    for name, data in sorted(sidecars.items()):
-        try:
-            text = data.decode(settings.encoding)
-            value = json.loads(text) if name.endswith(".json") else {"caption": text}
-        except (UnicodeError, LookupError):
-            raise wrong_encoding(name, settings.encoding) from None
-        except (ValueError, RecursionError):
-            raise InputError(f"{name} is not valid JSON") from None
-        row |= value if isinstance(value, dict) else {}
-    return row
+    check_encoding(settings.encoding)
+    yield photo_rows(list(split_before(part.companions, is_image)), part, settings)

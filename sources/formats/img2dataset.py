@@ -1,8 +1,10 @@
 """Reads what img2dataset writes: tables, with the pictures inside them or beside them in an archive or a folder."""
 
+import json
 import posixpath
 import tarfile
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +17,7 @@ from ...store.errors import InputError
 from ...store.hashes import digest
 from ..parts import BATCH_BYTES, Part, file_part
 from ..settings import ReadSettings
-from ..text_files import open_bytes
-from .image_folders import SIDECARS, sidecar_row
+from ..text_files import open_bytes, wrong_encoding
 from .json_files import to_table
 from .parquet import parquet_parts, read_parquet
 
@@ -77,8 +78,22 @@ def _describe_archive(archive: str, settings: ReadSettings) -> pa.Table:
     for name, data in _members(archive):
         if is_image(name):
             keys[_key(name)] = None
-        elif name.lower().endswith(SIDECARS):
+        elif name.lower().endswith((".json", ".txt")):
             sidecars.setdefault(_key(name), {})[f"{archive}/{name}"] = data
     if not keys:
         raise InputError(f"{archive} holds no images")
-    return to_table([sidecar_row(sidecars.get(key, {}), settings) | {"key": key} for key in keys], archive)
+    return to_table([_sidecar_row(sidecars.get(key, {}), settings) | {"key": key} for key in keys], archive)
+
+
+def _sidecar_row(sidecars: dict[str, bytes], settings: ReadSettings) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for name, data in sorted(sidecars.items()):
+        try:
+            text = data.decode(settings.encoding)
+            value = json.loads(text) if name.endswith(".json") else {"caption": text}
+        except (UnicodeError, LookupError):
+            raise wrong_encoding(name, settings.encoding) from None
+        except (ValueError, RecursionError):
+            raise InputError(f"{name} is not valid JSON") from None
+        row |= value if isinstance(value, dict) else {}
+    return row

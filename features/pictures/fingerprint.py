@@ -1,0 +1,34 @@
+"""Hashes what an image file shows, and nothing that only describes it. Editing its keywords changes no hash."""
+
+import hashlib
+from collections.abc import Iterable
+
+from PIL import Image
+
+# The application segments and the comment, other than Adobe's segment, which says how the colours are coded.
+_JPEG_NOTES = frozenset([*range(0xE0, 0xEE), 0xEF, 0xFE])
+_JPEG_TABLES = frozenset([*range(0xC0, 0xD0), 0xDB, 0xDD, 0xEE])
+_JPEG_HEADERS = _JPEG_NOTES | _JPEG_TABLES
+
+
+def of_bytes(*pieces: bytes | memoryview) -> bytes:
+    hashed = hashlib.sha256()
+    for piece in pieces:
+        hashed.update(piece)
+    return hashed.digest()[:16]
+
+
+def of_jpeg(data: bytes, orientation: int) -> bytes:
+    """Hashes the compressed picture, since a JPEG is checked without decoding it in full."""
+    at, kept = 2, [b"%d " % orientation]
+    while at + 4 < len(data) and data[at] == 0xFF and (marker := data[at + 1]) in _JPEG_HEADERS:
+        end = at + 2 + (data[at + 2] << 8 | data[at + 3])
+        if marker in _JPEG_TABLES or data.startswith(b"ICC_PROFILE", at + 4):
+            kept.append(data[at:end])
+        at = end
+    return of_bytes(b"".join(kept), memoryview(data)[at:])
+
+
+def of_pixels(pictures: Iterable[Image.Image]) -> bytes:
+    """Hashes a file's pages, as a viewer shows them."""
+    return of_bytes(*(of_bytes(b"%d %d " % picture.size, picture.tobytes()) for picture in pictures))

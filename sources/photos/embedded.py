@@ -1,0 +1,59 @@
+"""Reads what a photo's own file says about it. XMP comes before IPTC, and that before EXIF."""
+
+from .blocks import find_blocks
+from .boilerplate import written
+from .description import BadMetadata, Description
+from .exif import read_exif
+from .heads import Head
+from .iptc import read_iptc
+from .xmp import read_xmp
+
+_IPTC_CUT = 61  # bytes. IPTC cuts a keyword at 64, or at the end of the character before
+
+
+def read_embedded(location: str, encoding: str) -> tuple[Description, str | None]:
+    """Returns the description, and what is wrong with a part that was left out.
+
+    `encoding` is for IPTC and EXIF text that is neither declared nor UTF-8.
+    """
+    said, foreign, error = Description(), set[str](), None
+    try:
+        head = Head(location)
+        try:
+            blocks = find_blocks(head)
+        finally:
+            head.close()
+    except OSError:  # the check of the picture will report it
+        return said, None
+    if blocks.xmp:
+        try:
+            said, foreign = read_xmp(blocks.xmp)
+        except BadMetadata as bad:
+            error = f"the XMP in the file {bad}"
+    older = read_iptc(blocks.iptc, encoding) if blocks.iptc else Description()
+    if blocks.exif:
+        older.add(read_exif(blocks.exif, encoding))
+    if texts := blocks.texts:
+        captions = written(texts.get(b"Description")), written(texts.get(b"Title"))
+        older.add(Description([], *captions, texts.get(b"Author"), texts.get(b"Copyright")))
+    if blocks.xmp:
+        known = foreign.union(said.tags)
+        older.tags = [tag for tag in older.tags if tag not in known and not _is_spoilt_copy(tag, said.tags)]
+    said.add(older)
+    return said, error
+
+
+def _is_spoilt_copy(tag: str, whole: list[str]) -> bool:
+    """Tells whether an older format's keyword is one of XMP's that it had too few bytes or characters for."""
+    if len(tag.encode()) >= _IPTC_CUT or (not tag.isascii() and len(tag) >= _IPTC_CUT // 2):
+        return any(keyword.startswith(tag[:-1]) for keyword in whole)
+    return not _is_plain(tag) and any(_outline(tag) == _outline(keyword) for keyword in whole)
+
+
+def _is_plain(tag: str) -> bool:
+    return tag.isascii() and "?" not in tag
+
+
+def _outline(tag: str) -> bytes:
+    """Returns a text with `?` for each character beyond ASCII, which stays the same in a wrong code page."""
+    return tag.encode("ascii", "replace")

@@ -1,0 +1,110 @@
+"""Gathers all that describes some photos into a table with a row for each.
+
+The tags of all sources are pooled. Of anything else the strongest source counts: the sidecars, and then the file.
+"""
+
+import functools
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from more_itertools import map_reduce
+
+from ...store import files
+from ...store.errors import InputError
+from .. import cells
+from ..columns import plain
+from ..formats.json_files import to_table, with_one_schema
+from ..parts import ERROR, METADATA_ERROR, STATUS, Part
+from ..settings import ReadSettings
+from .description import Description
+from .embedded import read_embedded
+from .folder_names import folder_tags
+from .sidecars import Sidecar, read_sidecar, settle_texts
+
+_REMOTE_READS = 16  # at a time
+_BAD_NAME = {STATUS: "unreadable", ERROR: "the name of the file or of its folder is not UTF-8: rename it"}
+
+
+@dataclass(slots=True)
+class _Photo:
+    path: str
+    said: Description
+    error: str | None
+    sidecars: dict[str, Sidecar]
+    columns: dict[str, Any]
+
+
+def photo_rows(groups: list[list[str]], part: Part, settings: ReadSettings) -> pa.Table:
+    """Reads photos, each given as its location and then those of its sidecars."""
+    legacy = "cp1252" if settings.encoding.lower().startswith("utf") else settings.encoding
+    read = functools.partial(_read_photo, settings=settings, legacy=legacy)
+    with ThreadPoolExecutor(_REMOTE_READS) as pool:
+        photos = list((map if files.is_local(part.location) else pool.map)(read, groups))
+    sidecars = [item for photo in photos for item in photo.sidecars.items()]
+    settle_texts(sidecars, settings.text_sidecars)
+    _read_tag_cells([item for item in sidecars if item[1].tags], settings)
+    for photo in photos:
+        if photo.sidecars:
+            _add_sidecars(photo)
+        if settings.folder_tags:
+            photo.said.tags += folder_tags(photo.path.rpartition("/")[0], part.location)
+    return _table(photos, part, settings)
+
+
+def _read_photo(group: list[str], settings: ReadSettings, legacy: str) -> _Photo:
+    image = group[0]
+    if not image.isascii() and (shown := os.fsencode(image).decode(errors="backslashreplace")) != image:
+        return _Photo(shown, Description(), None, {}, _BAD_NAME)
+    sidecars = {location: read_sidecar(location, image, settings) for location in group[1:]}
+    return _Photo(image, *read_embedded(image, legacy), sidecars, {})
+
+
+def _read_tag_cells(sidecars: list[tuple[str, Sidecar]], settings: ReadSettings) -> None:
+    """Reads the tags of JSON sidecars as a manifest's are read. If that is refused, finds the sidecars at fault."""
+    for alike in map_reduce(sidecars, lambda item: type(item[1].tags)).values():
+        try:
+            column = to_table([{"tags": own.tags} for _, own in alike], "a sidecar")["tags"].combine_chunks()
+            lists = cells.tags(column, settings.tag_separator, bool(cells.has_phrases(column))).to_pylist()
+        except (InputError, KeyError, pa.ArrowException):
+            for half in (alike[::2], alike[1::2]) if len(alike) > 1 else ():
+                _read_tag_cells(half, settings)
+            if len(alike) == 1:
+                alike[0][1].error = f"{alike[0][0].rpartition('/')[2]} has tags in a form that cannot be read"
+        else:
+            for (_, own), tags in zip(alike, lists, strict=True):
+                own.said.tags = tags
+
+
+def _add_sidecars(photo: _Photo) -> None:
+    said, sidecars = Description(), photo.sidecars.values()
+    for sidecar in sidecars:
+        said.add(sidecar.said)
+        photo.columns = sidecar.columns | photo.columns
+    said.add(photo.said)
+    photo.said = said
+    photo.error = "; ".join(own.error for own in (*sidecars, photo) if own.error) or None
+
+
+def _table(photos: list[_Photo], part: Part, settings: ReadSettings) -> pa.Table:
+    said, errors = [photo.said for photo in photos], [photo.error for photo in photos]
+    # A column that an option names must be in some sidecar, or the table is refused for lacking it.
+    keys = {plain(key) for photo in photos for own in photo.sidecars.values() for key in own.keys}
+    tags, caption = (
+        named if named and plain(named) in keys else usual
+        for named, usual in ((settings.tags_column, "tags"), (settings.caption_column, "caption"))
+    )
+    columns = {
+        "path": pa.array([photo.path for photo in photos], pa.string()),
+        tags: pa.array([own.tags for own in said], pa.list_(pa.string())),
+        caption: pa.array([own.caption or own.title for own in said], pa.string()),
+        "owner": pa.array([own.owner for own in said], pa.string()),
+        "licence": pa.array([own.licence for own in said], pa.string()),
+    }
+    if any(photo.columns for photo in photos):
+        carried = to_table([photo.columns for photo in photos], part.location)
+        carried = pa.concat_tables(with_one_schema(lambda: [carried], part.location))
+        columns |= {name: carried[name] for name in carried.column_names if name not in columns}
+    return pa.table(columns | ({METADATA_ERROR: pa.array(errors, pa.string())} if any(errors) else {}))

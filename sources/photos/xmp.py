@@ -1,0 +1,119 @@
+"""Reads an XMP packet, and names the properties that hold keywords."""
+
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from .boilerplate import written
+from .description import BadMetadata, Description, separated
+
+RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+_DC = "http://purl.org/dc/elements/1.1/"
+
+
+class Property(NamedTuple):
+    namespace: str
+    prefix: str
+    name: str
+    separator: str | None = None  # between the levels of a hierarchy
+
+    def can_hold(self, keyword: str) -> bool:
+        return not self.separator or self.separator not in keyword
+
+
+SUBJECT = Property(_DC, "dc", "subject")
+HIERARCHY = Property("http://ns.adobe.com/lightroom/1.0/", "lr", "hierarchicalSubject", "|")
+TAGS_LIST = Property("http://www.digikam.org/ns/1.0/", "digiKam", "TagsList", "/")
+ADDED = Property("urn:tagmine:xmp:1/", "tagmine", "added")  # the keywords that tagmine's export put in
+
+
+def _tag(kind: Property) -> str:
+    return f"{{{kind.namespace}}}{kind.name}"
+
+
+# Programs write one hierarchy in several of these, so the first that is there gives the levels.
+_HIERARCHIES = {
+    _tag(HIERARCHY): "|",
+    _tag(TAGS_LIST): "/",
+    "{http://ns.microsoft.com/photo/1.0/}LastKeywordXMP": "/",
+    "{http://ns.microsoft.com/photo/1.0}LastKeywordXMP": "/",
+    "{http://ns.iview-multimedia.com/mediapro/1.0/}CatalogSets": "|",
+}
+# The field of a `Description` that each property fills, best first.
+_TEXTS = {
+    f"{{{_DC}}}description": "caption",
+    "{http://ns.adobe.com/tiff/1.0/}ImageDescription": "caption",
+    "{http://ns.adobe.com/exif/1.0/}UserComment": "caption",
+    "{http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/}AltTextAccessibility": "caption",
+    f"{{{_DC}}}title": "title",
+    "{http://ns.adobe.com/photoshop/1.0/}Headline": "title",
+    f"{{{_DC}}}creator": "owner",
+    "{http://creativecommons.org/ns#}license": "licence",
+    "{http://ns.adobe.com/xap/1.0/rights/}UsageTerms": "licence",
+    "{http://ns.adobe.com/xap/1.0/rights/}WebStatement": "licence",
+    f"{{{_DC}}}rights": "licence",
+}
+_SUBJECT, _ADDED = _tag(SUBJECT), _tag(ADDED)
+_WANTED = frozenset([_SUBJECT, _ADDED, *_HIERARCHIES, *_TEXTS])
+_ROOT, _ITEM, _RESOURCE = (f"{{{RDF}}}{name}" for name in ("RDF", "li", "resource"))
+_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
+_INTERNAL = (
+    "darktable|",
+    "darktable/",
+    "_Digikam_Internal_Tags_",
+)  # the roots under which programs keep their own notes
+
+
+def read_xmp(packet: bytes) -> tuple[Description, set[str]]:
+    """Returns what a packet says, and the keywords that it shows to be a program's, or mere copies of a hierarchy."""
+    values = _values(packet)
+    said = Description()
+    for name, role in _TEXTS.items():
+        if name in values and not getattr(said, role):
+            setattr(said, role, written(values[name][0]) if role in ("caption", "title") else values[name][0])
+    said.tags, foreign = _keywords(values)
+    return said, foreign
+
+
+def _keywords(values: dict[str, list[str]]) -> tuple[list[str], set[str]]:
+    added = values.get(_ADDED, ())
+    foreign, levels = set(added), list[str]()
+    for name, separator in _HIERARCHIES.items():
+        if name in values:
+            paths = [path for path in values[name] if path not in added]
+            own = [path for path in paths if not path.startswith(_INTERNAL)]
+            levels = levels or [part for path in own for part in path.split(separator)]
+            foreign.update(paths)
+            # darktable also lists each level of `darktable|format|nef` as a flat keyword.
+            foreign.update(part for path in paths if path.startswith(_INTERNAL) for part in path.split(separator))
+    flat = [word for word in values.get(_SUBJECT, ()) if word in levels or word not in foreign]
+    flat = [part for word in flat if not word.startswith(_INTERNAL) for part in word.split("|")]
+    return [*flat, *levels] if levels else separated(flat), foreign
+
+
+def _values(packet: bytes) -> dict[str, list[str]]:
+    """Returns the values of the wanted properties. Those of other documents, nested in a history, do not count."""
+    values: dict[str, list[str]] = {}
+    for description in _parse(packet):
+        for name in _WANTED.intersection(description.keys()):
+            if text := description.attrib[name].strip():
+                values[name] = [text]
+        for element in description:
+            if element.tag in _WANTED:
+                items = list(element.iter(_ITEM)) or [element]
+                if len(items) > 1 and items[0].get(_LANGUAGE):
+                    items.sort(key=lambda item: item.get(_LANGUAGE) != "x-default")
+                if texts := [text for item in items if (text := (item.text or item.get(_RESOURCE, "")).strip())]:
+                    values.setdefault(element.tag, []).extend(texts)
+    return values
+
+
+def _parse(packet: bytes) -> ElementTree.Element:
+    if b"\0" not in packet[:4]:  # in UTF-16 a zero is half of a character, and elsewhere it is padding
+        packet = packet.strip(b"\0 \t\r\n")
+    try:
+        root = next(ElementTree.fromstring(packet).iter(_ROOT), None)
+    except (ElementTree.ParseError, LookupError, ValueError):
+        raise BadMetadata("is not well-formed XML") from None
+    if root is None:
+        raise BadMetadata("is not XMP")
+    return root
