@@ -27,7 +27,7 @@ RECORDS = pa.schema(
         ("validators", pa.string()),  # what a conditional request for the URL sends
         ("time", pa.int64()),  # when the URI was last read, in nanoseconds since the epoch
         ("since", pa.int64()),  # the start of the first run that got this status
-        ("fingerprint", pa.binary()),  # of what a file shows, whatever its metadata says
+        ("fingerprint", pa.int64()),  # of what a file shows, whatever its metadata says
         ("earlier", pa.list_(pa.int64())),  # the content keys that the file had before with this fingerprint, or null
     ]
 )
@@ -54,7 +54,7 @@ class Loaded:
     validators: str | None = None
     since: int = 0
     data: bytes | None = None  # the picture to store, if it cannot be read again cheaply
-    fingerprint: bytes | None = None
+    fingerprint: int | None = None
     earlier: list[int] | None = None
 
 

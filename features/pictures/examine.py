@@ -28,7 +28,7 @@ class Examined(NamedTuple):
     width: int  # as a viewer shows it
     height: int
     copy: bytes | None
-    fingerprint: Callable[[], bytes]  # hashes what the file shows, if it has no copy
+    fingerprint: Callable[[], int]  # of what the file shows, if it has no copy
 
 
 def examine(data: bytes, max_pixels: int, copying: Copying | None = None, *, all_pages: bool = False) -> Examined:

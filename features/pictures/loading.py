@@ -72,5 +72,5 @@ def _loaded(
         *(uri, "ok", None, hashlib.sha256(data).hexdigest(), found.width, found.height),
         side=settings.stored_side if found.copy else None,
         data=found.copy or data,
-        fingerprint=(of_bytes(found.copy) if found.copy else found.fingerprint()) if is_editable else None,
+        fingerprint=(of_bytes([found.copy]) if found.copy else found.fingerprint()) if is_editable else None,
     )

@@ -60,7 +60,7 @@ _INTERNAL = (
     "darktable|",
     "darktable/",
     "_Digikam_Internal_Tags_",
-)  # the roots under which programs keep their own notes
+)  # programs keep their own notes under these
 
 
 def read_xmp(packet: bytes) -> tuple[Description, set[str]]:
