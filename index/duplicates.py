@@ -2,7 +2,7 @@
 
 Each bit of a signature says on which side of a random plane the vector lies, so the share of bits in which two differ
 estimates their angle. Sorted by some of the bits, near-duplicates are likely to lie close together. That is tried with
-several bands of bits.
+several bands of bits. Among billions of pairs, some short signatures agree by chance, so long ones have the last word.
 """
 
 import math
@@ -14,7 +14,8 @@ from scipy.sparse.csgraph import connected_components
 
 from ..store.images import unit
 
-WORDS, BANDS = 4, 8  # a signature has 256 bits, as words of 64 and as bands of 32
+SHORT, LONG = 256, 1024  # bits
+BANDS = SHORT // 32
 WINDOW = 16  # the following signatures that each is compared with
 SAMPLE = 2048
 # Near-duplicates of embeddings lie within this share of the usual distance to the `_NEIGHBOUR`th nearest image, and
@@ -26,14 +27,13 @@ _ROUNDS = 16  # the most originals that are looked for among images that near-du
 @dataclass(frozen=True)
 class Signer:
     centre: np.ndarray  # (dimensions,)
-    radius: int  # the most bits in which near-duplicates differ
+    share: float  # the largest share of their bits in which near-duplicates differ
 
     @classmethod
     def measure(cls, sample: np.ndarray) -> "Signer":
         """Fits the signatures to a fair sample of the vectors."""
-        centre = unit(sample).sum(axis=0) / (
-            len(sample) + 20
-        )  # as if a few more had been seen: two images have no centre
+        # As if a few more had been seen: two images have no centre.
+        centre = unit(sample).sum(axis=0) / (len(sample) + 20)
         centred = unit(unit(sample) - centre)
         cosines = np.pad(centred @ centred.T, ((0, 0), (0, _NEIGHBOUR)))
         usual = np.median(1 - np.partition(cosines, -_NEIGHBOUR - 1, axis=1)[:, -_NEIGHBOUR - 1])
@@ -41,11 +41,11 @@ class Signer:
 
     @classmethod
     def within(cls, cosine: float, centre: np.ndarray) -> "Signer":
-        return cls(centre, int(64 * WORDS * math.acos(cosine) / math.pi))
+        return cls(centre, math.acos(cosine) / math.pi)
 
-    def sign(self, vectors: np.ndarray) -> np.ndarray:
-        """Returns (images, `WORDS`) signatures."""
-        planes = np.random.default_rng(0).standard_normal((len(self.centre), 64 * WORDS), np.float32)
+    def sign(self, vectors: np.ndarray, bits: int) -> np.ndarray:
+        """Returns (images, bits / 64) signatures."""
+        planes = np.random.default_rng(0).standard_normal((len(self.centre), bits), np.float32)
         return np.packbits((unit(vectors) - self.centre) @ planes > 0, axis=1).view(np.uint64)
 
 
@@ -54,16 +54,16 @@ def band_keys(signatures: np.ndarray) -> np.ndarray:
     return signatures.view(np.uint32).astype(np.int64) << 28 | np.arange(BANDS) << 60
 
 
-def _differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.bitwise_count(first ^ second).sum(axis=1, dtype=np.int32)
+def _are_near(first: np.ndarray, second: np.ndarray, share: float) -> np.ndarray:
+    return np.bitwise_count(first ^ second).sum(axis=1, dtype=np.int32) <= 64 * first.shape[1] * share
 
 
-def chains(ordered: np.ndarray, radius: int) -> np.ndarray:
+def chains(ordered: np.ndarray, share: float) -> np.ndarray:
     """Numbers sorted signatures so that near-duplicates within a `WINDOW` of each other have the same number."""
     ends, glance = [np.empty((2, 0), np.int64)], ordered[:, 0].copy()  # one word rules most pairs out
     for gap in range(1, min(WINDOW + 1, len(ordered))):
-        rows = np.flatnonzero(np.bitwise_count(glance[gap:] ^ glance[:-gap]) <= radius / WORDS * 1.5 + 4)
-        rows = rows[_differences(ordered[rows], ordered[rows + gap]) <= radius]
+        rows = np.flatnonzero(np.bitwise_count(glance[gap:] ^ glance[:-gap]) <= int(64 * share * 1.5) + 4)
+        rows = rows[_are_near(ordered[rows], ordered[rows + gap], share)]
         ends.append(np.array([rows, rows + gap]))
     first, second = np.hstack(ends)
     return connected(first, second, len(ordered))
@@ -76,15 +76,15 @@ def connected(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
     return np.unique(numbers, return_index=True)[1][numbers]
 
 
-def originals(signatures: np.ndarray, groups: np.ndarray, radius: int) -> np.ndarray:
+def originals(signatures: np.ndarray, groups: np.ndarray, share: float) -> np.ndarray:
     """Returns the row of each image's original, which may be its own. The images are in order of preference.
 
-    A group's first image stands for those within the `radius` of it, the first of the rest for others, and so on. So a
+    A group's first image stands for its near-duplicates, the first of the rest for others, and so on. So a
     chain of ever less alike images never makes its ends duplicates.
     """
     found, rest = np.arange(len(groups)), np.arange(len(groups))
     for _ in range(_ROUNDS):
         _, firsts, own = np.unique(groups[rest], return_index=True, return_inverse=True)
-        is_near = _differences(signatures[rest], signatures[leaders := rest[firsts][own]]) <= radius
+        is_near = _are_near(signatures[rest], signatures[leaders := rest[firsts][own]], share)
         found[rest[is_near]], rest = leaders[is_near], rest[~is_near]
     return found

@@ -6,15 +6,15 @@ import numpy as np
 from more_itertools import divide
 
 from ..features.pictures import sketch
-from ..index.duplicates import SAMPLE, Signer
+from ..index.duplicates import BANDS, SAMPLE, Signer
 from ..index.reference import lowest_keys
 from ..store.columns import unpack
 from ..store.shards import ROW_GROUPS, Piece, even_shards, shard_count, total_rows
-from ..store.spans import spans
+from ..store.spans import Span, spans
 from .encoding import Encoding
 from .engine.stage import Output, Outputs
 from .ingest import Ingest
-from .stages.duplicates import FindDuplicates, MarkDuplicates, SignImages
+from .stages.duplicates import ChooseOriginals, FindDuplicates, MarkDuplicates, SignImages
 from .stages.encode import SketchNewImages
 
 _SHARD_BYTES = 32 << 20
@@ -29,11 +29,12 @@ class Deduplicating:
     def __init__(self, ingest: Ingest) -> None:
         self._ingest, self._executor = ingest, ingest.executor
         self._sketches: Encoding | None = None
-        self._signed, self._found, self._marked, self._radius = Outputs(), Outputs(), Outputs(), 0
+        self._signer: Signer | None = None
+        self._signed, self._linked, self._found, self._marked = Outputs(), Outputs(), Outputs(), Outputs()
 
     def steps(self) -> list[Callable[[], object]]:
         sketching = [self.find_unsketched, self.sketch_pictures, self.gather_sketches]
-        return [*sketching, self.sign_images, self.find_duplicates, self.mark_duplicates]
+        return [*sketching, self.sign_images, self.find_duplicates, self.choose_originals, self.mark_duplicates]
 
     def find_unsketched(self) -> None:
         images = self._ingest.result
@@ -51,24 +52,36 @@ class Deduplicating:
         if self._sketches:
             self._sketches.gather()
 
-    def sign_images(self) -> None:
+    def _vectors(self) -> list[Piece]:
         images = self._ingest.result
         vectors = self._sketches.result().pieces if self._sketches else [] if images.encoding else images.vectors
-        if self._recalled is None and (vectors := [piece for piece in vectors if piece.rows]):
+        return [piece for piece in vectors if piece.rows]
+
+    def sign_images(self) -> None:
+        if self._recalled is None and (vectors := self._vectors()):
             sample = unpack(lowest_keys(vectors, SAMPLE)["vector"], np.float32)
-            signer = Signer.within(sketch.NEAR, 0 * sample[0]) if self._sketches else Signer.measure(sample)
-            self._radius, stage = signer.radius, SignImages(self._executor.work, signer)
+            self._signer = Signer.within(sketch.NEAR, 0 * sample[0]) if self._sketches else Signer.measure(sample)
+            stage = SignImages(self._executor.work, self._signer)
             self._signed = self._executor.submit(stage, vectors, total_rows(vectors), anew=True)
 
     def find_duplicates(self) -> None:
+        if self._signer:
+            signatures = self._signed.pieces("signatures")
+            stage = FindDuplicates(self._executor.work, signatures, self._signer.share)
+            count = total_rows(signatures) // BANDS
+            self._linked = self._executor.submit(stage, self._spans(signatures), count, anew=True)
+
+    def choose_originals(self) -> None:
         if self._recalled is None:
-            executor, images, signatures = self._executor, self._ingest.result, self._signed.pieces("signatures")
-            members = self._ingest.catalog.members
-            stage = FindDuplicates(executor.work, signatures, self._radius, images.pooled.repeated, members)
-            # No pair is found across the end of a shard, so the shards must not depend on the number of workers.
-            shards = even_shards(shard_count(sum(piece.size for piece in signatures), _SHARD_BYTES))
-            count = total_rows(images.pooled.sources)
-            self._found = executor.submit(stage, spans(shards, executor.workers), count, anew=True)
+            links, vectors, ingest = self._linked.pieces("links"), self._vectors(), self._ingest
+            repeated, members = ingest.result.pooled.repeated, ingest.catalog.members
+            stage = ChooseOriginals(self._executor.work, links, vectors, self._signer, repeated, members)
+            self._found = self._executor.submit(stage, self._spans(vectors), anew=True)
+
+    def _spans(self, pieces: list[Piece]) -> list[Span]:
+        # No pair is found across the end of a shard, so the shards must not depend on the number of workers.
+        shards = even_shards(shard_count(sum(piece.size for piece in pieces), _SHARD_BYTES))
+        return spans(shards, self._executor.workers)
 
     def mark_duplicates(self) -> None:
         if total_rows(found := self._found.pieces("duplicates")):

@@ -11,7 +11,7 @@ from matplotlib.cbook import get_sample_data
 from PIL import Image, ImageEnhance
 
 from tagmine.api import export, run
-from tagmine.index.duplicates import Signer, originals
+from tagmine.index.duplicates import LONG, Signer, originals
 from tagmine.store import shards
 
 
@@ -66,6 +66,6 @@ def test_embeddings(tmp_path, monkeypatch, scale):
 
 def test_a_chain_of_near_duplicates_does_not_join_its_ends():
     angles, signer = np.radians(np.arange(0, 90, 5)), Signer.within(np.cos(np.radians(12)), np.zeros(2))
-    found = originals(signer.sign(np.column_stack([np.cos(angles), np.sin(angles)])), np.zeros(18), signer.radius)
+    found = originals(signer.sign(np.column_stack([np.cos(angles), np.sin(angles)]), LONG), np.zeros(18), signer.share)
     assert np.array_equal(found[found], found)
     assert 0 < np.degrees(angles - angles[found]).max() <= 20

@@ -6,14 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...index.duplicates import BANDS, WORDS, Signer, band_keys, chains, connected, originals
+from ...index.duplicates import BANDS, LONG, SHORT, Signer, band_keys, chains, connected, originals
 from ...store import files
 from ...store.columns import pack, unpack
 from ...store.shards import Piece, read_shard
-from ...store.spans import Span, read_span
+from ...store.spans import Span, covering, read_span
 from ..engine.stage import Output, Reduction, Stage, Tally
 
-_LINKS = pa.schema({"content": pa.int64(), "other": pa.int64(), "signature": pa.binary(8 * WORDS)})
+_LINKS = pa.schema({"key": pa.int64(), "other": pa.int64()})
+_SIGNED_LINKS = _LINKS.append(pa.field("signature", pa.binary(LONG // 8)))
 _NAME = ["collection", "image_id"]
 
 
@@ -26,7 +27,7 @@ class SignImages(Stage):
 
     def perform(self, task: Piece, tally: Tally) -> Output:
         rows = read_shard([task], columns=["key", "vector"])
-        signatures = self.signer.sign(unpack(rows["vector"], np.float32))
+        signatures = self.signer.sign(unpack(rows["vector"], np.float32), SHORT)
         keys = band_keys(signatures).ravel()
         image = (order := np.argsort(keys, kind="stable")) // BANDS
         table = {"key": keys[order], "content": rows["key"].to_numpy()[image], "signature": pack(signatures[image])}
@@ -36,17 +37,15 @@ class SignImages(Stage):
 
 @dataclass(eq=False)
 class FindDuplicates(Reduction):
-    """Links near-duplicates, and chooses their originals. Tasks are `Span`s of the signatures' keys."""
+    """Links the images whose short signatures are near. Tasks are `Span`s of the signatures' keys."""
 
     signatures: list[Piece]
-    radius: int
-    repeated: list[Piece]  # the contents that have several ids in one collection
-    members: list[Piece]
+    share: float
     title = "Finding duplicates"
 
     def perform(self, task: Span, tally: Tally) -> pa.Table:
         links = _LINKS.empty_table()
-        for rows in read_span(self.signatures, task) if self.signatures else ():
+        for rows in read_span(self.signatures, task):
             links = self.merge([links, self._link(rows)])
             tally.add(len(rows) // BANDS)
         return links
@@ -54,28 +53,57 @@ class FindDuplicates(Reduction):
     def _link(self, rows: pa.Table) -> pa.Table:
         """Returns a row for each image that has a near-duplicate here, with the first image of their chain."""
         rows = rows.sort_by([("key", "ascending"), ("content", "ascending")])
-        firsts = chains(unpack(rows["signature"], np.uint64), self.radius)
+        firsts = chains(unpack(rows["signature"], np.uint64), self.share)
         linked = np.flatnonzero(np.bincount(firsts)[firsts] > 1)
-        columns = rows["content"].take(linked), rows["content"].take(firsts[linked]), rows["signature"].take(linked)
-        return pa.table(list(columns), schema=_LINKS)
+        return pa.table([rows["content"].take(linked), rows["content"].take(firsts[linked])], schema=_LINKS)
 
     def merge(self, partials: list[pa.Table]) -> pa.Table:
         """Returns a row for each linked image, in the order of their keys, with the first image that it leads to."""
         links = pa.concat_tables(partials)
-        contents, rows, numbers = np.unique(links["content"].to_numpy(), return_index=True, return_inverse=True)
+        contents, numbers = np.unique(links["key"].to_numpy(), return_inverse=True)
         firsts = connected(numbers, np.searchsorted(contents, links["other"]), len(contents))
-        return pa.table([contents, contents[firsts], links["signature"].take(rows)], schema=_LINKS)
+        return pa.table([contents, contents[firsts]], schema=_LINKS)
+
+    def finish(self, merged: pa.Table) -> Output:
+        return Output({"links": [self.work.put_keyed(self.work.scratch("links"), merged)] if len(merged) else []})
+
+
+@dataclass(eq=False)
+class ChooseOriginals(Reduction):
+    """Checks the links by long signatures, and chooses each copy's original. Tasks are `Span`s of content keys."""
+
+    links: list[Piece]
+    vectors: list[Piece]
+    signer: Signer | None  # None if there are no vectors, and so no links
+    repeated: list[Piece]  # the contents that have several ids in one collection
+    members: list[Piece]
+    title = "Choosing originals"
+
+    def perform(self, task: Span, tally: Tally) -> pa.Table:
+        signed = [_SIGNED_LINKS.empty_table()]
+        if self.signer and len(links := read_shard(self.links, covering(task), schema=_LINKS)):
+            keys = links["key"].to_numpy()
+            for shard, rows in zip(task, read_span(self.vectors, task, ["key", "vector"]), strict=True):
+                first, end = np.searchsorted(keys, shard.first), np.searchsorted(keys, shard.last, "right")
+                if first < end:
+                    vectors = rows["vector"].take(np.searchsorted(rows["key"], keys[first:end]))
+                    signatures = pack(self.signer.sign(unpack(vectors, np.float32), LONG))
+                    signed.append(links.slice(first, end - first).append_column("signature", signatures))
+        return self.merge(signed)
+
+    def merge(self, partials: list[pa.Table]) -> pa.Table:
+        return pa.concat_tables(partials)
 
     def finish(self, merged: pa.Table) -> Output:
         repeated = [read_shard([piece])["key"].to_numpy() for piece in self.repeated]
-        if not len(wanted := np.unique(np.concatenate([merged["content"].to_numpy(), *repeated]))):
+        if not len(wanted := np.unique(np.concatenate([merged["key"].to_numpy(), *repeated]))):
             return Output()
         images = self._named(wanted)
-        links = merged.take(pc.index_in(images["key"], merged["content"].combine_chunks()))
+        links = merged.take(pc.index_in(images["key"], merged["key"].combine_chunks()))
         groups = np.searchsorted(wanted, pc.coalesce(links["other"], images["key"]))
         groups = 2 * groups + pc.equal(images["collection"], "targets").to_numpy()
-        signatures = unpack(links["signature"].fill_null(bytes(8 * WORDS)), np.uint64)
-        found = originals(signatures, groups, self.radius)
+        signatures = unpack(links["signature"].fill_null(bytes(LONG // 8)), np.uint64)
+        found = originals(signatures, groups, self.signer.share if self.signer else 0)
         table = images.select(["key", *_NAME]).append_column("original", images["image_id"].take(found))
         duplicates = table.filter(found != np.arange(len(found)))
         return Output({"duplicates": [self.work.put_keyed(self.work.scratch("duplicates"), duplicates)]})
