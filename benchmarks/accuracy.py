@@ -18,11 +18,13 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 from measure import TAGMINE
+from more_itertools import map_reduce
 
 from tagmine.mining.vocabulary import everyday
 from tagmine.store.spelling import word_key
 
 HELD_OUT = ("horse", "cat", "elephant", "train", "airplane", "bird")
+MARKS, WEAK = 20, 70  # corrections a keyword, and the F1 under which it gets them
 
 
 def tagmine(*arguments: object) -> str:
@@ -145,7 +147,39 @@ def look_alikes(trial: Trial) -> str:
     return f"{others.total()} on {len(theirs)} targets: {dict(others.most_common(12))}"
 
 
-CHECKS = {check.__name__: check for check in (protocol, few, untagged, stability, planted, look_alikes, default)}
+def corrections(trial: Trial) -> str:
+    """Each weak keyword gets twenty marks, on errors drawn at random. Its F1 is taken on the unmarked targets."""
+    true, chance = trial.labels("truth.csv"), random.Random(0)
+
+    def hits() -> dict[str, set[str]]:
+        pairs = trial.table("keyword_index", "keyword", "image_id")
+        return map_reduce(pairs, lambda pair: pair[0], lambda pair: pair[1], lambda ids: true.keys() & ids)
+
+    def f1(found: set[str], wanted: set[str]) -> float:
+        return 200 * len(found & wanted) / (len(found) + len(wanted))
+
+    trial.run()
+    before, weak = hits(), {}
+    for word, found in sorted(before.items()):
+        wanted = {image for image, words in true.items() if meaning(word) in words}
+        if len(wanted) >= 2 * MARKS and f1(found, wanted) < WEAK and len(found ^ wanted) >= 2 * MARKS:
+            weak[word] = wanted, set(chance.sample(sorted(found ^ wanted), MARKS))
+    marks = [
+        (i, word, "right" if i in wanted else "wrong") for word, (wanted, own) in weak.items() for i in sorted(own)
+    ]
+    with (listed := trial.out.with_suffix(".marks.csv")).open("w", newline="") as file:
+        csv.writer(file).writerows([("image_id", "keyword", "verdict"), *marks])
+    trial.run("--corrections", listed)
+    after = hits()
+    gains = {
+        word: round(f1(after.get(word, set()) - own, wanted - own) - f1(before[word] - own, wanted - own), 1)
+        for word, (wanted, own) in weak.items()
+    }
+    return f"F1 changes by {sum(gains.values()) / max(len(gains), 1):+.1f} on average: {gains}"
+
+
+_CHECKS = protocol, few, untagged, stability, planted, look_alikes, corrections, default
+CHECKS = {check.__name__: check for check in _CHECKS}
 
 
 def main() -> None:

@@ -35,6 +35,7 @@ run query --keep "$scratch/query"
 run search "$scratch/search" "${TAGMINE_DATA:-../shared/data}/flickr8k"
 run export "$scratch/export"
 run accuracy "$scratch/accuracy" "${TAGMINE_DATA:-../shared/data}"/{corel5k,nuswide}
+run duplicates "$scratch/duplicates" "${TAGMINE_DATA:-../shared/data}/corel5k"
 run methods
 run encoder "${torch[@]}" --photos "$scratch/photos" --sizes 112
 run index "$scratch" "${autofaiss[@]}"

@@ -18,17 +18,27 @@ S3 = {
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
-MAKE_BUCKET = """
-import time, pyarrow.fs
+# In its first seconds the server may refuse a request, or answer it and keep nothing.
+FILL_BUCKET = """
+import sys, time, pyarrow.fs
+from tagmine.store import files
 store = pyarrow.fs.S3FileSystem(endpoint_override="http://127.0.0.1:8333", allow_bucket_creation=True)
+wanted = {
+    "s3://bucket/in" + file.location.removeprefix(sys.argv[1]): files.read_bytes(file.location)
+    for file in files.list_files(sys.argv[1])
+}
 for attempt in range(60):
     try:
         store.create_dir("bucket")
-        with store.open_output_stream("bucket/ready") as stream:
-            stream.write(b"1")
-        break
-    except OSError:
+        for location, data in wanted.items():
+            files.write_bytes(location, data)
         time.sleep(1)
+        if wanted == {file.location: files.read_bytes(file.location) for file in files.list_files("s3://bucket/in")}:
+            sys.exit()
+    except Exception as error:
+        print(error, file=sys.stderr)
+        time.sleep(1)
+sys.exit("the S3 server does not keep what it is given")
 """
 COPY = """
 import sys
@@ -79,8 +89,7 @@ def storage(folder, inputs):
         server = "-dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=64"
         net.start("s3", weed, "server", *server.split(), "-volume.max=32", "-s3", "-s3.port.iceberg=0")
         net.start("web", sys.executable, "-m", "http.server", "8000", "--directory", inputs)
-        net.python(MAKE_BUCKET)
-        net.python(COPY, inputs, "s3://bucket/in")
+        net.python(FILL_BUCKET, inputs)
         yield net
     finally:
         net.close()
