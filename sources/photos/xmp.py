@@ -108,8 +108,8 @@ def _values(packet: bytes) -> dict[str, list[str]]:
 
 
 def _parse(packet: bytes) -> ElementTree.Element:
-    if b"\0" not in packet[:4]:  # in UTF-16 a zero is half of a character, and elsewhere it is padding
-        packet = packet.strip(b"\0 \t\r\n")
+    if b"\0" not in packet[:4]:  # it is not UTF-16, so the padding and any litter around the document can go
+        packet = packet[packet.find(b"<") : packet.find(b">", packet.rfind(b"</")) + 1]
     try:
         root = next(ElementTree.fromstring(packet).iter(_ROOT), None)
     except (ElementTree.ParseError, LookupError, ValueError):
