@@ -72,8 +72,8 @@ def _in_jpeg(read: Read, start: int, found: Blocks) -> None:
         elif marker == 0xFFED and len(found.iptc) < LARGEST:  # a long block goes on in the next segment
             if (data := read(at + 4, size - 2)).startswith(_JPEG_PHOTOSHOP):
                 found.iptc += data[len(_JPEG_PHOTOSHOP) :]
-        elif marker == 0xFFDA or marker < 0xFF00:  # the picture starts
-            return
+        elif marker == 0xFFDA or marker < 0xFF00 or (marker < 0xFFE0 and found.xmp):
+            return  # the picture starts. A program that writes XMP puts all metadata before the picture's tables
         at += 1 if marker == 0xFFFF else 2 + size  # any number of FF bytes may pad a marker
 
 

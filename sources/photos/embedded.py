@@ -16,7 +16,6 @@ def read_embedded(location: str, encoding: str) -> tuple[Description, str | None
 
     `encoding` is for IPTC and EXIF text that is neither declared nor UTF-8.
     """
-    said, foreign, error = Description(), set[str](), None
     try:
         head = Head(location)
         try:
@@ -24,23 +23,23 @@ def read_embedded(location: str, encoding: str) -> tuple[Description, str | None
         finally:
             head.close()
     except OSError:  # the check of the picture will report it
-        return said, None
-    if blocks.xmp:
-        try:
-            said, foreign = read_xmp(blocks.xmp)
-        except BadMetadata as bad:
-            error = f"the XMP in the file {bad}"
+        return Description(), None
     older = read_iptc(blocks.iptc, encoding) if blocks.iptc else Description()
     if blocks.exif:
         older.add(read_exif(blocks.exif, encoding))
     if texts := blocks.texts:
         captions = written(texts.get(b"Description")), written(texts.get(b"Title"))
         older.add(Description([], *captions, texts.get(b"Author"), texts.get(b"Copyright")))
-    if blocks.xmp:
-        known = foreign.union(said.tags)
-        older.tags = [tag for tag in older.tags if tag not in known and not _is_spoilt_copy(tag, said.tags)]
+    if not blocks.xmp:
+        return older, None
+    try:
+        said, foreign = read_xmp(blocks.xmp)
+    except BadMetadata as bad:
+        return older, f"the XMP in the file {bad}"
+    known = foreign.union(said.tags)
+    older.tags = [tag for tag in older.tags if tag not in known and not _is_spoilt_copy(tag, said.tags)]
     said.add(older)
-    return said, error
+    return said, None
 
 
 def _is_spoilt_copy(tag: str, whole: list[str]) -> bool:

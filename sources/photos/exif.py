@@ -38,7 +38,7 @@ _BIG_TIFF = {b"II+\0": _layout("<", 8, "Q", "Q", "HHQ8s"), b"MM\0+": _layout(">"
 
 def read_fields(read: Read) -> dict[int, bytes]:
     """Returns the wanted fields by tag, as far as they can be found. RAW formats vary the signature's second half."""
-    head, fields = read(0, 16), dict[int, bytes]()
+    head, fields = read(0, 16), {}
     layout = _BIG_TIFF.get(head[:4]) or (_LITTLE if head.startswith(b"II") else _BIG)
     try:
         if inner := _read_directory(read, layout, *layout.offset.unpack_from(head, layout.first), fields):
@@ -74,7 +74,7 @@ def read_exif(fields: dict[int, bytes], encoding: str) -> Description:
         return legacy_text(fields[tag].partition(b"\0")[0], encoding).strip()
 
     def caption(tag: int) -> str | None:
-        if not (found := written(text(tag))):
+        if tag not in fields or not (found := written(text(tag))):
             return None
         make, model = text(_MAKE), text(_MODEL)
         return None if found in (make, model, f"{make} {model}") else found

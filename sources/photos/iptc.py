@@ -49,15 +49,15 @@ def _among_resources(resources: bytes) -> bytes:
 
 def _data_sets(records: bytes) -> dict[int, list[bytes]]:
     values: dict[int, list[bytes]] = {}
-    at, last = 0, len(records) - _DATA_SET.size
-    while at <= last:
-        marker, number, size = _DATA_SET.unpack_from(records, at)
+    at, end, unpack = 0, len(records), _DATA_SET.unpack_from
+    while at + 5 <= end:
+        marker, number, size = unpack(records, at)
         if marker != 0x1C:
             break
-        at += _DATA_SET.size
+        at += 5
         if size & 0x8000:  # a long value: this is the length of its length
             at, size = (start := at + (size & 0x7FFF)), int.from_bytes(records[at:start])
-        if number in _WANTED and at + size <= len(records):
+        if number in _WANTED and at + size <= end:
             values.setdefault(number, []).append(records[at : at + size].rstrip(b"\0"))
         at += size
     return values

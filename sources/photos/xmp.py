@@ -54,7 +54,7 @@ _TEXTS = {
 }
 _SUBJECT, _ADDED = _tag(SUBJECT), _tag(ADDED)
 _WANTED = frozenset([_SUBJECT, _ADDED, *_HIERARCHIES, *_TEXTS])
-_ROOT, _ITEM, _RESOURCE = (f"{{{RDF}}}{name}" for name in ("RDF", "li", "resource"))
+_ROOT, _RESOURCE = f"{{{RDF}}}RDF", f"{{{RDF}}}resource"
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _INTERNAL = (
     "darktable|",
@@ -65,46 +65,51 @@ _INTERNAL = (
 
 def read_xmp(packet: bytes) -> tuple[Description, set[str]]:
     """Returns what a packet says, and the keywords that it shows to be a program's, or mere copies of a hierarchy."""
-    values = _values(packet)
-    said = Description()
+    values, texts = _values(packet), {}
     for name, role in _TEXTS.items():
-        if name in values and not getattr(said, role):
-            setattr(said, role, written(values[name][0]) if role in ("caption", "title") else values[name][0])
-    said.tags, foreign = _keywords(values)
-    return said, foreign
+        if name in values and not texts.get(role):
+            texts[role] = written(values[name][0]) if role in ("caption", "title") else values[name][0]
+    tags, foreign = _keywords(values)
+    return Description(tags, **texts), foreign
 
 
 def _keywords(values: dict[str, list[str]]) -> tuple[list[str], set[str]]:
     added = values.get(_ADDED, ())
-    foreign, levels = set(added), list[str]()
+    foreign, levels = set(added), []
     for name, separator in _HIERARCHIES.items():
-        if name in values:
-            paths = [path for path in values[name] if path not in added]
-            own = [path for path in paths if not path.startswith(_INTERNAL)]
-            levels = levels or [part for path in own for part in path.split(separator)]
-            foreign.update(paths)
-            # darktable also lists each level of `darktable|format|nef` as a flat keyword.
-            foreign.update(part for path in paths if path.startswith(_INTERNAL) for part in path.split(separator))
-    flat = [word for word in values.get(_SUBJECT, ()) if word in levels or word not in foreign]
-    flat = [part for word in flat if not word.startswith(_INTERNAL) for part in word.split("|")]
-    return [*flat, *levels] if levels else separated(flat), foreign
+        is_first = not levels
+        for path in values.get(name, ()):
+            if path.startswith(_INTERNAL):  # darktable also lists each level of `darktable|format|nef` as a keyword
+                foreign.update(path.split(separator))
+            elif is_first and path not in added:
+                levels += path.split(separator)
+            if separator in path:
+                foreign.add(path)
+    flat = [word for word in values.get(_SUBJECT, ()) if word not in foreign and not word.startswith(_INTERNAL)]
+    return flat + levels if levels else separated(flat), foreign
 
 
 def _values(packet: bytes) -> dict[str, list[str]]:
     """Returns the values of the wanted properties. Those of other documents, nested in a history, do not count."""
-    values: dict[str, list[str]] = {}
+    values = {}
     for description in _parse(packet):
-        for name in _WANTED.intersection(description.keys()):
-            if text := description.attrib[name].strip():
-                values[name] = [text]
+        for name, text in description.items():
+            if name in _WANTED and text.strip():
+                values[name] = [text.strip()]
         for element in description:
-            if element.tag in _WANTED:
-                items = list(element.iter(_ITEM)) or [element]
-                if len(items) > 1 and items[0].get(_LANGUAGE):
-                    items.sort(key=lambda item: item.get(_LANGUAGE) != "x-default")
-                if texts := [text for item in items if (text := (item.text or item.get(_RESOURCE, "")).strip())]:
-                    values.setdefault(element.tag, []).extend(texts)
+            if element.tag in _WANTED and (texts := _texts(element)):
+                values[element.tag] = texts
     return values
+
+
+def _texts(element: ElementTree.Element) -> list[str]:
+    """Returns a property's one value, or those of its list, the default language first."""
+    if not len(element):
+        return [text] if (text := (element.text or element.get(_RESOURCE, "")).strip()) else []
+    items = element[0]
+    if len(items) > 1 and items[0].get(_LANGUAGE):
+        items = sorted(items, key=lambda item: item.get(_LANGUAGE) != "x-default")
+    return [text for item in items if item.text and (text := item.text.strip())]
 
 
 def _parse(packet: bytes) -> ElementTree.Element:
