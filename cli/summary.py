@@ -53,7 +53,9 @@ def _keywords(manifest: dict[str, Any]) -> dict[str, str]:
     if manifest["command"] == "tag":
         return lines
     if vocabulary["built_in"]:
-        lines["Words"] = "the built-in everyday vocabulary, since the input has no tags or captions"
+        tagged = counts["tagged_images"]
+        lack = f"tags or captions for only {tagged:,} of its images" if tagged else "no tags or captions"
+        lines["Words"] = f"the built-in everyday vocabulary, since the input has {lack}"
         if counts["subfolders"]:
             lines["Words"] += f"; {FOLDER_HINT}"
     if unseen := vocabulary["unseen"]:

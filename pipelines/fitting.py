@@ -24,6 +24,7 @@ from .stages.vocabulary import ChooseVocabulary
 from .stages.words import CorrelateWords, SurveyWords
 
 _HEAD_TASK_BYTES = 256 << 20
+_STRAY_IMAGES, _STRAY_SHARE = 100, 0.1  # a folder with fewer tagged photos than both gets the everyday words
 
 
 class Fitting:
@@ -48,7 +49,7 @@ class Fitting:
 
     def count_words(self) -> None:
         executor, settings, images = self._executor, self._settings, self._ingest.result
-        is_untagged = not images.has_tags and not settings.encoding.finds_words
+        is_untagged = (not images.has_tags or self._has_stray_tags()) and not settings.encoding.finds_words
         self._wishes = replace(self._wishes, built_in=is_untagged and self._wishes.listed is None)
         self._encoding = images.encoding
         self._rows = choose_reference(
@@ -57,6 +58,17 @@ class Fitting:
         reader = images.encoding if images.encoding and encoders.reads_words(images.encoding) else None
         stage = ChooseVocabulary(executor.work, self._rows, self._wishes, reader)
         self._chosen = executor.submit(stage, executor.spans(self._rows.size, 500_000))
+
+    def _has_stray_tags(self) -> bool:
+        """Tells whether a folder's only tags are those that a few photos happen to carry, in a run that needs none.
+
+        Their words would be the whole vocabulary, and every other photo would get them.
+        """
+        ingest, encoding = self._ingest, self._ingest.result.encoding
+        is_folder = all(part.format == "images" for part in ingest.job.inputs["reference"][1])
+        needs_none = encoding is not None and encoders.reads_words(encoding) and self._settings.mining.method == "auto"
+        few = min(_STRAY_IMAGES, _STRAY_SHARE * ingest.catalog.statuses["reference"]["ok"])
+        return is_folder and needs_none and total_rows(ingest.result.pooled.tagged) < few
 
     def train_index(self) -> None:
         if not (words := self._chosen.facts["words"]):

@@ -5,6 +5,7 @@ import pytest
 from jobs import keywords, pictures, read, settings, write_csv
 
 from tagmine.api import Tagger
+from tagmine.cli.summary import summary
 from tagmine.features.encoders import siglip_text
 from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.index.keywords import open_index
@@ -22,6 +23,14 @@ def test_a_folder_without_tags_gets_everyday_words_and_their_aliases(tmp_path):
     for row in rows:
         assert index.search(row["tags"])["uri"][0].as_py().endswith(row["path"])
     assert index.search("rojo").equals(index.search("red"))
+
+
+def test_a_stray_keyword_in_a_folder_is_not_the_whole_vocabulary(tmp_path):
+    pictures(tmp_path / "2020", 12)
+    (tmp_path / "2020/0.txt").write_text("people, dog")
+    shown = summary(run(tmp_path, out=tmp_path / "out").manifest, "out")
+    assert "everyday vocabulary, since the input has tags or captions for only 1 of its images; --folder-tags" in shown
+    assert open_index(tmp_path / "out").search("blue")["uri"][0].as_py().endswith(("/2.png", "/6.png", "/10.png"))
 
 
 def test_a_model_outlives_changes_to_the_everyday_list(tmp_path, monkeypatch):
