@@ -9,7 +9,6 @@ _TEMPORARY = frozenset(
         "timeout",
         "connection_error",
         "dns_error",
-        "tls_error",
         "proxy_error",
         "robots_unavailable",
         "host_unavailable",
@@ -18,6 +17,9 @@ _TEMPORARY = frozenset(
         "http_429",
     }
 )
+
+# These will recur until someone mends the server. Like temporary failures, they say nothing about the URL itself.
+_SERVER_FAULTS = frozenset({"tls_error", "bad_response", "http_501", "http_505", "http_506", "http_510"})
 
 # A URL that failed with one of these statuses may succeed under other FetchSettings.
 DEPENDS_ON_SETTINGS = frozenset({"private_host", "too_large", "http_403"})
@@ -62,7 +64,12 @@ class Failure(Exception):
 
 
 def is_temporary(status: str) -> bool:
-    return status in _TEMPORARY or status.startswith("http_5")
+    return status in _TEMPORARY or (status.startswith("http_5") and status not in _SERVER_FAULTS)
+
+
+def is_unanswered(status: str) -> bool:
+    """Tells whether a failure leaves it open what the URL holds."""
+    return is_temporary(status) or status in _SERVER_FAULTS
 
 
 def may_be_outage(status: str) -> bool:

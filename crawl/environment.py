@@ -19,6 +19,7 @@ _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 def tls_context() -> ssl.SSLContext:
     """Returns a context that trusts the system's authorities, plus those the CA variables name or else certifi's."""
     context = ssl.create_default_context()
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # With it, Python 3.13 refuses certificates that curl accepts.
     named = {os.environ[name]: name for name in _CA_VARIABLES if os.environ.get(name)}
     for path, name in (named or {certifi.where(): "certifi"}).items():
         try:

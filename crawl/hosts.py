@@ -5,10 +5,10 @@ from collections import deque
 from dataclasses import dataclass
 
 from .download import Failure
+from .policies import policy_of
 from .robots import Robots
 from .settings import FetchSettings
 
-_PUBLISHED_LIMITS = {"wikimedia.org": 2}  # the most open requests that a domain's own policy allows
 _FIRST_PAUSE = 0.5  # seconds
 _FAILURES_PER_PAUSE = 16
 _MAX_PAUSES = 5  # pauses in a row that the host did not ask for; each is twice as long as the last
@@ -44,9 +44,8 @@ class Host:
         self.paused_until = 0.0
         self.given_up_until = 0.0  # until then its URLs fail without being requested
         self.given_up_reason = ""
-        self._max_limit = min(
-            settings.per_host, _PUBLISHED_LIMITS.get(".".join(name.split(".")[-2:]), settings.per_host)
-        )
+        policy = policy_of(name)
+        self._max_limit = min(settings.per_host, policy.open_requests) if policy else settings.per_host
         self._limit = float(self._max_limit)
         self._patience = settings.patience
         self._failures = self._pauses = 0  # since the last answer

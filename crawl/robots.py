@@ -8,7 +8,7 @@ from protego import Protego
 from yarl import URL
 
 from .client import Client
-from .download import Failure, is_temporary
+from .download import Failure, is_unanswered
 from .headers import AGENT
 
 _MAX_REDIRECTS = 5
@@ -46,7 +46,7 @@ async def load_robots(client: Client, url: URL, seconds: float) -> Robots:
             if not (failure.may_pass_soon and waits):
                 # A host that cannot be reached at all is reported as that, which says more to the user.
                 status = "robots_unavailable" if failure.status.startswith("http_") else failure.status
-                message = f"robots.txt: {failure}" if is_temporary(status) else str(failure)
+                message = f"robots.txt: {failure}" if is_unanswered(status) else str(failure)
                 return Robots(time.monotonic() + _FAILURE_SECONDS, failure=(status, message))
         await asyncio.sleep(waits.pop(0))
 
@@ -58,7 +58,7 @@ async def _download(client: Client, url: URL, seconds: float) -> str:
         try:
             answer = await client.get(url, end - time.monotonic(), is_robots=True)
         except Failure as failure:
-            if is_temporary(failure.status) or (failure.status == "private_host" and not redirects):
+            if is_unanswered(failure.status) or (failure.status == "private_host" and not redirects):
                 raise
             return ""
         if answer.location is None:

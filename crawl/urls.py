@@ -13,6 +13,8 @@ from .download import Failure
 WEB = re.compile(r"(?i)https?://")
 _PARTS = re.compile(r"(https?://[^/?#\\]*)([^?#]*)\??([^#]*)", re.IGNORECASE)
 _SCHEME = re.compile(r"(?!https?:)([a-z][a-z0-9+.-]*):", re.IGNORECASE)
+_ANY_SCHEME = re.compile(r"https?:|[a-z][a-z0-9+.-]*:/|data:", re.IGNORECASE)  # `File:a.jpg` is a relative path
+_SLASHES = re.compile(r"^(https?:)/+", re.IGNORECASE)
 _HOST_NAME = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f.]*:[0-9a-f:.]+", re.ASCII)
 _PLAIN = re.compile(r"[\w/.=&-]*", re.ASCII)
 _LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
@@ -43,6 +45,19 @@ def parse(text: str) -> URL:
         return _site(parts[1]).join(URL.build(path=path, query_string=_escaped(parts[3]), encoded=True))
     except ValueError as error:
         raise Failure("bad_url", str(error)) from error
+
+
+def redirected(source: URL, location: str) -> URL:
+    """Returns the URL that a Location header names. `urljoin` would drop a slash from `fit/https://host/a.jpg`."""
+    if location.startswith("//"):
+        location = f"{source.scheme}:{location}"
+    if _ANY_SCHEME.match(location):
+        return parse(_SLASHES.sub(r"\1//", location))
+    if location.startswith("#"):
+        return source
+    folder = source.raw_path.rpartition("/")[0] + "/"
+    start = {"/": "", "?": source.raw_path}.get(location[:1], folder)
+    return parse(f"{source.scheme}://{source.raw_authority}{start}{location}")
 
 
 def host_of(url: str) -> str:

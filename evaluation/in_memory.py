@@ -9,7 +9,7 @@ from more_itertools import chunked
 from scipy import sparse
 
 from ..features.encoders.encoder import Encoded, Encoder
-from ..features.pictures.decode import BadImage
+from ..features.pictures.bad_image import BadImage
 from ..mining.correlations import correlate
 from ..mining.describing import describe_words
 from ..mining.exemplars import survey

@@ -4,14 +4,12 @@ import hashlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..features.pictures.decode import opened
+from ..features.pictures.decode import extension_for
 from ..store.pictures import read_original, stored_pictures
 from ..store.work import Work
 from .folder import Folder
 from .names import file_stem
 from .selection import Selection, Target
-
-_EXTENSIONS = {"JPEG": "jpg", "MPO": "jpg", "JPEG2000": "jp2", "HEIF": "heic"}  # any other is its format's name
 
 
 class Picture(NamedTuple):
@@ -39,8 +37,7 @@ def pictures_of(selection: Selection, work: Work, folder: Folder) -> Iterator[Pi
 
 
 def _picture(selection: Selection, target: Target, data: bytes, sha256: str) -> Picture:
-    with opened(data) as image:
-        extension = _EXTENSIONS.get(image.format or "", (image.format or "").lower())
+    extension = extension_for(data, target.uri or "")
     kind = "original" if sha256 == target.sha256 else "scaled copy"
     target = target._replace(file=f"{file_stem(target.image_id)}.{extension}", picture=kind)
     selection.note_picture(target)

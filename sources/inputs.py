@@ -128,11 +128,16 @@ def read_tables(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
     return _READERS[part.format](part, settings)
 
 
-def read_part(part: Part, settings: ReadSettings, fetching: FetchSettings) -> Iterator[pa.RecordBatch]:
-    """Yields batches of one schema: `ROWS`, then `embedding` or `data` if the input has it, then the user's columns."""
+def read_part(
+    part: Part, settings: ReadSettings, fetching: FetchSettings, searches: str | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Yields batches of one schema: `ROWS`, then `embedding` or `data` if the input has it, then the user's columns.
+
+    `searches` is a folder where a Flickr search may keep its progress.
+    """
     with reading(part.location):
         if part.format == "flickr":
-            tables, settings = flickr.read_search(part.location), ReadSettings()
+            tables, settings = flickr.read_search(part.location, searches), ReadSettings()
         elif part.format == "pages":
             has_urls = any(map(WEB.match, listed_pages(part, settings)))
             root = None if settings.allow_local_paths else part.root

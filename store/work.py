@@ -20,7 +20,7 @@ from .shards import ROW_GROUPS, Piece, by_key
 _KINDS = (
     "annotations|boxes|centres|correlations|counts|done|embeddings|fitted|head|ids|images|index|keyword_index|members|pairs|"
     "pending|pictures|records|reference|rows|searchable|sources|tagged|targets|terms|trained|unencoded|used|vocabulary|"
-    "feedback|repeated|sketches|keywords|tag_audit|target_index|word_correlations|words"
+    "feedback|repeated|searches|sketches|keywords|tag_audit|target_index|word_correlations|words"
 )
 _DIGEST = "[0-9a-f]{32}"
 _OURS = re.compile(

@@ -31,7 +31,7 @@ FAULTS = {
     "/status/500": "http_500",
     "/reset": "connection_error",
     "/cut": "connection_error",
-    "/not-http": "connection_error",
+    "/not-http": "bad_response",
     "/image/opt-out?X-Robots-Tag=noai": "opted_out",
     "/private/a.jpg": "robots_disallowed",
     "/redirect?to=/private/b.jpg": "robots_disallowed",
@@ -69,7 +69,10 @@ class Hit:
 
 
 class Site(ThreadingHTTPServer):
-    """`with Site() as site:` serves on a free port. `pages` maps a path to (status, headers, body), and comes first."""
+    """`with Site() as site:` serves on a free port.
+
+    `pages` comes first. It maps a path to (status, headers, body), or to the bytes of a whole answer.
+    """
 
     request_queue_size = 256
 
@@ -130,6 +133,9 @@ class Handler(BaseHTTPRequestHandler):
                 self.get_reset()
             elif (tag := self.headers["If-None-Match"]) and site.pages.get(url.path, (0, {}))[1].get("ETag") == tag:
                 self.start(304, {})
+            elif isinstance(raw := site.pages.get(url.path), bytes):
+                self.wfile.write(raw)
+                self.close_connection = True
             elif url.path in site.pages:
                 self.answer(*site.pages[url.path])
             else:

@@ -1,14 +1,15 @@
-import io
 import random
 
 import numpy as np
 import pillow_heif
 import pytest
 from faulty_site import jpeg, png_claiming
+from picture_files import difference, saved
 from PIL import Image, ImageCms
 from shared_data import data
 
-from tagmine.features.pictures.decode import BadImage, decode, decode_pages
+from tagmine.features.pictures.bad_image import BadImage
+from tagmine.features.pictures.decode import decode, decode_pages
 from tagmine.features.pictures.examine import Copying, examine
 from tagmine.features.pictures.settings import PictureSettings
 
@@ -16,12 +17,6 @@ SETTINGS = PictureSettings()
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL.*")  # pytest undoes the filter that decode.py sets
 
 WHITE, RED, BLUE = (255, 255, 255), (255, 0, 0), (0, 0, 255)
-
-
-def saved(image, kind, **options):
-    file = io.BytesIO()
-    image.save(file, kind, **options)
-    return file.getvalue()
 
 
 def status(file, settings=SETTINGS):
@@ -38,10 +33,6 @@ def size_of(file):
 
 def copy_of(file, side, above=1):
     return examine(file, SETTINGS.max_pixels, Copying(side, above)).copy
-
-
-def difference(one, other):
-    return np.abs(np.asarray(one, float) - np.asarray(other, float)).mean()
 
 
 def flag(size=(64, 32)):

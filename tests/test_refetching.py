@@ -7,6 +7,8 @@ import pytest
 from faulty_site import Site, jpeg
 from jobs import read, settings, write_csv
 
+from tagmine.features.pictures import loading
+from tagmine.features.pictures.bad_image import BadImage
 from tagmine.pipelines.crawl import crawl
 from tagmine.pipelines.stages.outages import PROBES
 from tagmine.store.records import DAY
@@ -92,3 +94,31 @@ def test_refetch_all_asks_conditionally_and_stores_only_what_changed(site, night
         map(site.url, ["/changed", "/gone"])
     )
     assert sum(pack.read_bytes().count(jpeg(2)) for pack in (tmp_path / "out/work/pictures").iterdir()) == 1
+
+
+def test_what_older_decoders_refused_is_judged_again_once(tmp_path, site, monkeypatch):
+    verdicts = {"/image/1": "corrupt", "/image/2": "too_many_pixels", "/image/3.CR3": "not_an_image"}
+    verdicts = {jpeg(path[7:]): status for path, status in verdicts.items()} | {jpeg("file"): "corrupt"}
+    (tmp_path / "a.jpg").write_bytes(jpeg("file"))
+    paths = ["/image/1", "/image/2", "/image/3.CR3", "/image/4", "/html", "/status/403", "/truncated"]
+    listing = write_csv(tmp_path / "list.csv", [{"url": url} for url in ["a.jpg", *map(site.url, paths)]])
+    real, examined = loading.examine, []
+
+    def examine(data, *arguments, **options):
+        examined.append(data)
+        if status := verdicts.pop(data, None):
+            raise BadImage(status, "as an older version said")
+        return real(data, *arguments, **options)
+
+    def attempt():
+        site.hits.clear(), examined.clear()
+        crawl(listing, out=tmp_path / "out", settings=settings(allow_private_hosts=True))
+        return sorted(site.paths()), len(examined), read(tmp_path / "out", "images")["status"].to_pylist().count("ok")
+
+    monkeypatch.setattr(loading, "examine", examine)
+    with monkeypatch.context() as older:
+        for module in "features.pictures.loading", "pipelines.stages.fetch":
+            older.setattr(f"tagmine.{module}.judged_stamp", lambda stamp: stamp)
+        assert attempt()[2] == 1
+    assert attempt() == (paths[:3], 4, 5)
+    assert attempt() == ([], 0, 5)

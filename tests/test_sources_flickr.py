@@ -1,14 +1,21 @@
 import json
+import ssl
 import threading
+import time
 import traceback
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
-from input_rows import pick, read
+import trustme
+from faulty_site import Site
+from input_rows import pick, read, write
+from jobs import settings, stored_anywhere
 from shared_data import data
 
+from tagmine.pipelines.crawl import crawl
 from tagmine.sources.formats import flickr, flickr_api
+from tagmine.sources.formats.flickr_replies import KEPT_SECONDS, SavedReplies
 from tagmine.sources.inspection import inspect
 from tagmine.sources.settings import ReadSettings
 from tagmine.store.errors import InputError, RunError
@@ -29,19 +36,23 @@ class Flickr(BaseHTTPRequestHandler):
         query = dict(parse_qsl(urlsplit(self.path).query))
         self.server.calls.append(query)
         code = 100 if query["api_key"] != KEY else self.server.errors.pop() if self.server.errors else None
-        self.send_response(200)
+        self.send_response(int(code) if code in ("403", "502") else 200)
         self.end_headers()
-        answer = {"stat": "fail", "code": code, "message": self.path} if code else self.search(query)
-        self.wfile.write(json.dumps(answer).encode())
+        answer = {"stat": "fail", "code": code, "message": self.path} if isinstance(code, int) else self.search(query)
+        answer = {"stat": "ok", "photos": {"total": 0, "pages": 0, "photo": []}} if code == "empty" else answer
+        self.wfile.write(json.dumps(answer).encode()[: 40 if code == "cut" else None])
 
     def search(self, query):
         start, end = int(query.get("min_upload_date", 0)), int(query.get("max_upload_date", 2**40))
-        word, size = query.get("tags") or query["text"], min(int(query["per_page"]), 500)
+        word, size = query.get("tags") or query["text"], min(int(query["per_page"]), self.server.page_size)
         found = [p for p in self.server.photos if start <= int(p["dateupload"]) <= end and word in p["tags"].split()]
         found = [p for p in found if p["license"] in query.get("license", p["license"]).split(",")]
+        if query["sort"] == "date-posted-desc":
+            found.sort(key=lambda p: -int(p["dateupload"]))
         first = (int(query.get("page", 1)) - 1) * size
-        page = found[first if first < 4000 else 0 :][:size]
-        return {"stat": "ok", "photos": {"total": str(len(found)), "pages": str(-(-len(found) // size)), "photo": page}}
+        page = found[first if first < self.server.cap else 0 :][:size]
+        total = self.server.estimate(len(found), first)
+        return {"stat": "ok", "photos": {"total": str(total), "pages": str(-(-total // size)), "photo": page}}
 
     def log_message(self, *_):
         pass
@@ -51,6 +62,7 @@ class Flickr(BaseHTTPRequestHandler):
 def server(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Flickr) as server:
         server.photos, server.calls, server.errors = [photo(1, NEW_YEAR)], [], []
+        server.page_size, server.cap, server.estimate = 500, 4000, lambda total, first: total
         monkeypatch.setenv("FLICKR_API_URL", f"http://127.0.0.1:{server.server_port}/")
         monkeypatch.setenv("FLICKR_API_KEY", KEY)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -88,6 +100,68 @@ def test_a_limit_stops_early(server):
     assert len(server.calls) == 2
 
 
+@pytest.mark.parametrize(
+    "habit",
+    [
+        {"page_size": 100},
+        {"cap": 1000},
+        {"estimate": lambda total, first: min(total, first + 600)},
+        {"estimate": lambda total, first: total and total + 700 * (total > 100)},
+        {"errors": ["empty", None]},
+    ],
+    ids=["small pages", "cut off early", "totals grow", "totals too high", "an empty page"],
+)
+def test_every_photo_comes_however_flickr_pages(server, habit):
+    count = 4600 if "estimate" in habit else 2200
+    server.photos = [photo(n, NEW_YEAR + n // 3 * 50) for n in range(count)]
+    vars(server).update(habit)
+    assert sorted(map(int, pick(read("flickr:tiger?from=2020-01-01&to=2020-01-01"), "id"))) == list(range(count))
+    assert len(server.calls) < 30
+
+
+def test_the_next_run_goes_on_where_a_search_failed(server, tmp_path, monkeypatch):
+    server.photos = [photo(n, NEW_YEAR + n) | {"url_m": "http://"} for n in range(2200)]
+    server.errors = [201, 201, 201, None, None, None]
+    with pytest.raises(RunError, match=r"error 201.*will go on from there"):
+        crawl("flickr:tiger", out=tmp_path, settings=settings())
+    assert not stored_anywhere(tmp_path, KEY.encode())
+    later = time.time() + 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    for pages in ["4", "5"], [None, "2", "3", "4", "5"]:  # a search that is complete is forgotten
+        server.calls.clear()
+        assert sum(map(len, flickr.read_search("flickr:tiger", f"{tmp_path}/work/searches"))) == 2200
+        assert [call.get("page") for call in server.calls] == pages
+
+
+def test_old_replies_are_not_taken_up(tmp_path, monkeypatch):
+    assert SavedReplies(str(tmp_path), "a").get("question", lambda: 1) == 1
+    assert SavedReplies(str(tmp_path), "b").get("question", lambda: 2) == 2
+    later = time.time() + KEPT_SECONDS + 9
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert SavedReplies(str(tmp_path), "a").get("question", lambda: 3) == 3
+
+
+def test_the_crawlers_authorities_are_trusted_and_no_others(server, tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Site(tls=context) as site:
+        site.pages["/"] = (200, {}, json.dumps({"stat": "ok", "photos": {"photo": server.photos}}).encode())
+        monkeypatch.setenv("FLICKR_API_URL", site.url("/"))
+        with pytest.raises(RunError, match="certificate"):
+            read("flickr:tiger")
+        monkeypatch.setenv("CURL_CA_BUNDLE", str(tmp_path / "ca.pem"))
+        assert pick(read("flickr:tiger"), "id") == ["1"]
+
+
+def test_tags_and_the_newer_licences(tmp_path):
+    tags = "polarbear goldengatebridge geo:lat=37.8 uploaded:by=instagram vision:outdoor=099 16:9"
+    photos = [photo(number, NEW_YEAR, tags, number) for number in range(11, 17)]
+    rows = read(write(tmp_path / "a.json", json.dumps({"photos": {"photo": photos}, "stat": "ok"})))
+    assert pick(rows, "tags") == [["polar bear", "goldengatebridge", "16:9"]] * 6
+    assert pick(rows, "licence") == [f"CC BY{kind} 4.0" for kind in ("", "-SA", "-ND", "-NC", "-NC-SA", "-NC-ND")]
+
+
 def test_top_photos(server):
     server.photos = [photo(n, NEW_YEAR) for n in range(5)]
     assert flickr.top_photos("tiger", 2) == ["http://photos.test/0", "http://photos.test/1"]
@@ -95,8 +169,13 @@ def test_top_photos(server):
 
 
 def test_temporary_errors_are_retried_and_never_show_the_key(server):
-    server.errors = [105, 105]
-    assert pick(read("flickr:tiger"), "id") == ["1"]
+    for errors in [105, 10], [0, 201], ["cut", "502"]:
+        server.errors = errors
+        assert pick(read("flickr:tiger"), "id") == ["1"]
+    for lasting in 3, "403":
+        server.errors = [lasting]
+        with pytest.raises(RunError, match=f"rror {lasting}"):
+            read("flickr:tiger")
     server.errors = [105] * 3
     with pytest.raises(RunError, match="error 105") as raised:
         read("flickr:tiger")

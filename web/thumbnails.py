@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
-from ..features.pictures.decode import BadImage, decode, decode_pages
+from ..features.pictures.bad_image import BadImage
+from ..features.pictures.decode import decode, decode_pages
 from ..index.lookups import Row
 from ..store.errors import RunError
 from ..store.process import cores

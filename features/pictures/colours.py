@@ -4,22 +4,27 @@ import io
 from functools import lru_cache
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, TiffImagePlugin
+from PIL import Image, ImageCms
+
+from .levels import eight_bits
 
 # Pillow rescales these PNG samples to 8 bits, but leaves the colour that is marked transparent as it was.
 _PNG_SAMPLE_SCALE = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
 
 
-def load_rgb(image: Image.Image) -> Image.Image:
-    """Loads an image that is open but not yet loaded, and returns it as sRGB with any transparency shown on white."""
+def load(image: Image.Image) -> Image.Image:
+    """Loads an image that is open but not yet loaded, and returns it with 8 bits a sample."""
     scale = _PNG_SAMPLE_SCALE.get(str(image.tile[0].args)) if image.format == "PNG" and image.tile else None  # pyright: ignore[reportAttributeAccessIssue]
     image.load()
     if scale and "transparency" in image.info:
         key = (np.array(image.info["transparency"]) * scale).astype(int)
         image.info["transparency"] = tuple(key.tolist()) if key.ndim else int(key)
+    return _eight_bits(image) if image.mode.startswith(("I", "F")) else image
+
+
+def as_srgb(image: Image.Image) -> Image.Image:
+    """Returns a loaded image, or a part of one, as sRGB with any transparency shown on white."""
     profile = image.info.get("icc_profile")
-    if image.mode.startswith(("I", "F")):
-        image = _eight_bits(image)
     alpha = None
     if image.has_transparency_data:
         image = image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA")
@@ -37,12 +42,8 @@ def load_rgb(image: Image.Image) -> Image.Image:
 def _eight_bits(image: Image.Image) -> Image.Image:
     """Scales a deep grey image to 8 bits. Pillow's own conversion clips at 255, which makes nearly all of it white."""
     samples = np.asarray(image)
-    if image.mode == "F":
-        scaled = np.nan_to_num(samples) * (255 if samples.max() < 2 else 1)
-    else:
-        tags = image.tag_v2 if isinstance(image, TiffImagePlugin.TiffImageFile) else {}
-        scaled = samples >> (4 if tags.get(ExifTags.Base.BitsPerSample) == (12,) else 8)
-    grey = Image.fromarray(scaled.clip(0, 255).astype(np.uint8))
+    grey = Image.fromarray(eight_bits(samples, 1 if image.mode == "F" else 2**16))
+    grey.info["icc_profile"] = image.info.get("icc_profile")
     if "transparency" in image.info:
         grey.putalpha(Image.fromarray(samples != image.info["transparency"]))
     return grey

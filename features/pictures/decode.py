@@ -2,17 +2,27 @@
 
 import ctypes
 import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from .colours import load_rgb
+from .bad_image import BadImage, reading
+from .colours import as_srgb, load
+from .extensions import RAW_EXTENSIONS
+from .jpeg import read_jpeg
+from .limits import LARGE, check_size, room_for
+from .png import PNG_SIGNATURE, without_long_text
+from .raw import preview, raw_format
+from .shrinking import shrunk
+from .tiff import TIFF_SIGNATURES, as_eight_bits, is_deep, tags_of
 
 # These include no format that Pillow hands to another program, as it does EPS, and none that lacks a signature.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "AVIF", "TIFF", "JPEG2000", "ICO")
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
+JPEG_FORMATS = ("JPEG", "MPO")
+_EXTENSIONS = {"JPEG": "jpg", "MPO": "jpg", "JPEG2000": "jp2", "HEIF": "heic"}  # any other is its format's name
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -30,59 +40,72 @@ with suppress(OSError, AttributeError):  # libtiff prints its errors as well as 
     ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
 
 
-class BadImage(Exception):
-    """Says why a file gives no picture. `status` is empty, not_an_image, truncated, corrupt or too_many_pixels."""
-
-    def __init__(self, status: str, message: str) -> None:
-        super().__init__(status, message)
-        self.status = status
-
-    def __str__(self) -> str:
-        return self.args[1]
-
-
 def decode(data: bytes, min_side: int | None = None) -> Image.Image:
     """Returns a file's first picture, in RGB. With `min_side` it may be scaled down, but with no side below that."""
-    with opened(data) as image:
+    with opened(data := ordinary_file(data)) as image:
+        size, pixels = (min_side, min_side) if min_side else image.size, image.width * image.height
         if min_side:
-            image.draft(None, (min_side, min_side))
-        return shown(image)
+            image.draft(None, size)
+        try:
+            with room_for(pixels):
+                return shown(image, data, min_side)
+        except OSError:
+            if image.format not in JPEG_FORMATS:
+                raise
+    with opened(data) as image:  # Pillow may have stumbled only on what follows the picture.
+        return shown(read_jpeg(image, data, size), data)
 
 
 def decode_pages(data: bytes, max_pixels: int | None = None) -> Iterator[Image.Image]:
     """Yields each page of a TIFF, or the one picture of any other file."""
-    with opened(data) as image:
+    with opened(data := ordinary_file(data, max_pixels)) as image:
         if max_pixels:
             _check_pages(image, max_pixels, len(data))
         for page in _pages(image):
-            picture = shown(page)
-            yield picture.copy() if picture is page and page.format == "TIFF" else picture  # The next page reuses it.
+            picture = shown(page, data) if page.format == "TIFF" else decode(data)
+            yield picture.copy() if picture is page else picture  # The next page reuses it.
+
+
+def ordinary_file(data: bytes, max_pixels: int | None = None) -> bytes:
+    """Returns a file from which Pillow reads the right picture. For most files, that is the file itself."""
+    with reading(data):
+        if data.startswith(PNG_SIGNATURE):
+            return without_long_text(data)
+        if raw_format(data):
+            return preview(data, max_pixels)
+        if data.startswith(TIFF_SIGNATURES) and is_deep(tags := tags_of(data)):
+            return as_eight_bits(data, tags, max_pixels)
+        return data
+
+
+def extension_for(data: bytes, name: str) -> str:
+    """Returns the extension that suits a good file. Many kinds of RAW look alike, so theirs comes from its `name`."""
+    if usual := raw_format(data):
+        own = name.rpartition(".")[2].lower()
+        return own if own in RAW_EXTENSIONS.split("|") else usual
+    if data.startswith((PNG_SIGNATURE, *TIFF_SIGNATURES)):
+        return "png" if data.startswith(PNG_SIGNATURE) else "tiff"
+    with opened(data) as image:
+        return _EXTENSIONS.get(image.format or "", (image.format or "").lower())
 
 
 @contextmanager
 def opened(data: bytes) -> Iterator[Image.Image]:
-    """Opens an image by reading its header. Whatever a decoder raises in the block becomes `BadImage`."""
+    """Opens an `ordinary_file` by reading its header. Whatever a decoder raises in the block becomes `BadImage`."""
     if not data:
         raise BadImage("empty", "the file is empty")
-    try:
-        yield Image.open(io.BytesIO(data), formats=_with_heif() if data[4:8] == b"ftyp" else _FORMATS)
-    except (BadImage, MemoryError, ImportError):
-        raise
-    except Image.DecompressionBombError as error:
-        raise BadImage("too_many_pixels", "the header claims more pixels than --max-pixels can allow") from error
-    except UnidentifiedImageError as error:
-        if data.startswith(_SIGNATURES):
-            raise BadImage("corrupt", "the header is damaged or cut short") from error
-        raise BadImage("not_an_image", _what_else(data)) from error
-    except Exception as error:  # Decoders raise nearly every built-in type on damaged files.
-        if "truncated" in str(error).lower():  # Their messages may quote the file, so none is passed on.
-            raise BadImage("truncated", "the file is cut short") from error
-        raise BadImage("corrupt", "the picture's data is damaged") from error
+    with reading(data):
+        yield _open(data)
 
 
-def _what_else(data: bytes) -> str:
-    is_markup = data[:100].lstrip().startswith(b"<")
-    return "it is a web page or other markup, not a picture" if is_markup else "it is in no known image format"
+def _open(data: bytes) -> Image.Image:
+    """Does as `Image.open`, which would refuse a phone's 200 million pixels by a limit that is the whole process's."""
+    for name in _with_heif() if data[4:8] == b"ftyp" else _FORMATS:
+        read_header, accepts = Image.OPEN.get(name, (None, None))
+        if read_header and accepts and accepts(data[:16]) is True:
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # how Pillow says "not of this format"
+                return read_header(io.BytesIO(data), "")
+    raise UnidentifiedImageError
 
 
 @cache
@@ -114,23 +137,23 @@ def _check_pages(image: Image.Image, max_pixels: int, size: int) -> None:
     """
     left = _FREE_PAGES * max_pixels + _PIXELS_A_BYTE * size
     for page in _pages(image):
-        check_size(page, max_pixels)
+        check_size(page, max_pixels, size)
         if (left := left - page.width * page.height) < 0:
             raise BadImage("too_many_pixels", "the pages hold too many pixels for so small a file")
     if image.format == "TIFF":
         image.seek(0)
 
 
-def check_size(image: Image.Image, max_pixels: int | None) -> None:
-    if max_pixels and image.width * image.height > max_pixels:
-        raise BadImage("too_many_pixels", f"{image.width} x {image.height} is over --max-pixels {max_pixels}")
+def shown(image: Image.Image, data: bytes, min_side: int | None = None) -> Image.Image:
+    """Returns the opened file's picture as a viewer shows it: in RGB, and turned upright.
 
-
-def shown(image: Image.Image) -> Image.Image:
-    """Returns the picture as a viewer shows it: in RGB, and turned upright."""
-    picture = load_rgb(image)
-    turn = _UPRIGHT.get(orientation(image))  # After loading, since some decoders turn the picture themselves.
-    return picture if turn is None else picture.transpose(turn)
+    With `min_side` a large picture is scaled down, but with no side below that.
+    """
+    pixels = image.width * image.height
+    with room_for(pixels):
+        picture = shrunk(image, data, min_side) if min_side and pixels >= LARGE else as_srgb(load(image))
+        turn = _UPRIGHT.get(orientation(image))  # After loading, since some decoders turn the picture themselves.
+        return picture if turn is None else picture.transpose(turn)
 
 
 def orientation(image: Image.Image) -> int:

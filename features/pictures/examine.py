@@ -1,17 +1,16 @@
 """Checks that a file is a whole picture, and from the same decoding makes a small copy of a large one."""
 
 import io
-import re
 from typing import NamedTuple
 
-import simplejpeg
 from PIL import Image
 
-from .decode import BadImage, check_size, decode, decode_pages, opened, orientation, shown
+from .decode import JPEG_FORMATS, decode_pages, opened, ordinary_file, orientation, shown
+from .jpeg import read_jpeg
+from .limits import check_size
+from .raw import raw_format
 
-_MAX_JPEG_SCANS = 500  # Encoders write about ten. Each costs a pass over the picture, however few bytes it has.
-_JPEG_DAMAGE = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
-_JPEG_LEFTOVER = re.compile(r"\d{3,} extraneous bytes before marker 0xd9")  # Some cameras leave a few.
+_CHECKED_SIDE = 256  # what a large picture is shrunk to when it is only checked
 
 
 class Copying(NamedTuple):
@@ -32,50 +31,30 @@ def examine(data: bytes, max_pixels: int, copying: Copying | None = None, *, all
 
     Raises BadImage unless the file's first picture decodes, or with `all_pages` each of its pages.
     A copy holds the first picture alone. A TIFF of several pages always gets one, since the others were not checked.
+    So does a RAW file, so that nothing later needs LibRaw.
     """
-    with opened(data) as image:
-        check_size(image, max_pixels)
+    file = ordinary_file(data, max_pixels)
+    with opened(file) as image:
+        check_size(image, max_pixels, len(file))
         has_pages = image.format == "TIFF" and getattr(image, "is_animated", False)
-        is_large = copying and (has_pages or max(*image.size, len(data) ** 0.5) > copying.above)
+        is_large = copying and (has_pages or raw_format(data) or max(*image.size, len(data) ** 0.5) > copying.above)
         side = copying.side if copying and is_large and not all_pages else None
-        if image.format in ("JPEG", "MPO"):
-            width, height = image.size[::-1] if orientation(image) in (5, 6, 7, 8) else image.size
-            picture = _read_jpeg(image, data, side)
-            return Examined(width, height, _small_copy(shown(picture), side) if side else None)
+        if image.format in JPEG_FORMATS:
+            width, height = (max(1, length * (side or 0) // max(side or 0, *image.size)) for length in image.size)
+            picture = read_jpeg(image, file, (width, height) if side else None)
+            return Examined(*_upright_size(image), _small_copy(shown(picture, file), side) if side else None)
         if image.format == "PNG":
             image.verify()  # Decoding skips the checksums.
-    if all_pages:
-        width, height = [page.size for page in decode_pages(data, max_pixels)][0]  # noqa: RUF015
+    if all_pages and has_pages:
+        width, height = [page.size for page in decode_pages(file, max_pixels)][0]  # noqa: RUF015
         return Examined(width, height, None)
-    picture = decode(data)
-    return Examined(picture.width, picture.height, _small_copy(picture, side) if side else None)
+    with opened(file) as image:
+        picture = shown(image, file, side or _CHECKED_SIDE)
+        return Examined(*_upright_size(image), _small_copy(picture, side) if side else None)
 
 
-def _read_jpeg(image: Image.Image, data: bytes, side: int | None) -> Image.Image:
-    """Checks all of a JPEG's data, but decodes it only at the scale, in eighths, that a longest `side` needs.
-
-    Pillow paints over damaged data without a word; simplejpeg reports it. It also objects to quirks that viewers
-    accept, so Pillow has the last word on those.
-    """
-    if image.info.get("progressive") and data.count(b"\xff\xda") > _MAX_JPEG_SCANS:
-        raise BadImage("corrupt", f"the file has over {_MAX_JPEG_SCANS} scans")
-    width, height = (max(1, length * (side or 0) // max(side or 0, *image.size)) for length in image.size)
-    space = image.mode if image.mode == "CMYK" or (side and image.mode == "RGB") else "GRAY"
-    try:
-        pixels = simplejpeg.decode_jpeg(data, space, min_height=height, min_width=width)
-    except ValueError as error:
-        image.draft(None, (width, height))
-        image.load()
-        is_padded = bytes(8) + b"\xff\xd9" in data
-        if _JPEG_DAMAGE.search(str(error)) or (_JPEG_LEFTOVER.search(str(error)) and not is_padded):
-            raise BadImage("corrupt", str(error)) from error
-        return image
-    if space != "RGB":  # only Pillow knows whether a file's inks are inverted, and greys are rare
-        image.draft(None, (width, height))
-        return image
-    picture = Image.fromarray(pixels)
-    picture.info = image.info  # its colour profile and orientation
-    return picture
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    return (image.height, image.width) if orientation(image) in (5, 6, 7, 8) else image.size
 
 
 def _small_copy(picture: Image.Image, side: int) -> bytes:

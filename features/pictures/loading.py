@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from ...store import files
 from ...store.records import Loaded
-from .decode import BadImage
+from .bad_image import BadImage
 from .examine import Copying, examine
 from .settings import WHOLE, PictureSettings
+from .verdicts import judged_stamp
 
 LARGEST_FILE = 1 << 30
 
@@ -53,6 +54,7 @@ def load_file(uri: str, settings: PictureSettings, *, copies: bool, keep: bool =
             if stream.size() > LARGEST_FILE:
                 return Loaded(uri, "too_large", f"the file is over {LARGEST_FILE:,} bytes", stamp=stamp)
             loaded = load_original(uri, stream.read(), settings, copies=copies)
+            stamp = judged_stamp(stamp) if stamp and loaded.status != "ok" else stamp
             return replace(loaded, stamp=stamp, data=loaded.data if keep or loaded.side else None)
     except (FileNotFoundError, NotADirectoryError):
         return Loaded(uri, "not_found", "no such file")

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...crawl.download import DEPENDS_ON_SETTINGS, Download, Request, is_temporary
+from ...crawl.download import DEPENDS_ON_SETTINGS, Download, Request, is_temporary, is_unanswered
 from ...crawl.fetch import fetch
 from ...crawl.settings import FetchSettings
 from ...crawl.urls import host_of
 from ...features.pictures.loading import load_bytes
 from ...features.pictures.settings import PictureSettings
+from ...features.pictures.verdicts import is_doubtful, judged_stamp
 from ...store.hashes import digest, keys_of
 from ...store.records import RECORDS, Loaded, store_as_they_come
 from ...store.shards import Piece, Shard, read_shard
@@ -97,7 +98,7 @@ class FetchUrls(Stage):
 
         That is so if the picture is unchanged, or cannot be had just now.
         """
-        if download.status == "unchanged" or (is_temporary(download.status) and before.get("status") == "ok"):
+        if download.status == "unchanged" or (is_unanswered(download.status) and before.get("status") == "ok"):
             return None
         if download.body is None:
             loaded = Loaded(download.uri, download.status, download.error)
@@ -108,7 +109,9 @@ class FetchUrls(Stage):
         stamp = None
         if is_temporary(loaded.status):
             stamp = "temporary"
-        elif loaded.status in (*DEPENDS_ON_SETTINGS, "too_many_pixels"):
+        elif is_doubtful(loaded.uri, loaded.status):
+            stamp = judged_stamp(settings_stamp(self.fetching, self.pictures))
+        elif loaded.status in DEPENDS_ON_SETTINGS:
             stamp = settings_stamp(self.fetching, self.pictures)
         since = before["since"] if loaded.status == before.get("status") != "ok" else None
         return replace(loaded, stamp=stamp, validators=download.validators, since=since or self.now)

@@ -11,6 +11,7 @@ from ...crawl.download import may_be_outage
 from ...crawl.urls import host_of, login_name
 from ...features.pictures.loading import file_stamp, is_file, load_file
 from ...features.pictures.settings import PictureSettings
+from ...features.pictures.verdicts import DOUBTFUL, RAW_URL, judged_stamp
 from ...store.errors import InputError
 from ...store.hashes import keys_of
 from ...store.records import DAY, Loaded, look_up, newest_in, store_as_they_come
@@ -60,10 +61,14 @@ class PlanLoads(Stage):
         return Output({"replaced": replaced, **({} if local.all() else self._sort_urls(known.filter(~local), logins))})
 
     def _load_files(self, known: pa.Table, tally: Tally) -> Iterator[Loaded]:
-        for uri, stamp in zip(known["uri"].to_pylist(), known["stamp"].to_pylist(), strict=True):
-            if not stamp or stamp != file_stamp(uri, self.pictures, copies=self.copies):
+        for uri, status, stamp in zip(*known.select(["uri", "status", "stamp"]).to_pydict().values(), strict=True):
+            if not stamp or stamp != self._stamp_now(uri, status):
                 yield load_file(uri, self.pictures, copies=self.copies)
             tally.add(1)
+
+    def _stamp_now(self, uri: str, status: str) -> str | None:
+        stamp = file_stamp(uri, self.pictures, copies=self.copies)
+        return judged_stamp(stamp) if stamp and status not in ("ok", "too_large") else stamp
 
     def _sort_urls(self, known: pa.Table, logins: pa.Table) -> dict[str, list[Piece]]:
         urls = pending_table(known, _with_logins(known["uri"], logins))
@@ -82,9 +87,12 @@ class PlanLoads(Stage):
         status, stamp, side = map(pc.field, ("status", "stamp", "side"))
         is_old = pc.field("time") < self.now - FAILURES_EXPIRE
         has_login = pc.field("url") != pc.field("uri")  # the login may have been corrected since it was refused
+        is_raw = pc.match_substring_regex(pc.field("uri"), RAW_URL)
+        is_doubtful = status.isin(DOUBTFUL) | ((status == "not_an_image") & is_raw)
+        is_judged = stamp.isin([judged_stamp(self.fetch_stamp)])
         reasons = [
             status.is_null() | pc.scalar(self.refetch == "all"),
-            stamp.is_valid() & (stamp != self.fetch_stamp),
+            (is_doubtful & ~is_judged) | (~is_doubtful & stamp.is_valid() & (stamp != self.fetch_stamp)),
             side.is_valid() & (side < self.pictures.stored_side),
             (status != "ok") & (is_old | pc.scalar(self.refetch == "failed")),
             status.isin(["http_401", "http_403"]) & has_login,

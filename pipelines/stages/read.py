@@ -55,7 +55,7 @@ class ReadRows(Stage):
     def perform(self, task: ReadTask, tally: Tally) -> Output:
         pieces: dict[str, list[Piece]] = {"rows": [], "ids": [], "logins": [], "vectors": [], "pictures": []}
         tagged, lengths, kinds = 0, set(), set()
-        batches = read_part(task.part, self.reading, self.fetching)
+        batches = read_part(task.part, self.reading, self.fetching, self.work.at("searches"))
         for held in constrained_batches(batches, scaled(PIECE_BYTES), get_len=_weight, strict=False):
             rows = pa.Table.from_batches([hide_logins(batch) for batch in held])
             pieces["logins"] += self._logins(rows["uri"], pa.chunked_array(batch["uri"] for batch in held))

@@ -1,4 +1,4 @@
-"""Reads a Flickr search, such as `flickr:tiger,lion?licence=4,5&from=2020-01-01&to=2020-12-31&limit=5000`."""
+"""Reads a Flickr search, such as `flickr:tiger,lion?licence=4,11&from=2020-01-01&to=2020-12-31&limit=5000`."""
 
 import datetime
 import itertools
@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl, unquote_plus
 
@@ -14,24 +15,24 @@ import pyarrow as pa
 from more_itertools import chunked
 
 from ...crawl.urls import WEB
-from ...store.errors import InputError
+from ...mining.vocabulary import everyday
+from ...store.errors import InputError, RunError
 from ..parts import ERROR, STATUS, Part
 from .flickr_api import call
+from .flickr_pages import PER_PAGE, Photo, photos_between
+from .flickr_replies import SavedReplies
 
-PER_PAGE = 500
-MOST_RESULTS = 4000  # after these, a query repeats its pages
-WINDOW_RESULTS = 3000  # totals are estimates, so windows are split well short of that
 _LICENCES = (
     "All rights reserved|CC BY-NC-SA 2.0|CC BY-NC 2.0|CC BY-NC-ND 2.0|CC BY 2.0|CC BY-SA 2.0|CC BY-ND 2.0|"
-    "No known copyright restrictions|United States Government work|CC0 1.0|Public Domain Mark 1.0"
+    "No known copyright restrictions|United States Government work|CC0 1.0|Public Domain Mark 1.0|"
+    "CC BY 4.0|CC BY-SA 4.0|CC BY-ND 4.0|CC BY-NC 4.0|CC BY-NC-SA 4.0|CC BY-NC-ND 4.0"
 )
 _LICENCE_NAMES = {str(number): name for number, name in enumerate(_LICENCES.split("|"))}
 _TEXTS = ["id", "url", "caption", "licence", "owner", "page_url", "owner_name", STATUS, ERROR]
 _SCHEMA = pa.schema(
     [("tags", pa.list_(pa.string())), ("uploaded", pa.timestamp("s", "UTC")), *((n, pa.string()) for n in _TEXTS)]
 )
-
-Photo = dict[str, Any]
+_MACHINE_TAG = re.compile(r"\w+:\w+=")  # as in geo:lat=37.8
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Search:
     limit: int | None  # photos for each keyword
 
     @staticmethod
-    def parse(location: str) -> "Search":
+    def parse(location: str, now: int | None = None) -> "Search":
         words, _, query = location.removeprefix("flickr:").partition("?")
         keywords = tuple(dict.fromkeys(filter(None, (unquote_plus(word).strip() for word in words.split(",")))))
         given = {name.replace("license", "licence"): value for name, value in parse_qsl(query, True)}
@@ -54,7 +55,7 @@ class Search:
             if form is None or not re.fullmatch(form, value):
                 raise InputError(f"cannot use {name}={value}: write as in licence=4,5&from=2020-01-31&to=…&limit=500")
         start = _midnight(given.get("from", "2004-01-01"))
-        end = _midnight(given["to"]) + 86_399 if "to" in given else int(time.time())
+        end = _midnight(given["to"]) + 86_399 if "to" in given else now or int(time.time())
         if start > end:
             raise InputError(f"{location} ends before it starts")
         return Search(keywords, given.get("licence"), start, end, int(given["limit"]) if "limit" in given else None)
@@ -73,15 +74,26 @@ def search_parts(location: str) -> list[Part]:
     return [Part(location, None, "flickr")]
 
 
-def read_search(location: str) -> Iterator[pa.Table]:
-    search = Search.parse(location)
+def read_search(location: str, folder: str | None = None) -> Iterator[pa.Table]:
+    """Yields a search's rows. Its replies are kept in any `folder` meanwhile, and a later call takes them up."""
+    saved = SavedReplies(folder, location)
+    search = Search.parse(location, saved.began)
+
+    def ask(query: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return saved.get(query, lambda: call(query))
+        except RunError as error:
+            advice = "; the same command will go on from there" if folder and seen else ""
+            raise RunError(f"{error}{advice}") from None
+
     seen: set[str] = set()
     for keyword in search.keywords:
         query = {"tags": keyword, "sort": "date-posted-desc"} | (
             {"license": search.licences} if search.licences else {}
         )
-        photos = _window(query, search.start, search.end, search.limit or math.inf)
+        photos = photos_between(ask, query, search.start, search.end, search.limit or math.inf)
         yield from map(to_table, chunked(itertools.islice(_unseen(photos, seen), search.limit), 10 * PER_PAGE))
+    saved.forget()
 
 
 def _unseen(photos: Iterator[Photo], seen: set[str]) -> Iterator[Photo]:
@@ -89,27 +101,6 @@ def _unseen(photos: Iterator[Photo], seen: set[str]) -> Iterator[Photo]:
         if photo["id"] not in seen:
             seen.add(photo["id"])
             yield photo
-
-
-def _window(query: dict[str, str], start: int, end: int, wanted: float) -> Iterator[Photo]:
-    """Yields the photos uploaded between two times, newest first.
-
-    It halves the window until Flickr will give them all.
-    """
-    dated = query | {"min_upload_date": start, "max_upload_date": end, "per_page": PER_PAGE}
-    answer = call(dated)
-    total = int(answer["total"])
-    if min(total, wanted) > WINDOW_RESULTS and start < end:
-        middle = (start + end) // 2
-        yield from _window(query, middle + 1, end, wanted)
-        yield from _window(query, start, middle, wanted)
-        return
-    yield from answer["photo"]
-    for page in range(2, min(int(answer["pages"]), MOST_RESULTS // PER_PAGE) + 1):
-        yield from call(dated | {"page": page})["photo"]
-    if total > MOST_RESULTS and start == end:
-        error = f"Flickr gives only {MOST_RESULTS} of the {total} photos that were uploaded in one second"
-        yield {"id": f"{query['tags']}@{start}", STATUS: "search_cut_short", ERROR: error}
 
 
 def top_photos(word: str, count: int) -> list[str]:
@@ -130,12 +121,24 @@ def licence_name(number: str) -> str:
     return _LICENCE_NAMES.get(number, f"Flickr licence {number}")
 
 
+def _tags(text: str) -> list[str]:
+    """Leaves out machine tags. Flickr strips a tag's spaces, and everyday phrases get them back."""
+    return [_spaced().get(tag, tag) for tag in text.split() if not _MACHINE_TAG.match(tag)]
+
+
+@cache
+def _spaced() -> dict[str, str]:
+    names = [name for entry in everyday.entries() for name in (entry.name, *entry.aliases)]
+    spaced = {name.replace(" ", "") + end: name + end for name in names if " " in name for end in ("", "s")}
+    return spaced | {name: name for name in names if " " not in name}
+
+
 def to_table(photos: list[Photo]) -> pa.Table:
     rows = [
         {
             "id": str(photo["id"]),
             "url": _url(photo),
-            "tags": str(photo.get("tags", "")).split(),
+            "tags": _tags(str(photo.get("tags", ""))),
             "caption": str(photo.get("title", "")),
             "licence": licence_name(str(photo["license"])) if "license" in photo else None,
             "owner": photo.get("owner"),

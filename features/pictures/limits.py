@@ -1,0 +1,46 @@
+"""Refuses pictures with too many pixels, and bounds the memory of the large ones that are admitted."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from PIL import Image
+
+from .bad_image import BadImage
+from .settings import MAX_PIXELS, PHONE_PIXELS
+
+LARGE = 64_000_000  # pixels, from which a picture is decoded alone
+# The phones' formats, and the most pixels that a byte of each can stand for, even in a picture of one colour.
+_PIXELS_A_BYTE = {"JPEG": 512, "MPO": 512, "HEIF": 10_000}
+
+_decoding_large = threading.RLock()
+
+
+def check_size(image: Image.Image, max_pixels: int | None, file_bytes: int) -> None:
+    """Refuses an image from its header. Unless the limit was lowered, a phone's photo may be larger than others."""
+    if max_pixels and max_pixels >= MAX_PIXELS and (density := _PIXELS_A_BYTE.get(image.format or "")):
+        max_pixels = max_pixels if image.width * image.height > min(PHONE_PIXELS, density * file_bytes) else None
+    check_pixels(*image.size, max_pixels)
+
+
+def check_pixels(width: int, height: int, max_pixels: int | None) -> None:
+    if max_pixels and width * height > max_pixels:
+        raise BadImage("too_many_pixels", f"{width} x {height} is over --max-pixels {max_pixels}")
+
+
+@contextmanager
+def room_for(pixels: int) -> Iterator[None]:
+    """Lets only one thread of the process decode a large picture at a time.
+
+    Meanwhile Pillow's own limit on pixels, which is the whole process's, is raised just enough for that picture.
+    """
+    if pixels < LARGE:
+        yield
+        return
+    with _decoding_large:
+        limit = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = limit and max(limit, pixels)
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
