@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from ...store import files
 from ...store.records import Loaded
-from .decode import BadImage
-from .examine import Copying, examine
+from .bad_image import BadImage
+from .examine import Copying, Examined, examine
 from .fingerprint import of_bytes
 from .settings import WHOLE, PictureSettings
+from .verdicts import judged_stamp
 
 LARGEST_FILE = 1 << 30
 
@@ -54,6 +55,7 @@ def load_file(uri: str, settings: PictureSettings, *, copies: bool, keep: bool =
             if stream.size() > LARGEST_FILE:
                 return Loaded(uri, "too_large", f"the file is over {LARGEST_FILE:,} bytes", stamp=stamp)
             loaded = load_original(uri, stream.read(), settings, copies=copies)
+            stamp = judged_stamp(stamp) if stamp and loaded.status != "ok" else stamp
             return replace(loaded, stamp=stamp, data=loaded.data if keep or loaded.side else None)
     except (FileNotFoundError, NotADirectoryError):
         return Loaded(uri, "not_found", "no such file")
@@ -72,5 +74,10 @@ def _loaded(
         *(uri, "ok", None, hashlib.sha256(data).hexdigest(), found.width, found.height),
         side=settings.stored_side if found.copy else None,
         data=found.copy or data,
-        fingerprint=(of_bytes([found.copy]) if found.copy else found.fingerprint()) if is_editable else None,
+        fingerprint=_fingerprint(found) if is_editable else None,
     )
+
+
+def _fingerprint(found: Examined) -> int | None:
+    """Returns the fingerprint of what the encoder will see, which is the copy if there is one."""
+    return of_bytes([found.copy]) if found.copy else found.fingerprint and found.fingerprint()
