@@ -97,9 +97,9 @@ def own_words(rows: Sequence[Row]) -> tuple[pa.Array, pa.ListArray | None]:
     if all(tags is None for tags in given) and not any(captions.to_pylist()):
         return captions, None
     typed = pa.array(["" if isinstance(tags, _LISTS) else "".join(_texts(tags)) for tags in given], pa.string())
-    split = cells.tags(typed, None, phrases=True).to_pylist()
+    split = cells.tags(typed).fill_null([]).to_pylist()
     lists = [_texts(tags) if isinstance(tags, _LISTS) else own for tags, own in zip(given, split, strict=True)]
-    return captions, image_terms(cells.tags(pa.array(lists, pa.list_(pa.string())), None, phrases=True), captions)
+    return captions, image_terms(cells.tags(pa.array(lists, pa.list_(pa.string()))).fill_null([]), captions)
 
 
 def _texts(given: Any) -> list[str]:

@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from ..sources.inputs import find_parts
+from ..sources.serials import apart_from
 from ..store import files
 from ..store.errors import RunError, damaged_file
 from ..store.logins import without_logins
@@ -36,10 +37,11 @@ DEFAULTS = Settings()
 
 def find_inputs(typed: dict[str, Location | None], settings: Settings) -> Inputs:
     names = {collection: os.fspath(location) for collection, location in typed.items() if location is not None}
-    return {
-        collection: (without_logins(name), find_parts(name, settings.reading, main=collection == next(iter(typed))))
-        for collection, name in names.items()
-    }
+    first = next(iter(typed))
+    parts = {own: find_parts(name, settings.reading, main=own == first) for own, name in names.items()}
+    if len(parts) > 1:
+        parts["reference"] = apart_from(parts["reference"], parts["targets"])
+    return {collection: (without_logins(name), parts[collection]) for collection, name in names.items()}
 
 
 def table_files(pieces: list[Piece]) -> list[str]:

@@ -6,18 +6,22 @@ import os
 import posixpath
 import re
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..store.errors import InputError
-from ..store.lists import list_rows
+from ..store.lists import list_rows, lists_by_row
 from ..store.spelling import normalise
+from .tags.items import NOT_A_TAG, UNREADABLE, items_of_text, items_of_value, pieces_of, undecorate
+from .tags.objects import words_in
+from .tags.separators import PUNCTUATION, choose_marks
 
 NO_TEXT = pa.scalar(None, pa.string())
-_BETWEEN = "\x1f"  # marks the boundaries between tags until they are split
-_QUOTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'""")
+_NO_VALUE = ["nan", "NaN", "<NA>", "NULL", "#N/A", "\\N"]  # as pandas, databases and spreadsheets print a blank
+_NO_TAGS = ["None", "null", "NA", "N/A", "n/a", "undefined", "false", "character(0)", "-"]
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -26,15 +30,24 @@ def is_list(kind: pa.DataType) -> bool:
 
 def text(column: pa.Array) -> pa.Array:
     """Converts a column to trimmed text, with null for a blank. A list gives a line for each item."""
-    if is_list(column.type):
-        column = pc.binary_join(column.cast(pa.list_(pa.string())), "\n")
+    if is_list(column.type) and not _has_objects(column.type):
+        column = pc.binary_join(_without_nulls(column.cast(pa.list_(pa.string()))), "\n")
     elif pa.types.is_nested(column.type):
         column = as_json(column)
     elif pa.types.is_floating(column.type):  # pandas makes floats of whole numbers once one is missing
+        column = pc.if_else(pc.is_nan(column), None, column)
         with contextlib.suppress(pa.ArrowInvalid):
             column = column.cast(pa.int64())
     column = pc.utf8_trim_whitespace(column.cast(pa.string()))
     return pc.if_else(pc.equal(column, ""), NO_TEXT, column)
+
+
+def _without_nulls(lists: pa.Array) -> pa.Array:
+    items = lists.flatten()
+    if not items.null_count:
+        return lists
+    rows = list_rows(lists)[items.is_valid().to_numpy(zero_copy_only=False)]
+    return lists_by_row(rows, len(lists), items.drop_null())
 
 
 def as_json(column: pa.Array) -> pa.Array:
@@ -42,6 +55,27 @@ def as_json(column: pa.Array) -> pa.Array:
     return pa.array(
         [None if v is None else json.dumps(v, ensure_ascii=False, default=str) for v in values], pa.string()
     )
+
+
+def numbers(column: pa.Array) -> pa.Array:
+    """Converts text to numbers, with null for a cell that is none."""
+    distinct = column.dictionary_encode()
+    texts = text(distinct.dictionary)
+    is_number = pc.match_substring_regex(texts, r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
+    return pc.if_else(is_number, texts, NO_TEXT).cast(pa.float64()).take(distinct.indices)
+
+
+def joined_lines(columns: list[pa.Array]) -> pa.Array:
+    """Joins each row's cells of text, a line for each."""
+    return text(pc.binary_join_element_wise(*columns, "\n", null_handling="replace"))
+
+
+def joined_lists(columns: list[pa.Array]) -> pa.Array:
+    """Joins each row's lists into one."""
+    rows = np.concatenate([list_rows(column) for column in columns])
+    order = np.argsort(rows, kind="stable")
+    items = pa.concat_arrays([column.flatten() for column in columns]).take(order)
+    return lists_by_row(rows[order], len(columns[0]), items)
 
 
 def rewrite(column: pa.Array, pattern: str, change: Callable[[str], str]) -> pa.Array:
@@ -76,63 +110,68 @@ def _resolve(path: str, folder: str) -> str:
     return scheme + mark + posixpath.normpath(posixpath.join(rest, path))
 
 
-def has_phrases(column: pa.Array) -> bool | None:
-    """Tells whether punctuation separates these tags, so that `polar bear` is one tag.
+def captions(column: pa.Array) -> pa.Array:
+    """Converts a column to text, with a line for each caption of a list or an object."""
+    if _has_objects(column.type):
+        column = pa.array([_caption(value) for value in column.to_pylist()], pa.string())
+    return _blanked(text(column), _NO_VALUE)
 
-    Returns None if nothing shows it.
+
+def _blanked(column: pa.Array, blanks: list[str]) -> pa.Array:
+    return pc.if_else(pc.is_in(column, pa.array(blanks)), NO_TEXT, column)
+
+
+def _caption(value: Any) -> str | None:
+    try:
+        return "\n".join(words_in(value))
+    except ValueError:
+        return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _has_objects(kind: pa.DataType) -> bool:
+    return pa.types.is_nested(kind.value_type if is_list(kind) else kind)
+
+
+def tag_marks(column: pa.Array, phrases: bool = False) -> str | None:
+    """Returns the marks that separate these tags, or None if no cell shows them. `phrases` rules out spaces."""
+    return choose_marks(text(column), phrases) if _is_text(column.type) else None
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return (kind.value_type if pa.types.is_dictionary(kind) else kind) in (pa.string(), pa.large_string(), pa.null())
+
+
+def tags(column: pa.Array, separator: str | None = None, marks: str = PUNCTUATION) -> pa.Array:
+    """Converts a column to lists of normalised tags, each once, in the order given. A cell that cannot be read is null.
+
+    Text is split at the user's `separator`, or else at the `marks`. The work is done once for each distinct item.
     """
-    if is_list(column.type):
-        return None
-    column = text(column)
-    punctuated = pc.match_substring_regex(column, r"[,;|\n]|^\[.*\]$").true_count
-    several = pc.match_substring_regex(column, r"[,;|\s\pZ]|^\[.*\]$").true_count
-    return punctuated * 20 >= several if several else None  # a stray comma does not overrule a file of spaces
-
-
-def tags(column: pa.Array, separator: str | None, phrases: bool) -> pa.Array:
-    """Converts a column to lists of normalised tags, each once, in the order given."""
-    lists = column.cast(pa.list_(pa.string())) if is_list(column.type) else _split(text(column), separator, phrases)
+    if _is_text(column.type):
+        lists = items_of_text(_blanked(text(column), _NO_VALUE + _NO_TAGS), separator, marks)
+    elif is_list(column.type) and _is_text(column.type.value_type):
+        lists = column.cast(pa.list_(pa.string()))
+    else:
+        lists = pa.array(map(items_of_value, column.to_pylist(maps_as_pydicts="lossy")), pa.list_(pa.string()))
     rows = list_rows(lists)
     typed = lists.flatten().fill_null("").dictionary_encode()
-    spelled = pc.ascii_lower(pc.ascii_trim_whitespace(typed.dictionary))
-    spelled = rewrite(spelled, r"[^ -~]|  ", normalise).dictionary_encode()
-    words = spelled.indices.to_numpy()[typed.indices.to_numpy()]
+    items, words = typed.dictionary, typed.indices.to_numpy()
+    if not (separator and _is_text(column.type)) and (pieces := pieces_of(items)) is not None:
+        places = pa.ListArray.from_arrays(pieces.offsets, np.arange(len(pieces.values))).take(words)
+        items, rows, words = pieces.values, rows[list_rows(places)], places.flatten().to_numpy()
+    unreadable = np.zeros(len(lists), bool)
+    unreadable[rows[pc.equal(items, UNREADABLE).to_numpy(zero_copy_only=False)[words]]] = True
+    spelled = _spell(undecorate(items)).dictionary_encode()
+    words = spelled.indices.to_numpy()[words]
     first = np.sort(np.unique(rows * len(spelled.dictionary) + words, return_index=True)[1])
     rows, words = rows[first], words[first]
-    # U+FFFD stands for bytes that were not text.
-    kept = pc.match_substring_regex(spelled.dictionary, "^[^\ufffd]+$").to_numpy(zero_copy_only=False)[words]
+    kept = ~pc.match_substring_regex(spelled.dictionary, NOT_A_TAG).to_numpy(zero_copy_only=False)[words]
+    kept &= ~unreadable[rows]
     offsets = np.searchsorted(rows[kept], np.arange(len(lists) + 1)).astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, spelled.dictionary.take(words[kept]))
+    return pa.ListArray.from_arrays(offsets, spelled.dictionary.take(words[kept]), mask=pa.array(unreadable))
 
 
-def _split(column: pa.Array, separator: str | None, phrases: bool) -> pa.Array:
-    if separator:
-        marked = pc.replace_substring(column, separator, _BETWEEN)
-    else:
-        marked = column
-        for mark in ";|\n":
-            marked = pc.replace_substring(marked, mark, _BETWEEN)
-        weak = pc.replace_substring(marked, ",", _BETWEEN)
-        if not phrases:
-            for space in " \t\xa0\u3000":
-                weak = pc.replace_substring(weak, space, _BETWEEN)
-        marked = pc.if_else(pc.match_substring(marked, _BETWEEN), marked, weak)  # `paris, france; tower` is two tags
-    printed = r"(?s)^\[.*\]$"
-    marked = pc.if_else(
-        pc.match_substring_regex(column, printed), rewrite(column, printed, _parse_printed_list), marked
-    )
-    return pc.split_pattern(marked, _BETWEEN)
-
-
-def _parse_printed_list(cell: str) -> str:
-    """Parses a list as JSON, Python or NumPy prints it, and returns its items joined by `_BETWEEN`."""
-    try:
-        items = [str(item) for item in json.loads(cell) if item is not None]
-    except (ValueError, RecursionError):
-        items = [re.sub(r"\\(['\"\\])", r"\1", a or b) for a, b in _QUOTED.findall(cell)]
-        if not cell[1:].lstrip().startswith(("'", '"')):
-            items = re.split(r"[,;|]", cell[1:-1])
-    return _BETWEEN.join(items)
+def _spell(items: pa.Array) -> pa.Array:
+    return rewrite(pc.ascii_lower(pc.ascii_trim_whitespace(items)), r"[^ -~]|  ", normalise)
 
 
 def vectors(column: pa.Array, location: str) -> pa.Array:

@@ -14,9 +14,9 @@ from .settings import ReadSettings
 _USUAL = {
     "id": "id image_id photo_id img_id",
     "uri": "path photo_image_url image_url img_url url uri photo_url image_uri image_link image_path img_path "
-    "file_path file_name image_file file image img photo src link urls paths",
-    "tags": "tags labels keywords user_tags tag label keyword",
-    "caption": "caption text captions alt alt_text txt",
+    "file_path file_name image_file file_url file image img photo src link urls paths image_name source_file",
+    "tags": "tags labels keywords user_tags tag label keyword tag_string tag_list tag_names hashtags",
+    "caption": "caption text captions alt alt_text txt sentences",
     "licence": "licence license licence_name license_name licence_url license_url",
     "owner": "owner author creator photographer owner_name",
     "page_url": "page_url landing_url foreign_landing_url original_landing_url",
@@ -24,6 +24,7 @@ _USUAL = {
     "data": "jpg jpeg png webp image data",
 }
 _PROSE = ("description", "title")  # captions only where nothing else describes the image
+SERIAL_IDS = ("key", "coco_id")  # tools count these from 0 in every data set that they write
 _RESERVED = {*ROWS.names, *IMAGES.names, "embedding", "data"}
 
 
@@ -45,10 +46,18 @@ def known_names(settings: ReadSettings) -> set[str]:
     }
 
 
+def has_role(names: list[str], role: str) -> bool:
+    return bool(_matches(_USUAL[role].split(), names))
+
+
 def holds_bytes(kind: pa.DataType) -> bool:
     if pa.types.is_struct(kind):  # as Hugging Face data sets store images
         return "bytes" in kind.names
     return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def is_picture_object(kind: pa.DataType) -> bool:
+    return pa.types.is_struct(kind) and set(kind.names) == {"bytes", "path"}
 
 
 def choose_columns(schema: pa.Schema, part: Part, settings: ReadSettings) -> dict[str, str]:
@@ -61,11 +70,17 @@ def choose_columns(schema: pa.Schema, part: Part, settings: ReadSettings) -> dic
             chosen[role] = found[0]
         elif part.main:
             raise InputError(f"{part.location} has no column {name!r} for {option}; its columns are {listed}")
-    usual = _USUAL | {"id": _USUAL["id"] + " key"} if part.format in ("img2dataset", "clip-retrieval") else _USUAL
+    if "uri" in chosen and holds_bytes(schema.field(chosen["uri"]).type):
+        chosen["data"] = chosen.pop("uri")
+    usual = dict(_USUAL)
+    if part.format in ("img2dataset", "clip-retrieval", "coco"):
+        usual["id"] += " " + " ".join(SERIAL_IDS)
+    usual["data"] += "".join(f" {plain(field.name)}" for field in schema if is_picture_object(field.type))
     for role in reversed(usual):  # `image` is data if it holds bytes, and else a URI
         free = [name for name in names if name not in chosen.values()]
-        found = _matches(usual[role].split(), free)
+        found = _matches(dict.fromkeys(usual[role].split()), free)
         found = [name for name in found if role != "data" or holds_bytes(schema.field(name).type)]
+        found = [name for name in found if role != "uri" or not is_picture_object(schema.field(name).type)]
         if role in chosen or not found:
             continue
         if len(found) > 1 and plain(found[0]) == plain(found[1]):

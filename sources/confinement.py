@@ -35,9 +35,9 @@ def _real(location: str) -> str:
     return scheme + mark + posixpath.normpath(path)
 
 
-def confine(rows: pa.Table, folder: str) -> pa.Table:
-    """Gives the status `outside_folder` to the rows that name a file outside the folder."""
-    is_inside = folder_test(folder)
+def confine(rows: pa.Table, *folders: str) -> pa.Table:
+    """Gives the status `outside_folder` to the rows that name a file outside the folders."""
+    is_inside = folder_test(*folders)
     outside = pa.array([bool(uri) and is_file(uri) and not is_inside(uri) for uri in rows["uri"].to_pylist()], "bool")
     if "data" in rows.column_names:  # a row that brings its picture opens nothing
         outside = pc.and_(outside, rows["data"].is_null())

@@ -1,11 +1,13 @@
 """Tells the format of a file, or of a folder's worth of them, from names and first lines."""
 
+import dataclasses
 import posixpath
 import re
 
 from ..features.pictures.extensions import IMAGE_EXTENSIONS, is_image
 from ..store import files
 from ..store.errors import InputError
+from .datasets import hugging_face, registry
 from .formats import clip_retrieval, img2dataset, nuswide
 from .formats.delimited import find_header, title_lines, yfcc_width
 from .formats.image_folders import image_parts
@@ -32,6 +34,8 @@ def folder_parts(folder: str, found: list[files.File], settings: ReadSettings, n
         return parts
     if urls := [name for name in names if re.search(r"(?i)/nus-?wide[-_]urls\.txt$", name)]:
         return [nuswide.url_part(name) for name in urls]
+    if settings.format == "auto" and (parts := _data_set_parts(folder, found, settings)):
+        return parts
     names = [name for name in names if not _NOTES.fullmatch(posixpath.basename(name))]
     shards = {name.removesuffix(".parquet") for name in names if re.search(r"/\d+\.parquet$", name)}
     if any(is_image(name) and posixpath.dirname(name) not in shards for name in names):
@@ -45,19 +49,34 @@ def folder_parts(folder: str, found: list[files.File], settings: ReadSettings, n
     return []
 
 
+def _data_set_parts(folder: str, found: list[files.File], settings: ReadSettings) -> list[Part]:
+    """Returns the parts of the well-known data sets in a folder, and of the images that lie outside them."""
+    names = [file.location for file in found]
+    if shards := hugging_face.parquet_shards(names):
+        return [part for name in shards for part in parquet_parts(name)]
+    if not (parts := registry.folder_parts(names, settings)):
+        return []
+    taken = {name for part in parts for name in part.companions}
+    others = [file for file in found if file.location not in taken]
+    images = image_parts(folder, others) if any(is_image(file.location) for file in others) else []
+    return parts + [dataclasses.replace(part, main=False) for part in images]  # options name the data set's columns
+
+
 def file_parts(location: str, settings: ReadSettings) -> list[Part]:
     format = settings.format
     if extension(location) in _PAGES and format in ("auto", "pages"):
         return [file_part(location, "page")]
     if format == "pages":
         return [Part(location, None, "pages")]
+    if format == "auto" and (parts := registry.file_parts(location, settings)):
+        return parts
     if format in ("auto", "nuswide"):
         if labels := nuswide.label_parts([location]):
             return labels
         format = _recognise(location, settings)
     if format == "images":
         return image_parts(posixpath.dirname(location), [files.File(location, 0, 0)])
-    if format == "parquet":
+    if format in ("parquet", "img2dataset"):
         return img2dataset.shard_parts(location) or parquet_parts(location)
     return [nuswide.url_part(location) if format == "nuswide" else file_part(location, format)]
 

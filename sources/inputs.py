@@ -2,20 +2,24 @@
 
 import contextlib
 import dataclasses
+import functools
 import glob
 import posixpath
 import tarfile
 from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..crawl.settings import FetchSettings
 from ..crawl.urls import WEB
 from ..store import files
 from ..store.errors import InputError
 from ..store.spelling import normalise
-from .cells import has_phrases
+from . import cells, serials
 from .columns import choose_columns
+from .datasets import exiftool, hugging_face
+from .datasets.registry import DATA_SETS
 from .detection import file_parts, folder_parts
 from .formats import (
     clip_retrieval,
@@ -31,8 +35,9 @@ from .formats import (
 from .listing import list_folder, list_glob
 from .logins import hide_logins
 from .parts import Part
-from .rows import standardise
+from .rows import standardise, why_unreadable
 from .settings import FORMATS, ReadSettings
+from .tags.separators import PUNCTUATION, SPACES
 from .text_files import open_text
 
 _READERS: dict[str, Callable[[Part, ReadSettings], Iterator[pa.Table]]] = {
@@ -51,7 +56,10 @@ _READERS: dict[str, Callable[[Part, ReadSettings], Iterator[pa.Table]]] = {
     "nuswide-labels": nuswide.read_labels,
     "images": image_folders.read_images,
     "page": web_pages.read_saved_page,
+    **{name: data_set.read for name, data_set in DATA_SETS.items()},
 }
+_TABLES = ("csv", "tsv", "parquet", "jsonl", "json", "imagefolder")  # the formats whose columns anyone may have named
+_CHECKED_ROWS = 10_000
 
 
 def find_parts(location: str, settings: ReadSettings, *, need_images: bool = True, main: bool = True) -> list[Part]:
@@ -72,10 +80,12 @@ def find_parts(location: str, settings: ReadSettings, *, need_images: bool = Tru
         root, parts = _find(location, settings, need_images)
         if parts[0].format == "pages":  # one task, which alone keeps to each host's limit
             parts = [dataclasses.replace(parts[0], companions=tuple(part.location for part in parts[1:]))]
-        parts = [dataclasses.replace(part, root=root, need_images=need_images, main=main) for part in parts]
-        if parts[0].format in ("csv", "tsv", "parquet", "jsonl", "json") and _shows_phrases(parts[0], settings):
+        parts = [
+            dataclasses.replace(part, root=root, need_images=need_images, main=main and part.main) for part in parts
+        ]
+        if parts[0].format in _TABLES and _shows_phrases(parts[0], settings):
             parts = [dataclasses.replace(part, phrases=True) for part in parts]
-        return parts
+        return serials.within_input(parts)
 
 
 def split_format(typed: str) -> tuple[str | None, str]:
@@ -108,24 +118,40 @@ def _find(typed: str, settings: ReadSettings, need_images: bool) -> tuple[str, l
 def _shows_phrases(part: Part, settings: ReadSettings) -> bool:
     """Tells whether a part's first rows separate their tags by punctuation, so that a tag may hold spaces.
 
-    It also refuses a table that lacks a column, before any work starts.
+    It also refuses a table that lacks a column, or whose tags cannot be read, before any work starts.
     """
     for table in filter(len, _READERS[part.format](part, settings)):
+        table = _with_usual_columns(table[:_CHECKED_ROWS], settings)
         try:
             name = choose_columns(table.schema, part, settings).get("tags")
         except InputError:
             if part.format.startswith("json"):  # later rows may bring the column
                 return False
             raise
-        return name is not None and bool(has_phrases(table[name].combine_chunks()))
+        if name is None:
+            break
+        column = table[name].combine_chunks().drop_null()
+        # A `label` in an image folder is one class.
+        marks = cells.tag_marks(column, phrases=part.format == "imagefolder" and name == "label")
+        tags = cells.tags(column, settings.tag_separator, marks or PUNCTUATION)
+        if tags.null_count > pc.greater(tags.value_lengths(), 0).true_count:
+            why = why_unreadable(name, column.filter(tags.is_null())[0])
+            raise InputError(f"{part.location}: {why}; rename it, or choose another with --tags-column")
+        return marks not in (None, SPACES)
     return False
 
 
 def read_tables(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
     """Reads a part in the input's own columns. It must not be a live source: a Flickr search or a list of pages."""
-    if part.format in ("json", "jsonl"):
-        return json_files.with_one_schema(lambda: _READERS[part.format](part, settings), part.location)
-    return _READERS[part.format](part, settings)
+    read = functools.partial(_READERS[part.format], part, settings)
+    tables = json_files.with_one_schema(read, part.location) if part.format in ("json", "jsonl") else read()
+    return (_with_usual_columns(table, settings) for table in tables) if part.format in _TABLES else tables
+
+
+def _with_usual_columns(table: pa.Table, settings: ReadSettings) -> pa.Table:
+    """Adds columns of the usual names to a table that has its tags or captions as another program keeps them."""
+    table = hugging_face.name_classes(exiftool.name_roles(table, settings), settings)
+    return hugging_face.gather_captions(table)
 
 
 def read_part(part: Part, settings: ReadSettings, fetching: FetchSettings) -> Iterator[pa.RecordBatch]:

@@ -23,6 +23,9 @@ class Part:
     format: str
     span: tuple[int, int] | None = None  # row groups of a Parquet file
     companions: tuple[str, ...] = field(default=(), repr=False)  # other files that are read; the stamp covers them
+    folders: tuple[str, ...] = ()  # where a data set's pictures are looked for, best first
+    serials: tuple[str, ...] = ()  # names the runs of serial numbers that are its ids; another input may reuse them
+    id_prefix: str = ""  # keeps those apart
     root: str = ""  # the folder of the input that this is a part of
     need_images: bool = True
     main: bool = True  # only the main input must have the columns that the options name

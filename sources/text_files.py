@@ -49,11 +49,23 @@ def wrong_encoding(location: str, encoding: str) -> InputError:
 
 def first_lines(location: str, encoding: str) -> list[str]:
     """Returns enough of a file's first lines to tell its format, whether or not all of it decodes."""
-    with open_text(location, encoding, "replace") as stream:
-        text = stream.read(1 << 16)
+    text = _head(location, encoding)
     if text[:400].count("\0") * 8 > len(text[:400]):
         raise wrong_encoding(location, encoding)
     return text.replace("\0", "").split("\n")[:100]
+
+
+def glance(location: str, encoding: str) -> list[str]:
+    """Returns the first lines of a file that may be of no concern, and so refuses none: it need not even be text."""
+    try:
+        return _head(location, encoding).replace("\0", "").lstrip("\ufffd").split("\n")[:100]
+    except (OSError, pa.ArrowInvalid):
+        return []
+
+
+def _head(location: str, encoding: str) -> str:
+    with open_text(location, encoding, "replace") as stream:
+        return stream.read(1 << 16)
 
 
 def blocks(location: str, encoding: str, errors: str = "strict", skip: int = 0) -> Iterator[str]:

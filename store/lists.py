@@ -16,6 +16,11 @@ def lists(offsets: np.ndarray, values: pa.Array | np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(offsets.astype(np.int32), values)
 
 
+def lists_by_row(rows: np.ndarray, count: int, values: pa.Array) -> pa.Array:
+    """Returns `count` lists, given the row of each value. The rows are sorted."""
+    return lists(np.searchsorted(rows, np.arange(count + 1)), values)
+
+
 def offsets_of(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(pc.list_value_length(column).to_numpy(), dtype=np.int64)])
 

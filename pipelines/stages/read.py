@@ -63,7 +63,7 @@ class ReadRows(Stage):
                 kinds |= {
                     kind for kind, form in _URIS.items() if pc.any(pc.match_substring_regex(rows["uri"], form)).as_py()
                 }
-                rows = confine(rows, task.part.root) if task.confined else rows
+                rows = confine(rows, task.part.root, *task.part.folders) if task.confined else rows
             outcome = {name: pa.nulls(len(rows), RECORDS.field(name).type) for name in OUTCOME}
             outcome |= {"status": rows["status"], "error": rows["error"]}
             if "embedding" in rows.column_names:

@@ -26,7 +26,10 @@ def vector_parts(names: list[str]) -> list[Part]:
     if vectors and (unpaired := sorted(vectors.keys() ^ metadata.keys())):
         raise InputError(f"{(vectors | metadata)[unpaired[0]]} has no partner of its number in img_emb/ or metadata/")
     pairs = [(key[0], file_part(vectors[key], "clip-retrieval", metadata[key])) for key in sorted(vectors)]
-    return [Part(root, p.stamp, p.format, companions=(p.location, *p.companions)) for root, p in pairs]
+    return [
+        Part(root, p.stamp, p.format, companions=(p.location, *p.companions), serials=("clip-retrieval",))
+        for root, p in pairs
+    ]
 
 
 def read_vectors(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:

@@ -1,5 +1,6 @@
 """Reads what img2dataset writes: tables, with the pictures inside them or beside them in an archive or a folder."""
 
+import dataclasses
 import posixpath
 import tarfile
 from collections.abc import Iterator
@@ -15,14 +16,20 @@ from ...store.errors import InputError
 from ...store.hashes import digest
 from ..parts import BATCH_BYTES, Part, file_part
 from ..settings import ReadSettings
-from ..text_files import open_bytes
+from ..text_files import extension, open_bytes
 from .image_folders import SIDECARS, sidecar_row
 from .json_files import to_table
 from .parquet import parquet_parts, read_parquet
 
 
 def shard_parts(location: str) -> list[Part]:
-    """Returns the parts of a Parquet file if img2dataset wrote it, and otherwise none."""
+    """Returns the parts of an archive, or of a Parquet file if img2dataset wrote it, and otherwise none."""
+    parts = [file_part(location, "img2dataset")] if extension(location) == ".tar" else _table_parts(location)
+    shard = posixpath.basename(location).partition(".")[0]  # each key starts with its shard's number
+    return [dataclasses.replace(part, serials=(shard,)) for part in parts]
+
+
+def _table_parts(location: str) -> list[Part]:
     with files.open_input(location) as stream:
         if not {"key", "url", "status"} <= set(pq.read_schema(stream).names):
             return []

@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TextIO
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,9 +18,10 @@ from ..parts import BATCH_ROWS, ERROR, STATUS, Part, check_cells
 from ..settings import ReadSettings
 from ..text_files import BLOCK, blocks, open_text
 from . import flickr
+from .json_stream import JsonStream, invalid_json
 
 arrow_json: Any = pyarrow.json
-LARGEST_OBJECT = 64 << 20  # characters; only a list can be streamed
+LARGEST_OBJECT = 64 << 20  # characters
 DEEPEST = 32  # the most levels of lists and objects within each other
 _NESTED = frozenset([list, dict])
 _TOO_DEEP = {STATUS: "malformed_row", ERROR: f"the JSON is nested over {DEEPEST} deep"}
@@ -81,15 +82,14 @@ def read_document(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
         start = stream.read(BLOCK).lstrip()
         try:
             if start.startswith("["):
-                yield from (to_table(items, part.location) for items in _items(start[1:], stream))
+                yield from (to_table(items, part.location) for items in JsonStream(start, stream, BLOCK).whole_list())
                 return
             start += stream.read(LARGEST_OBJECT - BLOCK)
             if stream.read(1):
                 raise InputError(f"{part.location} is a JSON object of over 64 MB: save a list, or JSON Lines")
             document = json.loads(start)
         except (json.JSONDecodeError, RecursionError) as error:
-            near = f" near {error.doc[error.pos :][:40]!r}" if isinstance(error, json.JSONDecodeError) else ""
-            raise InputError(f"{part.location} is not valid JSON{near}") from None
+            raise invalid_json(part.location, error) from None
     yield _unwrap(document, part.location)
 
 
@@ -113,28 +113,6 @@ def _unwrap(document: Any, location: str) -> pa.Table:
             [dict(zip(document, row, strict=True)) for row in zip(*document.values(), strict=True)], location
         )
     return to_table([document], location)
-
-
-def _items(text: str, stream: TextIO) -> Iterator[list[Any]]:
-    """Yields the items of a list whose opening bracket has been read, a block at a time."""
-    decode = json.JSONDecoder().raw_decode
-    while True:
-        items, at = [], 0
-        try:
-            while text[(at := _skip_gap(text, at)) : at + 1] != "]":
-                item, at = decode(text, at)
-                items.append(item)
-        except json.JSONDecodeError:
-            more = stream.read(BLOCK)
-            if not more or len(text) - at > BLOCK:
-                raise
-            text = text[at:] + more
-            yield items
-        else:
-            if text[at + 1 :].strip() or stream.read(BLOCK).strip():
-                raise json.JSONDecodeError("more follows the list", text, at)
-            yield items
-            return
 
 
 def _skip_gap(text: str, at: int) -> int:
@@ -188,6 +166,8 @@ def _as_row(record: Any) -> dict[str, Any]:
 
 
 def _column(values: list[Any]) -> pa.Array:
+    if float in map(type, values):  # pandas writes NaN for a blank of any type
+        values = [None if value != value else value for value in values]
     kinds = set(map(type, values)) - {type(None)}
     if len(kinds) <= 1 or kinds == {int, float}:
         with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):

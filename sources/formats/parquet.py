@@ -49,6 +49,7 @@ def parquet_tables(location: str, span: tuple[int, int] | None, extra_row_bytes:
         # Arrow cannot yet filter or take from views.
         plain = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
         schema = pa.schema(field.with_type(plain.get(field.type, field.type)) for field in file.schema_arrow)
+        schema = schema.with_metadata(file.schema_arrow.metadata or {})
         yield pa.Table.from_batches([], schema)
         for batch in file.iter_batches(rows, list(numbers), use_threads=False):
             yield pa.table(batch).cast(schema)

@@ -1,0 +1,1 @@
+"""Reads well-known data sets as they are distributed."""

@@ -1,0 +1,1 @@
+"""Takes tags out of cells, however they were typed, printed or stored."""

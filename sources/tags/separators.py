@@ -1,0 +1,65 @@
+"""Decides what separates the tags of an input, and marks where one tag ends and the next begins."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+BETWEEN = "\x1f"  # marks the boundaries between tags until they are split
+# An input's separators are given as a text of marks. With both `;` and `,`, a cell that has a `;` keeps its commas.
+SPACES = " ,"
+PUNCTUATION = ";,"
+OTHER_SCRIPTS = "，、､﹐﹑،؛；｜၊፣՝"  # their commas, semicolons and bars, which always separate
+QUOTED = r"""(^|[\s,;|])("[^"]+"|“[^”]+”|„[^“]+“|«[^»]+»|'[^']+')([\s,;|]|$)"""
+_SAMPLE = 10_000  # cells
+_PHRASE = r"""(?:"([^"]+)"|“([^”]+)”|„([^“]+)“|«([^»]+)»|'([^']+)')"""
+
+
+def choose_marks(cells: pa.Array, phrases: bool) -> str | None:
+    """Returns the marks that separate the tags in a column of text, or None if no cell shows them.
+
+    With `phrases`, it is already known that spaces do not.
+    """
+    cells = cells.drop_null()[:_SAMPLE]
+    printed = pc.match_substring_regex(cells, r"(?s)^[\w.]*[(\[{].*[)\]}]$")
+    cells = pc.replace_substring_regex(cells.filter(pc.invert(printed)), QUOTED, r"\1a_a\3")
+
+    def count(pattern: str) -> pa.Array:
+        return pc.count_substring_regex(cells, pattern).to_numpy()
+
+    # A mark that follows no word, as in `;d` or `:|`, is no evidence.
+    commas, semicolons, bars = (count(rf"""[\pL\pN\pM\pS)"'.!?#]\{mark}|\s\{mark}\s""") for mark in ",;|")
+    # Where a phrase is joined by underscores or quoted, and a space sets it apart, spaces are what separates.
+    spaced = (count(r"\pL_\pL+ +[\pL\pN]|[\pL\pN] +\pL+_\pL") > 0) & (commas == 0) & (count(r"[;|] ") == 0)
+    spaced |= count(r"^[^,;|]*\pL_\pL[^,;|]* [;:]") > 0
+    punctuated = ((commas + semicolons + bars + count(rf"[\n>{OTHER_SCRIPTS}]") > 0) & ~spaced).sum()
+    punctuated += printed.true_count
+    several = (count(rf"[,;|>\s\pZ{OTHER_SCRIPTS}]") > 0).sum() + printed.true_count
+    if not several:
+        return None
+    if not phrases and (punctuated * 20 < several or punctuated < spaced.sum()):
+        return SPACES
+    votes = {";": ((semicolons >= commas) & (semicolons > 0)).sum(), ",": (commas > semicolons).sum()}
+    # A stray mark does not overrule the rest of the input.
+    most = max(votes.values())
+    marks = "".join(mark for mark, own in votes.items() if own == most or (own > 1 and own * 20 >= most))
+    return marks + "|" * int((bars > 0).sum() * 20 >= several)
+
+
+def mark_boundaries(cells: pa.Array, marks: str) -> pa.Array:
+    """Puts `BETWEEN` in place of the marks that separate the tags in a column of text."""
+    if marks.startswith(PUNCTUATION):  # `paris, france; tower` is two tags
+        either = [pc.replace_substring(cells, mark, BETWEEN) for mark in PUNCTUATION]
+        cells, marks = pc.if_else(pc.match_substring(cells, ";"), *either), marks.removeprefix(PUNCTUATION)
+    for mark in marks + "\n" + "\t\xa0\u3000" * (marks == SPACES):
+        cells = pc.replace_substring(cells, mark, BETWEEN)
+    return cells
+
+
+def split_quoted(cell: str, marks: str) -> list[str]:
+    """Splits a cell in which a tag may be quoted, as in `sunset "new york"` or `"paris, france", tower`."""
+    if marks.startswith(PUNCTUATION):
+        marks = ";" if ";" in cell else ","
+    ends = r"\s," if marks == SPACES else re.escape(marks) + r"\n"
+    tags = re.finditer(rf"\s*+(?:{_PHRASE}(?=\s*(?:[{ends}]|$))|([^{ends}]+))", cell)
+    return [tag[tag.lastindex or 0] for tag in tags]
