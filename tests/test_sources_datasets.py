@@ -151,7 +151,8 @@ TOKENS = '1_ab.jpg#0\tA dog , "Rex" .\n2.jpg#0\tA sea .\n1_ab.jpg#1\tIt runs .\n
         ("captions.txt", 'image,caption\n1_ab.jpg,"A dog , ""Rex"" ."\n1_ab.jpg,It runs .\n2.jpg,A sea .\n', "Images/"),
         (
             "flickr30k_images/results.csv",
-            'image_name| comment_number| comment\n1_ab.jpg| 0| A dog , "Rex" .\n1_ab.jpg| 1   It runs .\n2.jpg| 0| A sea .',
+            "image_name| comment_number| comment\n"
+            '1_ab.jpg| 0| A dog , "Rex" .\n1_ab.jpg| 1   It runs .\n2.jpg| 0| A sea .',
             "flickr30k_images/flickr30k_images/",
         ),
     ],

@@ -57,9 +57,7 @@ def _footer(location: str) -> Any:
 
 def find_parts(annotations: Sequence[str], found: Sequence[str], settings: ReadSettings) -> list[Part]:
     """Returns a part for each metadata file of an image folder. A picture belongs to the nearest one above it."""
-    chosen = [
-        name for name in annotations if LIKELY_NAME.match(posixpath.basename(name)) and _names_files(name, settings)
-    ]
+    chosen = [name for name in annotations if _is_metadata(name, settings)]
     parts: list[Part] = []
     for name in sorted(chosen, key=lambda name: -name.count("/")):
         parts.append(data_set_part("imagefolder", [name], [posixpath.dirname(name)], found))
@@ -148,9 +146,8 @@ def _class_names(column: pa.Array, feature: Any) -> pa.Array | None:
     words = [str(name).split(", ") for name in names]  # ImageNet lists synonyms in one name
     if _NOT_SUBJECTS.issuperset(str(name).lower() for name in names):
         words = [[] for _ in names]
-    return pa.array([*words, []], pa.list_(pa.string())).take(
-        np.where((numbers >= 0) & (numbers < len(names)), numbers, len(names))
-    )
+    is_class = (numbers >= 0) & (numbers < len(names))
+    return pa.array([*words, []], pa.list_(pa.string())).take(np.where(is_class, numbers, len(names)))
 
 
 def gather_captions(table: pa.Table) -> pa.Table:

@@ -47,11 +47,8 @@ class WordsById:
 
     @cached_property
     def _index(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, pa.Array]:
-        keys, counts, pairs = (
-            _drain(self._keys, np.int64),
-            _drain(self._counts, np.int64),
-            _drain(self._pairs, np.int32),
-        )
+        keys, counts = _drain(self._keys, np.int64), _drain(self._counts, np.int64)
+        pairs = _drain(self._pairs, np.int32)
         order = np.argsort(keys, kind="stable")
         starts = np.cumsum(counts) - counts
         return keys[order], starts[order], counts[order], pairs, pa.array(list(self._numbers), pa.string())

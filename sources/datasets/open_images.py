@@ -86,9 +86,8 @@ def read(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
     kinds: dict[str | None, list[str]] = {"images": [], "labels": [], "classes": []}
     for name in annotation_files(part):
         kinds[_kind(name, settings)].append(name)
-    labels, ids = _read_labels(
-        kinds["labels"], _read_classes(kinds["classes"], settings), not kinds["images"], settings
-    )
+    classes = _read_classes(kinds["classes"], settings)
+    labels, ids = _read_labels(kinds["labels"], classes, not kinds["images"], settings)
     pictures, schema = Pictures(part), None
     for table in _image_tables(kinds["images"], settings) if kinds["images"] else ids:
         own = cells.text(_column(table, "imageid"))

@@ -15,7 +15,7 @@ UNREADABLE = "\0unreadable"  # the one item of a cell that cannot be read
 # Separators alone; U+FFFD, which stands for bytes that were not text; and machine tags such as `geo:lat=37.8`.
 NOT_A_TAG = "^[,;|#]*$|\ufffd|^[a-zA-Z][\\w ]*:[a-zA-Z][\\w ]*=."
 # What is left of a value that a program printed without its contents, and of a list that was cut off.
-_PLACEHOLDER = r"\[object Object\]|<.* at 0x|^System\.[\w.]+(?:\[|`)|^\[Ljava\.|^a:\d+:\{"
+_PLACEHOLDER = r"\[object Object\]|<[^<]* at 0x|^System\.[\w.]+(?:\[|`)|^\[Ljava\.|^a:\d+:\{"
 _DEBRIS = rf"""{_PLACEHOLDER}|[\[{{]\s*["']|^(?:\[[^\]]*|\{{[^}}]*|c\(".*)$"""
 _PRINTED_ITEM = rf"""^\s*[\[{{]\s*["'{{]|{_PLACEHOLDER}"""
 _COMPOUND = rf"[|;>›»{OTHER_SCRIPTS}]| / |.[#＃]|{_PRINTED_ITEM}"

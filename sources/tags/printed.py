@@ -15,17 +15,18 @@ OPENER = rf"(?:{_FUNCTIONS})?[(\[{{]"
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _OPENER = re.compile(OPENER)
 _QUOTED = re.compile(r"""(?s)([bu]?)("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.|''(?=\w))*+')""")
-_BARE = {
-    closer: re.compile(rf"(?:\([^()]*+\)|[^,;\{closer}])++") for closer in _CLOSERS.values()
-}  # as in [fate (series), men's]
+# An item without quotes may hold a pair of brackets, as in [fate (series), men's].
+_BARE = {closer: re.compile(rf"(?:\([^()]*+\)|[^,;\{closer}])++") for closer in _CLOSERS.values()}
 _KEY = re.compile(r"""(\w+)(?:\s*(?:=>|->|=)|:(?=[\s"'\[{]))\s*""")
 _AFTER_QUOTED_KEY = re.compile(r"\s*(?::|=>|=)\s*")
 _GAP = re.compile(r"[\s,;]*")
 _SIMPLE_ITEM = re.compile(r"'([^'\\]*)'")
 _SIMPLE_LIST = re.compile(r"\[(?:'[^'\\]*'(?:,? |(?=\])))*+\]")
-_NUMBER = re.compile(r"-?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?")
 _CONSTANTS: dict[str, Any] = dict.fromkeys(["None", "null", "NULL", "nil", "nan", "NaN", "NA", "<NA>", "undefined"])
 _CONSTANTS |= {"True": True, "true": True, "False": False, "false": False}
+_SCALAR = r"(?:-?(?:(?:0|[1-9]\d*+)(?:\.\d*+)?|\.\d++)(?:e[-+]?\d++)?|" + "|".join(_CONSTANTS) + ")"
+# NumPy puts only spaces between items, but `2 dogs` is one item.
+_LONE_SCALAR = re.compile(rf"""{_SCALAR}(?=\s*+[,;)\]}}]|\s++(?:["']|\.\.\.|{_SCALAR}[\s,;)\]}}]))""")
 
 
 def parse(text: str) -> Any:
@@ -72,18 +73,17 @@ def _value(text: str, at: int, closer: str) -> tuple[Any, int]:
         return _unquote(quoted[1], quoted[2]), quoted.end()
     if _OPENER.match(text, at):
         return _container(text, at)
+    if scalar := _LONE_SCALAR.match(text, at):
+        return _scalar(scalar[0]), scalar.end()
     bare = _BARE[closer].match(text, at)
     if not bare or bare[0].startswith(("...", '"', "'")):
         raise ValueError("the list is cut short")
-    if (words := bare[0].split())[0] in _CONSTANTS or _NUMBER.fullmatch(words[0]):
-        # NumPy puts only spaces between items, but `2 dogs` is one item.
-        follows = words[1:2] or [""]
-        if not follows[0][:1].isalpha() or follows[0] in _CONSTANTS:
-            return _CONSTANTS[words[0]] if words[0] in _CONSTANTS else _number(words[0]), at + len(words[0])
     return bare[0].strip(), bare.end()
 
 
-def _number(text: str) -> int | float:
+def _scalar(text: str) -> Any:
+    if text in _CONSTANTS:
+        return _CONSTANTS[text]
     return int(text) if text.lstrip("-").isdigit() else float(text)
 
 

@@ -10,9 +10,9 @@ BETWEEN = "\x1f"  # marks the boundaries between tags until they are split
 SPACES = " ,"
 PUNCTUATION = ";,"
 OTHER_SCRIPTS = "，、､﹐﹑،؛；｜၊፣՝"  # their commas, semicolons and bars, which always separate
-QUOTED = r"""(^|[\s,;|])("[^"]+"|“[^”]+”|„[^“]+“|«[^»]+»|'[^']+')([\s,;|]|$)"""
 _SAMPLE = 10_000  # cells
-_PHRASE = r"""(?:"([^"]+)"|“([^”]+)”|„([^“]+)“|«([^»]+)»|'([^']+)')"""
+_PHRASE = r"""(?:"([^"]+)"|“([^“”]+)”|„([^„“]+)“|«([^«»]+)»|'([^']+)')"""
+QUOTED = rf"(?:^|[\s,;|]){_PHRASE}(?:[\s,;|]|$)"
 
 
 def choose_marks(cells: pa.Array, phrases: bool) -> str | None:
@@ -22,7 +22,7 @@ def choose_marks(cells: pa.Array, phrases: bool) -> str | None:
     """
     cells = cells.drop_null()[:_SAMPLE]
     printed = pc.match_substring_regex(cells, r"(?s)^[\w.]*[(\[{].*[)\]}]$")
-    cells = pc.replace_substring_regex(cells.filter(pc.invert(printed)), QUOTED, r"\1a_a\3")
+    cells = pc.replace_substring_regex(cells.filter(pc.invert(printed)), rf"(^|[\s,;|]){_PHRASE}", r"\1a_a")
 
     def count(pattern: str) -> pa.Array:
         return pc.count_substring_regex(cells, pattern).to_numpy()
@@ -61,5 +61,5 @@ def split_quoted(cell: str, marks: str) -> list[str]:
     if marks.startswith(PUNCTUATION):
         marks = ";" if ";" in cell else ","
     ends = r"\s," if marks == SPACES else re.escape(marks) + r"\n"
-    tags = re.finditer(rf"\s*+(?:{_PHRASE}(?=\s*(?:[{ends}]|$))|([^{ends}]+))", cell)
-    return [tag[tag.lastindex or 0] for tag in tags]
+    tags = re.finditer(rf"\s+|{_PHRASE}(?=\s*(?:[{ends}]|$))|([^{ends}]+)", cell)
+    return [tag[tag.lastindex] for tag in tags if tag.lastindex]
