@@ -58,9 +58,9 @@ def as_json(column: pa.Array) -> pa.Array:
 
 
 def numbers(column: pa.Array) -> pa.Array:
-    """Converts text to numbers, with null for a cell that is none."""
+    """Converts text to small numbers, in which a comma is a decimal mark. Any other cell is null."""
     distinct = column.dictionary_encode()
-    texts = text(distinct.dictionary)
+    texts = pc.replace_substring(text(distinct.dictionary), ",", ".")
     is_number = pc.match_substring_regex(texts, r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
     return pc.if_else(is_number, texts, NO_TEXT).cast(pa.float64()).take(distinct.indices)
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from ..store.errors import InputError
 from ..store.schemas import IMAGES, ROWS
+from .cells import text
 from .parts import ERROR, STATUS, Part
 from .settings import ReadSettings
 
@@ -48,6 +49,12 @@ def known_names(settings: ReadSettings) -> set[str]:
 
 def has_role(names: list[str], role: str) -> bool:
     return bool(_matches(_USUAL[role].split(), names))
+
+
+def text_column(table: pa.Table, wanted: str) -> pa.Array:
+    """Returns the column of a name as trimmed text, or blanks if the table has none."""
+    found = _matches([wanted], table.column_names)
+    return text(table[found[0]].combine_chunks()) if found else pa.nulls(len(table), pa.string())
 
 
 def holds_bytes(kind: pa.DataType) -> bool:

@@ -244,7 +244,9 @@ def test_unsplash(tmp_path, suffix):
         ]
 
 
-def test_words_are_joined_to_their_ids_across_blocks():
+@pytest.mark.parametrize("shared", [0, 100])
+def test_words_are_joined_to_their_ids_across_blocks(monkeypatch, shared):
+    monkeypatch.setattr("tagmine.sources.datasets.joins._MOST_SHARED", shared)
     rng = random.Random(0)
     pairs = [(str(rng.randrange(60)), rng.choice([*"abcdefgh", None])) for _ in range(400)]
     joined = WordsById()

@@ -180,6 +180,8 @@ def _records(item: Record, key: str) -> list[Record]:
 
 
 def _text(value: Any) -> str | None:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     return None if value is None else str(value).encode(errors="replace").decode()
 
 

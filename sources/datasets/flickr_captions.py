@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ...features.pictures.extensions import IMAGE_EXTENSIONS
 from .. import cells
-from ..columns import plain
+from ..columns import plain, text_column
 from ..formats.delimited import find_header, read_table
 from ..parts import BATCH_ROWS, ERROR, STATUS, Part
 from ..settings import ReadSettings
@@ -27,7 +27,11 @@ PICTURE_FOLDERS = (
 )
 # The `.1` after a name is a slip in Flickr8k.
 _TOKEN_LINE = rf"^(?P<name>[^\t#]+\.(?i:{IMAGE_EXTENSIONS}))(?:\.\d)?#\d+(?:\s+(?P<caption>.*))?$"
-_KAGGLE_HEADER = re.compile(r"image(name)? (comment|caption)number (comment|captiontext|caption)")
+_KAGGLE_COLUMNS = {
+    "name": ("image", "imagename"),
+    "number": ("commentnumber", "captionnumber"),
+    "caption": ("caption", "comment", "captiontext"),
+}
 _SCHEMA = pa.schema(
     [("id", pa.string()), ("path", pa.string()), ("captions", pa.list_(pa.string()))]
     + [(name, pa.string()) for name in (STATUS, ERROR)]
@@ -64,9 +68,10 @@ def _is_kaggles(location: str, settings: ReadSettings) -> bool:
     if extension(location) not in (".txt", ".csv"):
         return False
     header = find_header(glance(location, settings.encoding), settings)
-    names = " ".join(filter(None, map(plain, header.names))) if header else ""
+    names = set(map(plain, header.names if header else [])) - {""}
+    roles = {role for role, usual in _KAGGLE_COLUMNS.items() if not names.isdisjoint(usual)}
     is_named_so = posixpath.basename(location).lower().startswith("captions.")
-    return bool(_KAGGLE_HEADER.fullmatch(names)) or (is_named_so and names == "image caption")
+    return len(roles) == len(names) and roles >= {"name", "caption"} and (is_named_so or "number" in roles)
 
 
 def _folders(location: str) -> list[str]:
@@ -111,8 +116,9 @@ def _token_pairs(location: str, settings: ReadSettings) -> Iterator[pa.Table]:
 
 def _kaggle_pairs(location: str, settings: ReadSettings) -> Iterator[pa.Table]:
     for table in read_table(Part(location, None, "csv"), settings):
-        named = [name for name in table.column_names[:-2] if not name.startswith("column_")]
-        name, *number, caption = (cells.text(table[name].combine_chunks()) for name in named)
-        if number:  # one line of Flickr30k has no mark between the number and the caption
-            caption = pc.coalesce(caption, cells.text(pc.replace_substring_regex(number[0], r"^\d+", "")))
+        name, number, caption = (
+            pc.coalesce(*(text_column(table, name) for name in usual)) for usual in _KAGGLE_COLUMNS.values()
+        )
+        # One line of Flickr30k has no mark between the number and the caption.
+        caption = pc.coalesce(caption, cells.text(pc.replace_substring_regex(number, r"^\d+", "")))
         yield pa.table({"name": name, "caption": caption, STATUS: table[STATUS], ERROR: table[ERROR]})

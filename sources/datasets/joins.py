@@ -9,15 +9,19 @@ import pyarrow.compute as pc
 from ...store.hashes import keys_of
 from ...store.lists import lists_by_row, whole
 
+_MOST_SHARED = 100_000  # words. Labels recur, but captions do not, and Python takes far more room than Arrow
+
 
 class WordsById:
     """Collects the labels or captions of ids. Call `add` for each block of pairs, in any order, and then `look_up`.
 
-    Each distinct word is held once. A pair takes four bytes, and an id takes 32 in each block that has it.
+    A word that recurs is held once. A pair takes four bytes, and an id takes 32 in each block that has it.
     """
 
     def __init__(self) -> None:
-        self._numbers: dict[str, int] = {}  # of the words
+        self._words: list[pa.Array] = []
+        self._count = 0  # of those words
+        self._numbers: dict[str, int] = {}  # the places of the first ones
         self._keys: list[np.ndarray] = []  # of the ids in each block
         self._counts: list[np.ndarray] = []  # how many pairs each of those has
         self._pairs: list[np.ndarray] = []  # the words' numbers, grouped by id
@@ -25,14 +29,24 @@ class WordsById:
     def add(self, ids: pa.Array | pa.ChunkedArray, words: pa.Array | pa.ChunkedArray) -> None:
         complete = pc.and_(ids.is_valid(), words.is_valid())
         ids, words = (whole(column.filter(complete)).dictionary_encode() for column in (ids, words))
-        numbers = [self._numbers.setdefault(word, len(self._numbers)) for word in words.dictionary.to_pylist()]
+        numbers = self._number(words.dictionary)
         owners = ids.indices.to_numpy()
         self._keys.append(keys_of(ids.dictionary.to_pylist()))
         self._counts.append(np.bincount(owners, minlength=len(ids.dictionary)))
-        self._pairs.append(np.array(numbers, np.int32)[words.indices.to_numpy()[np.argsort(owners, kind="stable")]])
+        self._pairs.append(numbers[words.indices.to_numpy()[np.argsort(owners, kind="stable")]])
+
+    def _number(self, words: pa.Array) -> np.ndarray:
+        """Returns the place of each of some distinct words, and stores those that have none yet."""
+        numbers = np.array([self._numbers.get(word, -1) for word in words.to_pylist()], np.int32)
+        self._words.append(new := words.filter(is_new := numbers < 0))
+        numbers[is_new] = self._count + np.arange(len(new))
+        if self._count < _MOST_SHARED:
+            self._numbers.update(zip(new.to_pylist(), numbers[is_new].tolist(), strict=True))
+        self._count += len(new)
+        return numbers
 
     def __bool__(self) -> bool:
-        return bool(self._numbers)
+        return self._count > 0
 
     def look_up(self, ids: pa.Array | pa.ChunkedArray) -> pa.Array:
         """Returns each id's distinct words, in the order in which they were added."""
@@ -41,9 +55,9 @@ class WordsById:
         first, last = (np.searchsorted(keys, wanted, side) for side in ("left", "right"))
         groups = _ranges(first, last - first)
         rows = np.repeat(np.repeat(np.arange(len(wanted)), last - first), counts[groups])
-        numbers = pairs[_ranges(starts[groups], counts[groups])]
-        distinct = np.sort(np.unique(rows * len(words) + numbers, return_index=True)[1])
-        return lists_by_row(rows[distinct], len(wanted), words.take(numbers[distinct]))
+        found = words.take(pairs[_ranges(starts[groups], counts[groups])]).cast(pa.string()).dictionary_encode()
+        distinct = np.sort(np.unique(rows * len(found.dictionary) + found.indices.to_numpy(), return_index=True)[1])
+        return lists_by_row(rows[distinct], len(wanted), found.take(distinct).dictionary_decode())
 
     @cached_property
     def _index(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, pa.Array]:
@@ -51,7 +65,8 @@ class WordsById:
         pairs = _drain(self._pairs, np.int32)
         order = np.argsort(keys, kind="stable")
         starts = np.cumsum(counts) - counts
-        return keys[order], starts[order], counts[order], pairs, pa.array(list(self._numbers), pa.string())
+        words, self._words = pa.chunked_array(self._words, pa.string()).cast(pa.large_string()).combine_chunks(), []
+        return keys[order], starts[order], counts[order], pairs, words
 
 
 def _drain(blocks: list[np.ndarray], dtype: type) -> np.ndarray:

@@ -13,7 +13,7 @@ from ...store import files
 from ...store.errors import InputError
 from ...store.hashes import keys_of
 from .. import cells
-from ..columns import plain
+from ..columns import has_role, plain, text_column
 from ..formats.delimited import find_header, read_table
 from ..parts import BATCH_ROWS, Part
 from ..settings import ReadSettings
@@ -24,21 +24,24 @@ from .pictures import Pictures, annotation_files, conform, data_set_part, home_o
 LIKELY_NAME = re.compile(r"(?i)image|annot|label|class|detections")
 LEAST_CONFIDENCE = 0.5  # people's labels have 0 or 1, and a machine's lie between
 _SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:idation)?(?![a-z])")
-_CLASS_LINE = re.compile(r'"?/[mg]/\w+"?,[^/]')
+_CLASS_LINE = re.compile(r'"?/[mg]/\w+"?\s*([,;\t])[^/]')
 
 
 def find_parts(annotations: Sequence[str], found: Sequence[str], settings: ReadSettings) -> list[Part]:
-    given = [name for name in annotations if _kind(name, settings) in ("images", "labels")]
-    if not given:
-        return []
+    given = [name for name in annotations if _kind(name, settings)]
     kinds = {name: _kind(name, settings) for name in [*given, *(name for own in given for name in _neighbours(own))]}
     # Files of another kind complete those that were given, if they are for the same split.
-    splits, given_kinds = set(map(_split, given)), {kinds[name] for name in given}
+    splits, given_kinds = (
+        {_split(name) for name in given if kinds[name] != "classes"} or {""},
+        set(map(kinds.get, given)),
+    )
     chosen = given + [
         name
         for name, kind in kinds.items()
         if kind and kind not in given_kinds and (kind == "classes" or _split(name) in (*splits, "") or "" in splits)
     ]
+    if all(kinds[name] == "classes" for name in chosen):
+        return []
     if "labels" in map(kinds.get, chosen) and "classes" not in kinds.values():
         raise InputError(f"{given[0]} is from Open Images, whose labels need class-descriptions.csv beside them")
     return [data_set_part("open-images", chosen, (folder for name in chosen for folder in _folders(name)), found)]
@@ -50,9 +53,12 @@ def _kind(location: str, settings: ReadSettings) -> str | None:
     lines = glance(location, settings.encoding)
     if 2 * sum(bool(_CLASS_LINE.match(line)) for line in lines) >= sum(map(bool, lines)) > 0:
         return "classes"
-    names = set(map(plain, header.names)) if (header := find_header(lines, settings)) else set()
-    if names >= {"imageid", "originalurl", "originallandingurl"} or names >= {"imageid", "subset", "originalurl"}:
-        return "images" if names.isdisjoint({"tags", "labels"}) else None
+    header = find_header(lines, settings)
+    if not header or has_role(header.names, "uri") or has_role(header.names, "tags"):  # someone's own table
+        return None
+    names = set(map(plain, header.names))
+    if names >= {"imageid", "originalurl"}:
+        return "images"
     return "labels" if names >= {"imageid", "labelname", "confidence"} else None
 
 
@@ -90,8 +96,8 @@ def read(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
     labels, ids = _read_labels(kinds["labels"], classes, not kinds["images"], settings)
     pictures, schema = Pictures(part), None
     for table in _image_tables(kinds["images"], settings) if kinds["images"] else ids:
-        own = cells.text(_column(table, "imageid"))
-        urls = pc.coalesce(*(cells.text(_column(table, name)) for name in ("thumbnail300kurl", "originalurl")))
+        own = text_column(table, "ImageID")
+        urls = pc.coalesce(*(text_column(table, name) for name in ("Thumbnail300KURL", "OriginalURL")))
         names = pc.binary_join_element_wise(own, ".jpg", "").to_pylist()
         table = table.append_column("path", pictures.locate(names, urls.to_pylist(), part.folders))
         if kinds["labels"]:
@@ -101,16 +107,13 @@ def read(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
         yield from pictures.unnamed_rows(schema)
 
 
-def _column(table: pa.Table, wanted: str) -> pa.Array:
-    found = (table[name].combine_chunks() for name in table.column_names if plain(name) == wanted)
-    return next(found, pa.nulls(len(table), pa.string()))
-
-
 def _read_classes(locations: list[str], settings: ReadSettings) -> dict[str, str]:
     classes: dict[str, str] = {}
     for location in locations:
+        delimiter = next(filter(None, map(_CLASS_LINE.match, glance(location, settings.encoding))))[1]
         with open_text(location, settings.encoding) as lines:
-            classes |= {row[0]: row[1] for row in csv.reader(lines) if len(row) > 1}
+            rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+            classes |= {row[0].strip(): row[1] for row in rows if len(row) > 1}
     return classes
 
 
@@ -122,11 +125,11 @@ def _read_labels(
     codes, names = pa.array(classes.keys(), pa.string()), pa.array(classes.values(), pa.string())
     for location in locations:
         for table in read_table(Part(location, None, "csv"), settings):
-            own, code, confidence = (_column(table, name) for name in ("imageid", "labelname", "confidence"))
+            own, code, confidence = (text_column(table, name) for name in ("ImageID", "LabelName", "Confidence"))
             is_positive = pc.greater_equal(cells.numbers(confidence), LEAST_CONFIDENCE)
-            labels.add(cells.text(own.filter(is_positive)), names.take(pc.index_in(code.filter(is_positive), codes)))
+            labels.add(own.filter(is_positive), names.take(pc.index_in(code.filter(is_positive), codes)))
             if lists_ids:
-                ids.append(cells.text(own.unique()).drop_null())
+                ids.append(own.unique().drop_null())
     distinct = pa.table({"ImageID": pa.chunked_array(ids, pa.string()).unique()})
     return labels, map(pa.table, distinct.to_batches(BATCH_ROWS))
 
@@ -138,7 +141,7 @@ def _image_tables(locations: list[str], settings: ReadSettings) -> Iterator[pa.T
         seen = [earlier]
         for table in read_table(Part(location, None, "csv"), settings):
             if len(locations) > 1:
-                seen.append(keys := keys_of(_column(table, "imageid").to_pylist()))
+                seen.append(keys := keys_of(text_column(table, "ImageID").fill_null("").to_pylist()))
                 table = table.filter(np.searchsorted(earlier, keys, "left") == np.searchsorted(earlier, keys, "right"))
             yield table
         earlier = np.sort(np.concatenate(seen))

@@ -10,15 +10,16 @@ import pyarrow.compute as pc
 from ...store import files
 from ...store.errors import InputError
 from .. import cells
+from ..columns import plain, text_column
 from ..formats.delimited import find_header, read_table
 from ..parts import Part, file_part
 from ..settings import ReadSettings
 from ..text_files import glance
 from .joins import WordsById
 
-LIKELY_NAME = re.compile(r"(photos|keywords)\.[ct]sv\d*(\.gz|\.bz2|\.zst)?$")
+LIKELY_NAME = re.compile(r"(?i)(photos|keywords)\.[ct]sv\d*(\.gz|\.bz2|\.zst)?$")
 LEAST_CONFIDENCE = 40  # of 100. Unsplash's own releases have left out the machine's keywords below it since 1.3.0
-_HEADERS = {"photos": {"photo_id", "photo_image_url"}, "keywords": {"photo_id", "keyword"}}
+_HEADERS = {"photos": {"photoid", "photoimageurl"}, "keywords": {"photoid", "keyword"}}
 
 
 def find_parts(annotations: Sequence[str], found: Sequence[str], settings: ReadSettings) -> list[Part]:
@@ -39,7 +40,8 @@ def _kind(location: str, settings: ReadSettings) -> str | None:
     if not (name := LIKELY_NAME.match(posixpath.basename(location))):
         return None
     header = find_header(glance(location, settings.encoding), settings)
-    return name[1] if header and _HEADERS[name[1]] <= set(header.names) else None
+    kind = name[1].lower()
+    return kind if header and _HEADERS[kind] <= set(map(plain, header.names)) else None
 
 
 def read(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
@@ -47,16 +49,16 @@ def read(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
     keywords = WordsById()
     for table in _tables([name for name in kinds if kinds[name] == "keywords"], settings):
         table = table.filter(_is_trusted(table))
-        keywords.add(table["photo_id"], table["keyword"])
+        keywords.add(text_column(table, "photo_id"), text_column(table, "keyword"))
     for table in _tables([name for name in kinds if kinds[name] == "photos"], settings):
-        described = [_text(table, name) for name in ("photo_description", "ai_description")]
+        described = [text_column(table, name) for name in ("photo_description", "ai_description")]
         added = {
             "caption": cells.joined_lines(described),
-            "owner": _text(table, "photographer_username"),
-            "page_url": _text(table, "photo_url"),
+            "owner": text_column(table, "photographer_username"),
+            "page_url": text_column(table, "photo_url"),
         }
         if keywords:
-            added["tags"] = keywords.look_up(table["photo_id"])
+            added["tags"] = keywords.look_up(text_column(table, "photo_id"))
         for name in (name for name in added if name not in table.column_names):
             table = table.append_column(name, added[name])
         yield table
@@ -66,14 +68,12 @@ def _tables(locations: list[str], settings: ReadSettings) -> Iterator[pa.Table]:
     return (table for location in locations for table in read_table(Part(location, None, "tsv"), settings))
 
 
-def _text(table: pa.Table, name: str) -> pa.Array:
-    return cells.text(table[name].combine_chunks()) if name in table.column_names else pa.nulls(len(table), pa.string())
-
-
 def _is_trusted(keywords: pa.Table) -> pa.Array:
     """Tells which keywords do not rest on a machine's low confidence alone."""
-    confidence = pc.max_element_wise(*(cells.numbers(_text(keywords, f"ai_service_{n}_confidence")) for n in (1, 2)))
+    confidence = pc.max_element_wise(
+        *(cells.numbers(text_column(keywords, f"ai_service_{n}_confidence")) for n in (1, 2))
+    )
     trusted = pc.greater_equal(confidence, LEAST_CONFIDENCE).fill_null(True)
     for name in ("suggested_by_user", "confirmed_by_ai_service_3"):
-        trusted = pc.or_(trusted, pc.is_in(pc.ascii_lower(_text(keywords, name)), pa.array(["t", "true"])))
+        trusted = pc.or_(trusted, pc.is_in(pc.ascii_lower(text_column(keywords, name)), pa.array(["t", "true"])))
     return trusted

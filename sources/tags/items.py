@@ -16,7 +16,7 @@ UNREADABLE = "\0unreadable"  # the one item of a cell that cannot be read
 NOT_A_TAG = "^[,;|#]*$|\ufffd|^[a-zA-Z][\\w ]*:[a-zA-Z][\\w ]*=."
 # What is left of a value that a program printed without its contents, and of a list that was cut off.
 _PLACEHOLDER = r"\[object Object\]|<[^<]* at 0x|^System\.[\w.]+(?:\[|`)|^\[Ljava\.|^a:\d+:\{"
-_DEBRIS = rf"""{_PLACEHOLDER}|[\[{{]\s*["']|^(?:\[[^\]]*|\{{[^}}]*|c\(".*)$"""
+_DEBRIS = rf"""{_PLACEHOLDER}|[\[{{]\s*["']|np\.str_\(|^(?:\[[^\]]*|\{{[^}}]*|c\(".*)$"""
 _PRINTED_ITEM = rf"""^\s*[\[{{]\s*["'{{]|{_PLACEHOLDER}"""
 _COMPOUND = rf"[|;>›»{OTHER_SCRIPTS}]| / |.[#＃]|{_PRINTED_ITEM}"
 

@@ -12,7 +12,7 @@ PUNCTUATION = ";,"
 OTHER_SCRIPTS = "，、､﹐﹑،؛；｜၊፣՝"  # their commas, semicolons and bars, which always separate
 _SAMPLE = 10_000  # cells
 _PHRASE = r"""(?:"([^"]+)"|“([^“”]+)”|„([^„“]+)“|«([^«»]+)»|'([^']+)')"""
-QUOTED = rf"(?:^|[\s,;|]){_PHRASE}(?:[\s,;|]|$)"
+QUOTED = rf"(?:^|[\s\pZ,;|]){_PHRASE}(?:[\s\pZ,;|]|$)"
 
 
 def choose_marks(cells: pa.Array, phrases: bool) -> str | None:
@@ -22,7 +22,7 @@ def choose_marks(cells: pa.Array, phrases: bool) -> str | None:
     """
     cells = cells.drop_null()[:_SAMPLE]
     printed = pc.match_substring_regex(cells, r"(?s)^[\w.]*[(\[{].*[)\]}]$")
-    cells = pc.replace_substring_regex(cells.filter(pc.invert(printed)), rf"(^|[\s,;|]){_PHRASE}", r"\1a_a")
+    cells = pc.replace_substring_regex(cells.filter(pc.invert(printed)), rf"(^|[\s\pZ,;|]){_PHRASE}", r"\1a_a")
 
     def count(pattern: str) -> pa.Array:
         return pc.count_substring_regex(cells, pattern).to_numpy()
@@ -30,7 +30,7 @@ def choose_marks(cells: pa.Array, phrases: bool) -> str | None:
     # A mark that follows no word, as in `;d` or `:|`, is no evidence.
     commas, semicolons, bars = (count(rf"""[\pL\pN\pM\pS)"'.!?#]\{mark}|\s\{mark}\s""") for mark in ",;|")
     # Where a phrase is joined by underscores or quoted, and a space sets it apart, spaces are what separates.
-    spaced = (count(r"\pL_\pL+ +[\pL\pN]|[\pL\pN] +\pL+_\pL") > 0) & (commas == 0) & (count(r"[;|] ") == 0)
+    spaced = (count(r"\pL_\pL+\pZ+[\pL\pN]|[\pL\pN]\pZ+\pL+_\pL") > 0) & (commas == 0) & (count(r"[;|] ") == 0)
     spaced |= count(r"^[^,;|]*\pL_\pL[^,;|]* [;:]") > 0
     punctuated = ((commas + semicolons + bars + count(rf"[\n>{OTHER_SCRIPTS}]") > 0) & ~spaced).sum()
     punctuated += printed.true_count
