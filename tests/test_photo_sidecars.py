@@ -134,12 +134,13 @@ def test_a_doubtful_text_follows_its_folder_or_the_option(tmp_path):
         ("b.json", '{"tags": ["do', "b.json is not valid JSON"),
         ("b.jpg.json", "[" * 100_000, "b.jpg.json is not valid JSON"),
         ("b.json", "3", "b.json is not a JSON object"),
+        ("b.json", {"tags": [{"x": 1.5, "y": 2.5}]}, "b.json has tags in a form"),
         ("b.txt", "café".encode("cp1252"), "b.txt is not utf-8 text"),
         ("b.txt", "dog".encode("utf-16-le"), "b.txt is not utf-8 text"),
         ("b.xmp", packet(dc_subject=["dog"])[:-9], "b.xmp is not well-formed XML"),
         ("b.xmp", "<html/>", "b.xmp is not XMP"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_sidecar_affects_its_row_alone(tmp_path, name, content, error):
     library(tmp_path, {"a.jpg": "x", "a.json": {"tags": ["cat"]}, "b.jpg": "x", "b.caption": "A dog", name: content})

@@ -24,7 +24,7 @@ class _Layout(NamedTuple):
     order: str
     first: int  # where the offset of the first directory is
     offset: struct.Struct
-    count: struct.Struct  # of a directory's entries
+    length: struct.Struct  # the number of a directory's entries
     entry: struct.Struct  # tag, type, number of values, and the values or their offset
 
 
@@ -41,7 +41,7 @@ def read_fields(read: Read) -> dict[int, bytes]:
     head, fields = read(0, 16), {}
     layout = _BIG_TIFF.get(head[:4]) or (_LITTLE if head.startswith(b"II") else _BIG)
     try:
-        if inner := _read_directory(read, layout, *layout.offset.unpack_from(head, layout.first), fields):
+        if inner := _read_directory(read, layout, layout.offset.unpack_from(head, layout.first)[0], fields):
             _read_directory(read, layout, inner, fields)
     except struct.error:  # it is cut short
         pass
@@ -50,12 +50,12 @@ def read_fields(read: Read) -> dict[int, bytes]:
 
 def _read_directory(read: Read, layout: _Layout, at: int, fields: dict[int, bytes]) -> int:
     """Adds a directory's wanted fields, and returns the offset of the EXIF directory that it names, or 0."""
-    [count], inner = layout.count.unpack(read(at, layout.count.size)), 0
-    entries = read(at + layout.count.size, min(count, _MOST_ENTRIES) * layout.entry.size)
+    [count], inner = layout.length.unpack(read(at, layout.length.size)), 0
+    entries = read(at + layout.length.size, min(count, _MOST_ENTRIES) * layout.entry.size)
     for tag, kind, number, value in layout.entry.iter_unpack(entries):
         if tag in _WANTED and tag not in fields:
             size = number * _VALUE_SIZES.get(kind, 1)
-            fields[tag] = value[:size] if size <= len(value) else read(*layout.offset.unpack(value), size)
+            fields[tag] = value[:size] if size <= len(value) else read(layout.offset.unpack(value)[0], size)
         elif tag == _EXIF_DIRECTORY:
             [inner] = layout.offset.unpack(value)
     return inner

@@ -49,7 +49,6 @@ def read_download(record: dict[str, Any], settings: ReadSettings) -> Record:
 
     A post's photos share its id, and no two sites agree on their objects, so those are only carried, as text.
     """
-    roles = _roles(tuple(record), settings)
     said, tags, columns = read_own(record, settings)
     captions = said.caption, _text(record.get("description")), _text(record.get("content"))
     said.caption = next(filter(None, (written(_without_markup(text)) for text in captions if text)), None)
@@ -61,7 +60,7 @@ def read_download(record: dict[str, Any], settings: ReadSettings) -> Record:
         name: json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
         for name, value in columns.items()
     }
-    return Record(said, tags if "tags" in roles else record.get("hashtags"), columns)
+    return Record(said, tags, columns)
 
 
 def is_takeout(record: dict[str, Any]) -> bool:

@@ -4,21 +4,21 @@ The tags of all sources are pooled. Of anything else the strongest source counts
 """
 
 import functools
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from more_itertools import map_reduce
 
 from ...store import files
-from ...store.errors import InputError
 from .. import cells
 from ..columns import plain
 from ..formats.json_files import to_table, with_one_schema
 from ..parts import ERROR, METADATA_ERROR, STATUS, Part
 from ..settings import ReadSettings
+from ..tags.separators import PUNCTUATION
 from .description import Description
 from .embedded import read_embedded
 from .folder_names import folder_tags
@@ -45,7 +45,8 @@ def photo_rows(groups: list[list[str]], part: Part, settings: ReadSettings) -> p
         photos = list((map if files.is_local(part.location) else pool.map)(read, groups))
     sidecars = [item for photo in photos for item in photo.sidecars.items()]
     settle_texts(sidecars, settings.text_sidecars)
-    _read_tag_cells([item for item in sidecars if item[1].tags], settings)
+    if with_cells := [item for item in sidecars if item[1].tags]:
+        _read_tag_cells(with_cells, settings)
     for photo in photos:
         if photo.sidecars:
             _add_sidecars(photo)
@@ -63,19 +64,15 @@ def _read_photo(group: list[str], settings: ReadSettings, legacy: str) -> _Photo
 
 
 def _read_tag_cells(sidecars: list[tuple[str, Sidecar]], settings: ReadSettings) -> None:
-    """Reads the tags of JSON sidecars as a manifest's are read. If that is refused, finds the sidecars at fault."""
-    for alike in map_reduce(sidecars, lambda item: type(item[1].tags)).values():
-        try:
-            column = to_table([{"tags": own.tags} for _, own in alike], "a sidecar")["tags"].combine_chunks()
-            lists = cells.tags(column, settings.tag_separator, bool(cells.has_phrases(column))).to_pylist()
-        except (InputError, KeyError, pa.ArrowException):
-            for half in (alike[::2], alike[1::2]) if len(alike) > 1 else ():
-                _read_tag_cells(half, settings)
-            if len(alike) == 1:
-                alike[0][1].error = f"{alike[0][0].rpartition('/')[2]} has tags in a form that cannot be read"
-        else:
-            for (_, own), tags in zip(alike, lists, strict=True):
-                own.said.tags = tags
+    """Reads the tags of JSON sidecars as a manifest's are read. Lists and objects go through their printed form."""
+    texts = (own.tags if isinstance(own.tags, str) else json.dumps(own.tags, ensure_ascii=False) for _, own in sidecars)
+    column = pa.array([text.encode(errors="replace").decode() for text in texts], pa.string())
+    typed = column.filter(pa.array([isinstance(own.tags, str) for _, own in sidecars], pa.bool_()))
+    lists = cells.tags(column, settings.tag_separator, cells.tag_marks(typed) or PUNCTUATION)
+    for (location, own), tags in zip(sidecars, lists.to_pylist(), strict=True):
+        if tags is None:
+            own.error = f"{location.rpartition('/')[2]} has tags in a form that cannot be read"
+        own.said.tags = tags or []
 
 
 def _add_sidecars(photo: _Photo) -> None:

@@ -2,6 +2,8 @@
 
 import re
 
+from more_itertools import partition
+
 from .description import Description
 
 _BETWEEN = re.compile(r"[,;|\n\r，、；،]")
@@ -36,12 +38,8 @@ def read_texts(texts: list[str], kind: str) -> list[Description]:
 
 
 def _as_tags(text: str) -> Description:
-    tags, prose = list[str](), list[str]()
-    for item in _items(re.sub(r"\\(?=[()])", "", text)):  # prompts escape their brackets
-        if _count_words(item) > _LONGEST_TAG:
-            prose.append(item)
-        else:
-            tags.append(item.replace("_", " ") if _JOINED.search(item) else item)
+    items = _items(re.sub(r"\\(?=[()])", "", text))  # prompts escape their brackets
+    tags, prose = map(list, partition(lambda item: _count_words(item) > _LONGEST_TAG, items))
     return Description(tags, ", ".join(prose) or None)
 
 
