@@ -65,7 +65,7 @@ def _walk(folder: str, listing: Listing, above: list[str], recursive: bool) -> I
     for entry in entries:
         try:
             is_folder = entry.is_dir()
-            if unwanted := _unwanted(entry.path + "/" * is_folder, root if is_folder else len(folder.rstrip("/"))):
+            if unwanted := _unwanted(entry.path + "/" * is_folder, root):
                 listing.left_out[unwanted[0]] += 1
             elif is_folder and recursive:
                 real = os.path.join(os.path.realpath(entry.path), "")

@@ -45,6 +45,7 @@ CASES = {
         ([LONG, "猫"], None),
     ),
     "wrong code page": (["-charset", "iptc=Cyrillic", "-Keywords=кот", "-XMP:Subject=кот"], (["кот"], None)),
+    "no copy": (["-XMP:Subject=猫", "-XPKeywords=狗"], (["猫", "狗"], None)),
     "pooled": (["-XMP:Subject=cat", "-Keywords=dog", "-XPKeywords=fox"], (["cat", "dog", "fox"], None)),
     "typed as one": (["-Keywords=beach, polar bear"], (["beach", "polar bear"], None)),
     "strongest": (["-XMP:Description=Newest", "-Caption-Abstract=Older", "-EXIF:UserComment=Oldest"], ([], "Newest")),

@@ -34,6 +34,7 @@ def library(folder, contents):
         ("a.jpg", "a.jpg.suppl.json", True),
         ("a.jpg", "a.jpg..json", True),
         ("a.jpg", "a.jpg.settings.json", False),
+        ("a.jpg", "a.supplemental-metadata.json", True),
         ("a(1).jpg", "a.jpg(1).json", True),
         ("a(1).jpg", "a.jpg.supplemental-metadata(1).json", True),
         ("a (1).jpg", "a (1).jpg.supplemental-metadata.json", True),

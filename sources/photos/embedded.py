@@ -37,22 +37,21 @@ def read_embedded(location: str, encoding: str) -> tuple[Description, str | None
     except BadMetadata as bad:
         return older, f"the XMP in the file {bad}"
     known = foreign.union(said.tags)
-    older.tags = [tag for tag in older.tags if tag not in known and not _is_spoilt_copy(tag, said.tags)]
+    if others := [tag for tag in older.tags if tag not in known]:
+        outlines = set(map(_outline, said.tags))
+        others = [tag for tag in others if not _may_be_spoilt(tag, encoding) or _outline(tag) not in outlines]
+    older.tags = others
     said.add(older)
     return said, None
 
 
-def _is_spoilt_copy(tag: str, whole: list[str]) -> bool:
-    """Tells whether an older format's keyword is one of XMP's that it had too few bytes or characters for."""
-    if len(tag.encode()) >= _IPTC_CUT or (not tag.isascii() and len(tag) >= _IPTC_CUT // 2):
-        return any(keyword.startswith(tag[:-1]) for keyword in whole)
-    return not _is_plain(tag) and any(_outline(tag) == _outline(keyword) for keyword in whole)
-
-
-def _is_plain(tag: str) -> bool:
-    return tag.isascii() and "?" not in tag
+def _may_be_spoilt(tag: str, encoding: str) -> bool:
+    """Tells whether IPTC may have had too few bytes or characters for a keyword, or its code page is a wrong guess."""
+    if len(tag.encode()) >= _IPTC_CUT or "?" in tag or "\ufffd" in tag:
+        return True
+    return not tag.isascii() and tag.encode(encoding, "replace").decode(encoding) == tag
 
 
 def _outline(tag: str) -> bytes:
-    """Returns a text with `?` for each character beyond ASCII, which stays the same in a wrong code page."""
-    return tag.encode("ascii", "replace")
+    """Returns what a keyword shares with a spoilt copy: its start, with `?` for each character beyond ASCII."""
+    return tag[: _IPTC_CUT // 3].encode("ascii", "replace")

@@ -74,6 +74,7 @@ def _takeout_keys(image: str) -> Iterator[tuple[str, str]]:
         name = f"{start}.{extension}"
         yield name, number
         yield name[:_TAKEOUT_LENGTH].removesuffix("."), number
+        yield start, number  # it was uploaded without an extension
 
 
 def _without_number(stem: str) -> tuple[str, str]:

@@ -74,8 +74,8 @@ def read_xmp(packet: bytes) -> tuple[Description, set[str]]:
 
 
 def _keywords(values: dict[str, list[str]]) -> tuple[list[str], set[str]]:
-    added = values.get(_ADDED, ())
-    foreign, levels = set(added), []
+    added = set(values.get(_ADDED, ()))
+    foreign, levels = added.copy(), []
     for name, separator in _HIERARCHIES.items():
         is_first = not levels
         for path in values.get(name, ()):
