@@ -28,7 +28,7 @@ RECORDS = pa.schema(
         ("time", pa.int64()),  # when the URI was last read, in nanoseconds since the epoch
         ("since", pa.int64()),  # the start of the first run that got this status
         ("fingerprint", pa.int64()),  # of what a file shows, whatever its metadata says
-        ("earlier", pa.list_(pa.int64())),  # the content keys that the file had before with this fingerprint, or null
+        ("earlier", pa.string()),  # each `sha256` that the file had before with this fingerprint, split by spaces
     ]
 )
 _PACK = pa.schema([("key", pa.int64()), ("uri", pa.string()), ("sha256", pa.string()), ("data", pa.binary())])
@@ -55,7 +55,7 @@ class Loaded:
     since: int = 0
     data: bytes | None = None  # the picture to store, if it cannot be read again cheaply
     fingerprint: int | None = None
-    earlier: list[int] | None = None
+    earlier: str | None = None
 
 
 def store_pictures(work: Work, loaded: Sequence[Loaded]) -> tuple[pa.Table, list[Piece]]:

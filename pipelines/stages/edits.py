@@ -26,15 +26,17 @@ def with_earlier(loaded: Loaded, before: pa.Table) -> Loaded:
     [record] = before.select(["fingerprint", "sha256", "earlier"]).to_pylist()
     if not loaded.fingerprint or loaded.fingerprint != record["fingerprint"]:
         return loaded
-    last = content_keys(before["sha256"]).tolist() if loaded.sha256 != record["sha256"] else []
-    return replace(loaded, earlier=[*last, *(record["earlier"] or ())][:_MOST_EARLIER] or None)
+    earlier = dict.fromkeys([record["sha256"], *(record["earlier"] or "").split()])
+    earlier.pop(loaded.sha256, None)
+    return replace(loaded, earlier=" ".join(list(earlier)[:_MOST_EARLIER]) or None)
 
 
 def edits_of(records: pa.Table) -> pa.Table:
     """Returns a row for each earlier version of these files: its content `key`, and the present one as `content`."""
     records = records.select(["sha256", "earlier"]).drop_null()
-    earlier = whole(records["earlier"])
-    return pa.table({"key": earlier.flatten(), "content": content_keys(records["sha256"])[list_rows(earlier)]})
+    earlier = pc.split_pattern(whole(records["earlier"]), " ")
+    present = content_keys(records["sha256"])[list_rows(earlier)]
+    return pa.table({"key": content_keys(earlier.flatten()), "content": present})
 
 
 @dataclass(eq=False)
