@@ -14,7 +14,7 @@ from ..settings import ReadSettings
 from .boilerplate import written
 from .description import BadMetadata, Description
 
-FILLED = ("path", "tags", "caption", "owner", "licence")  # the columns that the reader of folders fills itself
+_FILLED = ("path", "tags", "caption", "owner", "licence")  # the columns that the reader of folders fills itself
 _MARKUP = re.compile(r"</?[a-zA-Z][^<>]*>")
 
 
@@ -29,8 +29,10 @@ def parse_record(text: str) -> dict[str, Any]:
         value = json.loads(text)
     except (ValueError, RecursionError):
         raise BadMetadata("is not valid JSON") from None
-    if isinstance(value, list):  # exiftool writes a list of one object, and some taggers a list of tags
-        value = value[0] if len(value) == 1 and isinstance(value[0], dict) else {"tags": value}
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return {"tags": value}
+    if isinstance(value, list) and len(value) == 1:  # as exiftool writes it
+        [value] = value
     if not isinstance(value, dict):
         raise BadMetadata("is not a JSON object")
     return value
@@ -39,9 +41,10 @@ def parse_record(text: str) -> dict[str, Any]:
 def read_own(record: dict[str, Any], settings: ReadSettings) -> Record:
     """Reads the `a.json` of `a.jpg`, which is a row of a manifest."""
     roles = _roles(tuple(record), settings)
-    caption, owner, licence = (_text(record.get(roles.get(role, ""))) for role in ("caption", "owner", "licence"))
+    values = {role: record.get(name) for role, name in roles.items()}
+    caption, owner, licence = (_text(values.get(role)) for role in ("caption", "owner", "licence"))
     said = Description([], caption, None, owner, licence)
-    return Record(said, record.get(roles.get("tags", "")), _carried(record, roles))
+    return Record(said, values.get("tags"), _carried(record, roles))
 
 
 def read_download(record: dict[str, Any], settings: ReadSettings) -> Record:
@@ -82,7 +85,7 @@ def _carried(record: dict[str, Any], roles: dict[str, str]) -> dict[str, Any]:
 
 @functools.lru_cache(4096)
 def _is_filled(name: str) -> bool:
-    return plain(name) in FILLED
+    return plain(name) in _FILLED
 
 
 def _text(value: Any) -> str | None:

@@ -56,11 +56,7 @@ _SUBJECT, _ADDED = _tag(SUBJECT), _tag(ADDED)
 _WANTED = frozenset([_SUBJECT, _ADDED, *_HIERARCHIES, *_TEXTS])
 _ROOT, _RESOURCE = f"{{{RDF}}}RDF", f"{{{RDF}}}resource"
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
-_INTERNAL = (
-    "darktable|",
-    "darktable/",
-    "_Digikam_Internal_Tags_",
-)  # programs keep their own notes under these
+_INTERNAL = ("darktable|", "darktable/", "_Digikam_Internal_Tags_")  # the roots of programs' own notes
 
 
 def read_xmp(packet: bytes) -> tuple[Description, set[str]]:
