@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from PIL import Image
 
 from .bad_image import BadImage
-from .settings import MAX_PIXELS, PHONE_PIXELS
+from .settings import MAX_PIXELS, PHONE_PIXELS, PIXELS_EVER
 
 LARGE = 64_000_000  # pixels, from which a picture is decoded alone
 # The phones' formats, and the most pixels that a byte of each can stand for, even in a picture of one colour.
@@ -18,9 +18,9 @@ _decoding_large = threading.RLock()
 
 def check_size(image: Image.Image, max_pixels: int | None, file_bytes: int) -> None:
     """Refuses an image from its header. Unless the limit was lowered, a phone's photo may be larger than others."""
-    if max_pixels and max_pixels >= MAX_PIXELS and (density := _PIXELS_A_BYTE.get(image.format or "")):
-        max_pixels = max_pixels if image.width * image.height > min(PHONE_PIXELS, density * file_bytes) else None
-    check_pixels(*image.size, max_pixels)
+    as_photo = min(PHONE_PIXELS, _PIXELS_A_BYTE.get(image.format or "", 0) * file_bytes)
+    if (max_pixels or 0) < MAX_PIXELS or image.width * image.height > as_photo:
+        check_pixels(*image.size, max_pixels)
 
 
 def check_pixels(width: int, height: int, max_pixels: int | None) -> None:
@@ -34,6 +34,8 @@ def room_for(pixels: int) -> Iterator[None]:
 
     Meanwhile Pillow's own limit on pixels, which is the whole process's, is raised just enough for that picture.
     """
+    if pixels > PIXELS_EVER:
+        raise BadImage("too_many_pixels", "the header claims more pixels than --max-pixels can allow")
     if pixels < LARGE:
         yield
         return

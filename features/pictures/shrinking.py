@@ -8,6 +8,8 @@ from .colours import as_srgb, load
 
 _BAND_PIXELS = 4_000_000
 
+Rows = tuple[tuple[int, int], Callable[[int, int], Image.Image]]  # a picture's size, and what cuts rows out of it
+
 
 def shrunk(image: Image.Image, data: bytes, min_side: int) -> Image.Image:
     """Returns an opened file's picture in sRGB, smaller by a whole factor, with no side below `min_side`."""
@@ -20,9 +22,6 @@ def shrunk(image: Image.Image, data: bytes, min_side: int) -> Image.Image:
     return small
 
 
-Rows = tuple[tuple[int, int], Callable[[int, int], Image.Image]]  # a picture's size, and what cuts rows out of it
-
-
 def _rows(image: Image.Image) -> Rows:
     return image.size, lambda top, bottom: image.crop((0, top, image.width, bottom))
 
@@ -32,10 +31,10 @@ def _heif_rows(data: bytes) -> Rows:
     import pillow_heif
 
     heif = pillow_heif.open_heif(data, remove_stride=False)
-    pixels, stride = heif.data, heif.stride
+    pixels, stride = memoryview(heif.data or b""), heif.stride
 
     def rows_of(top: int, bottom: int) -> Image.Image:
-        rows = memoryview(pixels)[top * stride : bottom * stride]
+        rows = pixels[top * stride : bottom * stride]
         band = Image.frombytes(heif.mode, (heif.size[0], bottom - top), rows, "raw", heif.mode, stride)
         band.info["icc_profile"] = heif.info.get("icc_profile")
         return band
