@@ -1,5 +1,6 @@
 """Holds the limits that some sites publish for crawlers, and keeps to a limit on bandwidth."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 _HEADROOM = 0.9  # Headers and what lies in the network's buffers are not counted.
@@ -14,6 +15,7 @@ class Policy(NamedTuple):
 _POLICIES = {"wikimedia.org": Policy(2, 25_000_000)}
 
 
+@lru_cache(maxsize=1024)
 def policy_of(host: str) -> Policy | None:
     """Returns the policy of a host's domain. The host may have a port."""
     return _POLICIES.get(".".join(host.partition(":")[0].rstrip(".").split(".")[-2:]))

@@ -10,10 +10,11 @@ from collections.abc import Generator
 
 MAX_HEAD_BYTES = 300 * 1024  # as in curl
 # Only these reach the parser, so no other header can be too many, too long or misspelled.
-_USED = (
-    *(b"connection", b"content-encoding", b"content-type", b"date", b"etag", b"last-modified", b"location"),
-    *(b"retry-after", b"x-robots-tag"),
+_USED = frozenset(
+    b"connection content-encoding content-type date etag last-modified location retry-after x-robots-tag".split()
 )
+_READ = _USED | {b"content-length", b"transfer-encoding"}
+_HEADER_LINES = re.compile(rb"((?:\r*+[^\r\n][^\n]*+\n)*+)\r*\n")
 _STATUS = re.compile(rb"\s*HTTP/(\d(?:\.\d)?)[ \t]+([1-9]\d\d)(?!\d)(.*)", re.IGNORECASE)
 _LENGTH = re.compile(rb"\+?(\d{1,18})(?!\d)")
 _CHUNK_SIZE = re.compile(rb"([0-9A-Fa-f]{1,16})(?![0-9A-Za-z])")
@@ -49,17 +50,18 @@ class Repair:
         version, code, reason, headers = yield from self._head()
         while code < 200 and code != 101:
             version, code, reason, headers = yield from self._head()
-        codings = _listed(headers[b"transfer-encoding"])
-        headers[b"content-encoding"] += [bytearray(coding) for coding in codings if coding != b"chunked"]
+        codings = _listed(headers.pop(b"transfer-encoding", []))
+        lengths = _listed(headers.pop(b"content-length", []))
         lines = [b"HTTP/%s %d %s" % (b"1.0" if version == b"1.0" else b"1.1", code, reason)]
-        lines += [b"%s: %s" % (name, value) for name in _USED for value in headers.get(name, ())]
+        lines += [b"%s: %s" % (name, value) for name, values in headers.items() for value in values]
+        lines += [b"content-encoding: " + coding for coding in codings if coding != b"chunked"]
         head = b"\r\n".join(lines)
         if code in (101, 204, 304):
             self._ready.append(head + b"\r\n\r\n")
         elif b"chunked" in codings:
             self._ready.append(head + b"\r\ntransfer-encoding: chunked\r\n\r\n")
             yield from self._chunks()
-        elif lengths := _listed(headers[b"content-length"]):
+        elif lengths:
             length = _one_length(lengths)
             self._ready.append(head + b"\r\ncontent-length: %d\r\n\r\n" % length)
             yield from self._copy(length)
@@ -76,15 +78,26 @@ class Repair:
         if not (status := _STATUS.match(line)):
             raise NotHttp("it starts with no status line")
         headers: Headers = defaultdict(list)
-        value = bytearray()
-        while line := (yield from self._line()):
-            name, _, text = line.translate(_CONTROLS).partition(b":")
-            name = name.strip().lower()
-            if line[0] in b" \t" and name not in (*_USED, b"content-length", b"transfer-encoding"):  # a folded value
+        value = None
+        for line in (yield from self._header_lines()):
+            name, _, text = line.partition(b":")
+            if (name := name.strip().lower()) in _READ:
+                headers[name].append(value := bytearray(text.translate(_CONTROLS).strip()))
+            elif value is not None and line[0] in b" \t":  # a folded value
                 value += b" " + line.translate(_CONTROLS).strip()
             else:
-                headers[name].append(value := bytearray(text.strip()))
+                value = None
         return status[1], int(status[2]), status[3].translate(_CONTROLS).strip(), headers
+
+    def _header_lines(self) -> Generator[None, None, list[bytes]]:
+        if whole := _HEADER_LINES.match(self._data, self._at, self._at + MAX_HEAD_BYTES - self._line_bytes):
+            self._line_bytes += whole.end() - self._at  # They nearly always come at once, and this is quicker.
+            self._at = whole.end()
+            return whole[1].split(b"\n")[:-1]
+        lines = []
+        while line := (yield from self._line()):
+            lines.append(line)
+        return lines
 
     def _chunks(self) -> Generator[None]:
         while True:
