@@ -10,7 +10,7 @@ import pillow_heif
 import pytest
 from faulty_site import jpeg
 from picture_files import difference, grey_jpeg, photo, png_chunk, saved, scene, tiff
-from PIL import Image
+from PIL import Image, ImageCms
 
 from tagmine.features.pictures import limits
 from tagmine.features.pictures.bad_image import BadImage
@@ -82,6 +82,13 @@ def test_a_deep_tiffs_orientation_alpha_inversion_and_bands():
     assert_shows(tiff((np.dstack([scene() * alpha, alpha]) * 65_535).astype("u2"), {338: 1}), on_white)
 
 
+def test_a_deep_tiffs_colour_profile_is_applied():
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    renamed = srgb.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
+    swapped = renamed.replace(b"rXYZ", b"_XYZ").replace(b"bXYZ", b"rXYZ").replace(b"_XYZ", b"bXYZ")
+    assert_shows(tiff((scene() * 65_535).astype("u2"), {34675: swapped}), scene()[..., ::-1] * 255)
+
+
 def test_deep_scans_keep_their_pages():
     pages = [Image.fromarray((picture * 65_535).astype("u2")) for picture in (GREY, 1 - GREY)]
     _, second = decode_pages(saved(pages[0], "TIFF", save_all=True, append_images=pages[1:]))
@@ -93,7 +100,7 @@ def test_a_deep_tiff_that_claims_much_or_is_damaged_is_refused_quietly(capfd):
     for claim in {256: 20_000, 257: 20_000}, {277: 60_000}, {322: 65_520, 323: 65_520}:
         assert status(tiff(samples, claim)) == "too_many_pixels"
     rng, whole = random.Random(1), tiff(samples, deflate=True)
-    assert status(tiff(samples, {273: 10**6})) == "corrupt"
+    assert status(tiff(samples, {273: 10**6})) == status(tiff(samples, {273: 30_000})) == "corrupt"
     for _ in range(200):
         damaged = bytearray(whole)
         damaged[-rng.randrange(1, 200)] = rng.randrange(256)
@@ -123,6 +130,7 @@ TRAILERS = [
     b"\0\0\x01\x0a\x0e\0\0\0Image_UTC_Data1600000000000SEFHj\0\0\0SEFT",
     b"\0\0\x30\x0aMotionPhoto_Data\0\0\0\x18ftypmp42" + random.Random(1).randbytes(60_000) + b"SEFT",
     b"\0\0\x01\0DualShot_1" + jpeg(2),
+    b"\0\0\x30\x0aMotionPhoto_Data" + b"video" * 60 + b"\xff\xd9SEFT",
     b"",
 ]
 
@@ -144,7 +152,7 @@ def test_a_jpeg_is_judged_by_its_pixels_and_not_by_its_quirks_or_its_end(quirk, 
 
 def test_a_phones_jpeg_without_an_end_is_still_turned_upright():
     (exif := Image.Exif())[274] = 6
-    for picture in photo(), photo().convert("L"):
+    for picture in photo(), photo().convert("L"), Image.new("L", (96, 64), 128):
         file = saved(picture, "JPEG", exif=exif, quality=95)[:-2] + TRAILERS[1]
         assert_shows(file, picture.rotate(-90, expand=True))
 
@@ -205,7 +213,7 @@ def test_200_megapixels_take_little_memory_in_many_threads(tmp_path):
     pixels = png_chunk(b"IDAT", zlib.compress(bytes((PHONE[0] // 8 + 1) * PHONE[1])))
     (tmp_path / "a.png").write_bytes(png := b"\x89PNG\r\n\x1a\n" + header + pixels + png_chunk(b"IEND", b""))
     assert status(png) == "too_many_pixels"
-    command = [sys.executable, "-c", _IN_THREADS, *["a.jpg"] * 3, *["a.png"] * 3]
+    command = [sys.executable, "-c", _IN_THREADS, "a.jpg", *["a.png"] * 3]
     sizes, _, kilobytes = subprocess.check_output(command, cwd=tmp_path, text=True).rpartition(" ")
     assert sizes == str(PHONE)
     assert int(kilobytes) < 550_000

@@ -18,7 +18,9 @@ from .limits import room_for
 
 _MAX_SCANS = 500  # Encoders write about ten. Each costs a pass over the picture, however few bytes it has.
 _DAMAGE = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
-_LEFTOVER = re.compile(r"\d{3,} extraneous bytes before marker 0xd9")  # Some cameras leave a few.
+_LEFTOVER = "extraneous bytes before marker 0xd9"
+_MUCH_LEFT_OVER = re.compile(rf"\d{{3,}} {_LEFTOVER}")  # Some cameras leave a few bytes.
+_RESTART_INTERVAL = b"\xff\xdd\0\4"
 _MARKER = re.compile(rb"\xff[^\0\x01\xd0-\xd7\xff]")  # other than those within a scan
 _START, _END, _SCAN = 0xD8, 0xD9, 0xDA
 _FRAMES, _PROGRESSIVE = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA), (0xC2, 0xCA)
@@ -48,6 +50,7 @@ def read_jpeg(image: Image.Image, data: bytes, size: tuple[int, int] | None) -> 
     if image.info.get("progressive") and data.count(b"\xff\xda") > _MAX_SCANS:
         raise BadImage("corrupt", f"the file has over {_MAX_SCANS} scans")
     with room_for(image.width * image.height):
+        complaint = ""
         try:
             pixels = pixels_of(data)
         except ValueError:
@@ -55,7 +58,7 @@ def read_jpeg(image: Image.Image, data: bytes, size: tuple[int, int] | None) -> 
             try:
                 pixels = pixels_of(data)
             except ValueError as error:
-                _check_complaint(str(error), data, had_end)
+                _check_complaint(complaint := str(error), data, had_end)
                 pixels = None
             if not (had_end or has_all_scans):
                 raise BadImage("truncated", "the file is cut short") from None
@@ -65,7 +68,9 @@ def read_jpeg(image: Image.Image, data: bytes, size: tuple[int, int] | None) -> 
             picture = JpegImageFile(io.BytesIO(data))
             picture.draft(None, (width, height))
             picture.load()
-            if pixels is None and _ends_unread(picture):
+            # Bytes are left over only after all pixels, unless the scan is in parts.
+            was_read = not complaint or (complaint.endswith(_LEFTOVER) and _RESTART_INTERVAL not in data)
+            if not was_read and _ends_unread(picture):
                 raise BadImage("corrupt", "the picture's data ends early")
     picture.info = image.info  # its colour profile and orientation
     return picture
@@ -76,7 +81,7 @@ def _check_complaint(complaint: str, bare: bytes, had_end: bool) -> None:
     if _DAMAGE.search(complaint) and not had_end:
         raise BadImage("truncated", "the file is cut short")
     is_padded = not had_end or bare.endswith(bytes(8) + b"\xff\xd9")
-    if _DAMAGE.search(complaint) or (_LEFTOVER.search(complaint) and not is_padded):
+    if _DAMAGE.search(complaint) or (_MUCH_LEFT_OVER.search(complaint) and not is_padded):
         raise BadImage("corrupt", complaint)
 
 
@@ -110,4 +115,6 @@ def _bare(data: bytes) -> _Bare:
         if kind not in _METADATA:
             parts.append(segment)
     following = _MARKER.search(data, at)
-    return _Bare(b"".join([*parts, b"\xff\xd9"]), bool(following and following[0][1] == _END), wanted == set())
+    # Samsung's trailer takes the place of the end marker, and its video may hold one by chance.
+    had_end = bool(following and following[0][1] == _END) and not (data.endswith(b"SEFT") and wanted == set())
+    return _Bare(b"".join([*parts, b"\xff\xd9"]), had_end, wanted == set())

@@ -14,6 +14,8 @@ def eight_bits(samples: np.ndarray, white: float, missing: float | None = None) 
     range that is used is stretched instead. NaN and `missing` are black.
     """
     low, high = _range_shown(samples, white, missing)
+    if samples.dtype == np.uint16 and (low, high, missing) == (0, 2**16, None):  # an editor's export, quickly
+        return np.right_shift(samples, 8, out=np.empty(samples.shape, np.uint8), casting="unsafe")
     scaled, rows = np.empty(samples.shape, np.uint8), max(1, _SAMPLED // samples[0].size)
     with np.errstate(all="ignore"):
         for top in range(0, len(samples), rows):
