@@ -11,8 +11,8 @@ from PIL import Image, PngImagePlugin
 from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 
 from tagmine.export.xmp import with_keywords
+from tagmine.sources.photos.blocks import Blocks, find_blocks
 from tagmine.sources.photos.boilerplate import written
-from tagmine.sources.photos.embedded import read_embedded
 from tagmine.sources.photos.xmp import read_xmp
 from tagmine.store import files
 
@@ -136,7 +136,7 @@ def test_no_damage_raises_or_affects_another_row(folder, tmp_path):
     write(tmp_path / "0.jpg", (folder / "pooled.jpg").read_bytes())
     rows = read(tmp_path)
     assert (len(rows), rows[0]["tags"]) == (25 * len(FORMATS) + 1, ["cat", "dog", "fox"])
-    assert read_embedded(str(tmp_path / "gone.jpg"), "cp1252")[0].tags == []
+    assert find_blocks(str(tmp_path / "gone.jpg")) == Blocks()
 
 
 @pytest.mark.parametrize(

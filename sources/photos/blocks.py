@@ -19,7 +19,7 @@ _MOST_STEPS = 100_000  # segments, chunks or boxes that are followed in a file
 _JPEG_XMP, _JPEG_EXIF, _JPEG_PHOTOSHOP = b"http://ns.adobe.com/xap/1.0/\0", b"Exif\0\0", b"Photoshop 3.0\0"
 _XMP_BOX = bytes.fromhex("be7acfcb97a942e89c71999491e3afac")
 _PNG_TEXTS = (b"Title", b"Description", b"Author", b"Copyright")
-_SEGMENT, _PNG_CHUNK, _RIFF_CHUNK = struct.Struct(">HH"), struct.Struct(">I4s"), struct.Struct("<4sI")
+_SEGMENT, _CHUNK, _RIFF_CHUNK = struct.Struct(">HH"), struct.Struct(">I4s"), struct.Struct("<4sI")
 
 
 @dataclass(slots=True)
@@ -34,29 +34,37 @@ class Blocks:
         self.exif = exif.read_fields(lambda at, size: block[at : at + size])
 
 
-def find_blocks(file: Head) -> Blocks:
+def find_blocks(location: str) -> Blocks:
     """Returns the blocks that come before any damage. To report that is left to the check of the picture."""
-    read, found = file.read, Blocks()
-    head = read(0, 16)
+    found = Blocks()
     try:
-        if head.startswith(b"\xff\xd8"):
-            _in_jpeg(read, 0, found)
-        elif head.startswith(b"\x89PNG"):
-            _in_png(read, found)
-        elif head.startswith((b"II", b"MM")):
-            found.exif = fields = exif.read_fields(read)
-            found.xmp, found.iptc = fields.get(exif.XMP, b""), fields.get(exif.IPTC) or fields.get(exif.PHOTOSHOP, b"")
-        elif head.startswith(b"WEBP", 8):
-            _in_webp(read, found)
-        elif head.startswith(b"FUJIFILM"):  # its metadata is that of its preview
-            _in_jpeg(read, int.from_bytes(read(84, 4)), found)
-        elif head.startswith((b"ftypcrx ", b"jP  "), 4):  # Canon's CR3, and JPEG 2000
-            _in_boxes(read, found)
-        elif head.startswith(b"ftyp", 4):
-            _in_heif(file.location, found)
-    except struct.error:  # the file is cut short
+        file = Head(location)
+        try:
+            _in_file(file, found)
+        finally:
+            file.close()
+    except (OSError, struct.error):  # it cannot be opened, or is cut short
         pass
     return found
+
+
+def _in_file(file: Head, found: Blocks) -> None:
+    read, head = file.read, file.read(0, 16)
+    if head.startswith(b"\xff\xd8"):
+        _in_jpeg(read, 0, found)
+    elif head.startswith(b"\x89PNG"):
+        _in_png(read, found)
+    elif head.startswith((b"II", b"MM")):
+        found.exif = fields = exif.read_fields(read)
+        found.xmp, found.iptc = fields.get(exif.XMP, b""), fields.get(exif.IPTC) or fields.get(exif.PHOTOSHOP, b"")
+    elif head.startswith(b"WEBP", 8):
+        _in_webp(read, found)
+    elif head.startswith(b"FUJIFILM"):  # its metadata is that of its preview
+        _in_jpeg(read, int.from_bytes(read(84, 4)), found)
+    elif head.startswith((b"ftypcrx ", b"jP  "), 4):  # Canon's CR3, and JPEG 2000
+        _in_boxes(read, found)
+    elif head.startswith(b"ftyp", 4):
+        _in_heif(file.location, found)
 
 
 def _in_jpeg(read: Read, start: int, found: Blocks) -> None:
@@ -80,7 +88,7 @@ def _in_jpeg(read: Read, start: int, found: Blocks) -> None:
 def _in_png(read: Read, found: Blocks) -> None:
     at, room = 8, LARGEST
     for _ in range(_MOST_STEPS):  # text may also follow the pixels
-        size, kind = _PNG_CHUNK.unpack(read(at, 8))
+        size, kind = _CHUNK.unpack(read(at, 8))
         if kind == b"eXIf" and not found.exif:
             found.set_exif(read(at + 8, size))
         elif kind in (b"tEXt", b"zTXt", b"iTXt"):
@@ -134,7 +142,7 @@ def _in_webp(read: Read, found: Blocks) -> None:
 def _in_boxes(read: Read, found: Blocks) -> None:
     at = 0
     for _ in range(_MOST_STEPS):
-        (size, kind), start = _PNG_CHUNK.unpack(read(at, 8)), at + 8
+        (size, kind), start = _CHUNK.unpack(read(at, 8)), at + 8
         if size == 1:
             size, start = int.from_bytes(read(start, 8)), start + 8
         if size < 8:  # the box goes on to the file's end

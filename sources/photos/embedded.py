@@ -1,29 +1,20 @@
 """Reads what a photo's own file says about it. XMP comes before IPTC, and that before EXIF."""
 
-from .blocks import find_blocks
+from .blocks import Blocks
 from .boilerplate import written
 from .description import BadMetadata, Description
 from .exif import read_exif
-from .heads import Head
 from .iptc import read_iptc
 from .xmp import read_xmp
 
 _IPTC_CUT = 61  # bytes. IPTC cuts a keyword at 64, or at the end of the character before
 
 
-def read_embedded(location: str, encoding: str) -> tuple[Description, str | None]:
-    """Returns the description, and what is wrong with a part that was left out.
+def read_embedded(blocks: Blocks, encoding: str) -> tuple[Description, str | None]:
+    """Returns the description, and what is wrong with a block that was left out.
 
     `encoding` is for IPTC and EXIF text that is neither declared nor UTF-8.
     """
-    try:
-        head = Head(location)
-        try:
-            blocks = find_blocks(head)
-        finally:
-            head.close()
-    except OSError:  # the check of the picture will report it
-        return Description(), None
     older = read_iptc(blocks.iptc, encoding) if blocks.iptc else Description()
     if blocks.exif:
         older.add(read_exif(blocks.exif, encoding))

@@ -6,11 +6,13 @@ The tags of all sources are pooled. Of anything else the strongest source counts
 import functools
 import json
 import os
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
+from more_itertools import chunked
 
 from ...store import files
 from .. import cells
@@ -19,30 +21,30 @@ from ..formats.json_files import to_table, with_one_schema
 from ..parts import ERROR, METADATA_ERROR, STATUS, Part
 from ..settings import ReadSettings
 from ..tags.separators import PUNCTUATION
+from .blocks import Blocks, find_blocks
 from .description import Description
 from .embedded import read_embedded
 from .folder_names import folder_tags
 from .sidecars import Sidecar, read_sidecar, settle_texts
 
 _REMOTE_READS = 16  # at a time
+_BATCH = 256
 _BAD_NAME = {STATUS: "unreadable", ERROR: "the name of the file or of its folder is not UTF-8: rename it"}
 
 
 @dataclass(slots=True)
 class _Photo:
     path: str
-    said: Description
-    error: str | None
     sidecars: dict[str, Sidecar]
     columns: dict[str, Any]
+    said: Description = field(init=False)
+    error: str | None = None
 
 
 def photo_rows(groups: list[list[str]], part: Part, settings: ReadSettings) -> pa.Table:
     """Reads photos, each given as its location and then those of its sidecars."""
-    legacy = "cp1252" if settings.encoding.lower().startswith("utf") else settings.encoding
-    read = functools.partial(_read_photo, settings=settings, legacy=legacy)
     with ThreadPoolExecutor(_REMOTE_READS) as pool:
-        photos = list((map if files.is_local(part.location) else pool.map)(read, groups))
+        photos = list(_read_photos(groups, settings, map if files.is_local(part.location) else pool.map))
     sidecars = [item for photo in photos for item in photo.sidecars.items()]
     settle_texts(sidecars, settings.text_sidecars)
     if with_cells := [item for item in sidecars if item[1].tags]:
@@ -55,12 +57,22 @@ def photo_rows(groups: list[list[str]], part: Part, settings: ReadSettings) -> p
     return _table(photos, part, settings)
 
 
-def _read_photo(group: list[str], settings: ReadSettings, legacy: str) -> _Photo:
+def _read_photos(groups: list[list[str]], settings: ReadSettings, each: Callable[..., Iterator]) -> Iterator[_Photo]:
+    """Reads a batch of files, and then parses it. Tasks that did both in turn would fight for the GIL at every read."""
+    legacy = "cp1252" if settings.encoding.lower().startswith("utf") else settings.encoding
+    read = functools.partial(_read_files, settings=settings)
+    for batch in chunked(groups, _BATCH):
+        for photo, blocks in list(each(read, batch)):
+            photo.said, photo.error = read_embedded(blocks, legacy)
+            yield photo
+
+
+def _read_files(group: list[str], settings: ReadSettings) -> tuple[_Photo, Blocks]:
     image = group[0]
     if not image.isascii() and (shown := os.fsencode(image).decode(errors="backslashreplace")) != image:
-        return _Photo(shown, Description(), None, {}, _BAD_NAME)
+        return _Photo(shown, {}, _BAD_NAME), Blocks()
     sidecars = {location: read_sidecar(location, image, settings) for location in group[1:]}
-    return _Photo(image, *read_embedded(image, legacy), sidecars, {})
+    return _Photo(image, sidecars, {}), find_blocks(image)
 
 
 def _read_tag_cells(sidecars: list[tuple[str, Sidecar]], settings: ReadSettings) -> None:
