@@ -2,8 +2,8 @@
 
 python benchmarks/library.py SCRATCH [--count 10000] [--sides 500 4032] [--repeats 5]
 
-exiftool gives the photos a camera's EXIF, and keywords and a caption in both XMP and IPTC. Large photos repeat, as hard
-links, to save the disk; `crawl` still checks every one.
+exiftool gives each photo five keywords, in IPTC and in XMP, flat and as a hierarchy. The described photos also get a
+caption in both, and a camera's EXIF. Large photos repeat, as hard links, to save the disk; `crawl` checks every one.
 """
 
 import argparse
@@ -29,7 +29,7 @@ EXIFTOOL = ["exiftool", "-csv", "-q", "-n", "-fast2", "--composite", "-api", "Ig
 EXIFTOOL += ["-HierarchicalSubject", "-Description", "-Caption-Abstract"]
 
 
-def make_library(folder: Path, count: int, side: int) -> None:
+def make_library(folder: Path, count: int, side: int, is_described: bool) -> None:
     folder.mkdir(parents=True)
     sources, distinct, jobs = originals(), min(count, DISTINCT_LARGE) if side > LARGE else count, []
     for number in range(distinct):
@@ -38,8 +38,10 @@ def make_library(folder: Path, count: int, side: int) -> None:
         tags = rng.sample(WORDS, 5)
         caption = f"A {tags[0]} beside a {tags[1]}"
         fields = {"XMP:Subject": tags, "IPTC:Keywords": tags, "XMP:HierarchicalSubject": [f"things|{t}" for t in tags]}
-        fields |= {"XMP:Description": caption, "IPTC:Caption-Abstract": caption}
-        jobs.append({"SourceFile": str(path), **fields, **{f"EXIF:{name}": value for name, value in CAMERA.items()}})
+        if is_described:
+            fields |= {"XMP:Description": caption, "IPTC:Caption-Abstract": caption}
+            fields |= {f"EXIF:{name}": value for name, value in CAMERA.items()}
+        jobs.append({"SourceFile": str(path), **fields})
     (listing := folder.with_suffix(".json")).write_text(json.dumps(jobs))
     subprocess.run(["exiftool", "-q", "-overwrite_original", f"-json={listing}", folder], check=True)
     for number in range(distinct, count):
@@ -82,10 +84,10 @@ def main() -> None:
     parser.add_argument("--sides", type=int, nargs="+", default=[500, 4032])
     parser.add_argument("--repeats", type=int, default=5, help="for small photos; large ones are timed once")
     options = parser.parse_args()
-    for side in options.sides:
-        if not (folder := options.scratch.resolve() / f"{options.count}-of-{side}").exists():
-            make_library(folder, options.count, side)
-        print(f"{options.count:,} photos of {side:,} px")
+    for side, kind in [(min(options.sides), "tagged"), *((side, "described") for side in options.sides)]:
+        if not (folder := options.scratch.resolve() / f"{options.count}-{kind}-{side}").exists():
+            make_library(folder, options.count, side, kind == "described")
+        print(f"{options.count:,} {kind} photos of {side:,} px")
         for compare in (compare_readers, compare_crawls):
             compare(folder, 1 if side > LARGE else options.repeats)
 
