@@ -138,7 +138,15 @@ def tag_marks(column: pa.Array, phrases: bool = False) -> str | None:
 
 
 def _is_text(kind: pa.DataType) -> bool:
-    return (kind.value_type if pa.types.is_dictionary(kind) else kind) in (pa.string(), pa.large_string(), pa.null())
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.null()) or pa.types.is_integer(kind)
+
+
+def _is_list_of_text(column: pa.Array) -> bool:
+    if not is_list(column.type) or not _is_text(column.type.value_type):
+        return False
+    could_be_flags = pa.types.is_integer(column.type.value_type) and pc.max(column.flatten()).as_py() in (0, 1)
+    return not could_be_flags
 
 
 def tags(column: pa.Array, separator: str | None = None, marks: str = PUNCTUATION) -> pa.Array:
@@ -148,7 +156,7 @@ def tags(column: pa.Array, separator: str | None = None, marks: str = PUNCTUATIO
     """
     if _is_text(column.type):
         lists = items_of_text(_blanked(text(column), _NO_VALUE + _NO_TAGS), separator, marks)
-    elif is_list(column.type) and _is_text(column.type.value_type):
+    elif _is_list_of_text(column):
         lists = column.cast(pa.list_(pa.string()))
     else:
         lists = pa.array(map(items_of_value, column.to_pylist(maps_as_pydicts="lossy")), pa.list_(pa.string()))

@@ -24,7 +24,7 @@ _USUAL = {
     "embedding": "embedding embeddings image_embedding",
     "data": "jpg jpeg png webp image data",
 }
-_PROSE = ("description", "title")  # captions only where nothing else describes the image
+_PROSE = ("description", "title", "prompt")  # captions only where nothing else describes the image
 SERIAL_IDS = ("key", "coco_id")  # tools count these from 0 in every data set that they write
 _RESERVED = {*ROWS.names, *IMAGES.names, "embedding", "data"}
 
@@ -49,6 +49,12 @@ def known_names(settings: ReadSettings) -> set[str]:
 
 def has_role(names: list[str], role: str) -> bool:
     return bool(_matches(_USUAL[role].split(), names))
+
+
+def has_words(names: list[str], settings: ReadSettings) -> bool:
+    """Tells whether any of these columns would give tags or captions."""
+    named = filter(None, (settings.tags_column, settings.caption_column))
+    return has_role(names, "tags") or has_role(names, "caption") or bool(_matches([*_PROSE, *named], names))
 
 
 def text_column(table: pa.Table, wanted: str) -> pa.Array:

@@ -335,6 +335,14 @@ def test_hugging_face_image_folders(tmp_path, suffix, splits):
 
 
 @pytest.mark.parametrize(
+    "text", ["file_name,width\na.jpg,5\n", "SourceFile,FileName,Title\n./a.jpg,a.jpg,T\n", "x\0" * 9]
+)
+def test_other_metadata_leaves_a_folder_of_photos_as_it_is(tmp_path, text):
+    lay_out(tmp_path, {"a.jpg": "x", "a.txt": "A cat on a mat", "metadata.csv": text, "results.txt": text})
+    assert pick(read(tmp_path), "caption") == ["A cat on a mat"]
+
+
+@pytest.mark.parametrize(
     ("text", "tags", "caption"),
     [
         ('SourceFile,Keywords\nin/a.jpg,"beach, polar bear"\n', ["beach", "polar bear"], None),

@@ -58,7 +58,8 @@ def write_values(folder, values):
         ("cat, polar bear, geo:lat=37.8", BOTH),
         ("cat، polar bear", BOTH),
         ("cat > polar bear", BOTH),
-        ("cat “polar bear”", BOTH),
+        ("Cat/polar bear", BOTH),
+        ("cat\xa0“polar bear”", BOTH),
         ("[  3  17 102]", ["3", "17", "102"]),
         ("[np.int64(3), np.int64(-1)]", ["3"]),
         ("[3. 17.]", ["3", "17"]),
@@ -170,6 +171,7 @@ def test_a_map_of_scores(tmp_path):
         {"box": [1, 2, 3, 4]},
         [0.25, 0.75],
         [True],
+        [0, 1, 0],
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -1,7 +1,6 @@
 """Reads Hugging Face's data sets: Parquet files that describe their own features, and image folders with metadata."""
 
 import contextlib
-import itertools
 import json
 import posixpath
 import re
@@ -17,12 +16,12 @@ from ...store import files
 from ...store.errors import InputError
 from ...store.lists import list_rows, lists_by_row, whole
 from .. import cells
-from ..columns import has_role, is_picture_object, plain
+from ..columns import has_role, has_words, is_picture_object, plain
 from ..formats import delimited, json_files, parquet
 from ..parts import Part
 from ..settings import ReadSettings
 from ..text_files import glance
-from .pictures import Pictures, data_set_part
+from .pictures import Pictures, data_set_part, picture_stems
 
 LIKELY_NAME = re.compile(r"^metadata\.(jsonl|csv|parquet)$")
 _READERS = {"jsonl": json_files.read_lines, "csv": delimited.read_table, "parquet": parquet.read_parquet}
@@ -57,7 +56,7 @@ def _footer(location: str) -> Any:
 
 def find_parts(annotations: Sequence[str], found: Sequence[str], settings: ReadSettings) -> list[Part]:
     """Returns a part for each metadata file of an image folder. A picture belongs to the nearest one above it."""
-    chosen = [name for name in annotations if _is_metadata(name, settings)]
+    chosen = [name for name in annotations if _is_metadata(name, found, settings)]
     parts: list[Part] = []
     for name in sorted(chosen, key=lambda name: -name.count("/")):
         parts.append(data_set_part("imagefolder", [name], [posixpath.dirname(name)], found))
@@ -66,13 +65,23 @@ def find_parts(annotations: Sequence[str], found: Sequence[str], settings: ReadS
     return sorted(parts, key=lambda part: part.location)
 
 
-def _is_metadata(location: str, settings: ReadSettings) -> bool:
+def _is_metadata(location: str, found: Sequence[str], settings: ReadSettings) -> bool:
     if not LIKELY_NAME.match(posixpath.basename(location)):
         return False
     try:
-        return any(map(_file_column, itertools.islice(_tables(location, settings), 1)))
+        table = next(_tables(location, settings), pa.table({}))
     except (InputError, OSError, pa.ArrowException):  # if the file is meant, reading it will name the cause
         return "file_name" in "".join(glance(location, settings.encoding))
+    if not _file_column(table) or "SourceFile" in table.column_names:  # ExifTool has a `FileName` too
+        return False
+    # A mere list of the files must not hide the words in their sidecars.
+    return has_words(table.column_names, settings) or not _has_sidecars(posixpath.dirname(location), found)
+
+
+def _has_sidecars(folder: str, found: Sequence[str]) -> bool:
+    names = [name for name in found if name.startswith(f"{folder}/")]
+    stems = picture_stems(names)
+    return any(not is_image(name) and posixpath.splitext(name)[0] in stems for name in names)
 
 
 def _tables(location: str, settings: ReadSettings) -> Iterator[pa.Table]:

@@ -31,10 +31,8 @@ def find_parts(annotations: Sequence[str], found: Sequence[str], settings: ReadS
     given = [name for name in annotations if _kind(name, settings)]
     kinds = {name: _kind(name, settings) for name in [*given, *(name for own in given for name in _neighbours(own))]}
     # Files of another kind complete those that were given, if they are for the same split.
-    splits, given_kinds = (
-        {_split(name) for name in given if kinds[name] != "classes"} or {""},
-        set(map(kinds.get, given)),
-    )
+    splits = {_split(name) for name in given if kinds[name] != "classes"} or {""}
+    given_kinds = set(map(kinds.get, given))
     chosen = given + [
         name
         for name, kind in kinds.items()

@@ -12,7 +12,7 @@ from ...store import files
 from ...store.hashes import digest
 from ..parts import BATCH_ROWS, Part
 
-ANNOTATION_FOLDER = re.compile(r"(?i)annotations?([-_].*)?|labels|metadata|caption_datasets|karpathy|.*_text|captions")
+_ANNOTATION_FOLDER = re.compile(r"(?i)annotations?([-_].*)?|labels|metadata|caption_datasets|karpathy|.*_text|captions")
 _ANY_PICTURES = ("images", "Images", "data", "JPEGImages", "img", "imgs")
 _LEAVES_FOLDER = re.compile(r"^[/~]|(^|/)\.\.(/|$)")
 
@@ -20,7 +20,7 @@ _LEAVES_FOLDER = re.compile(r"^[/~]|(^|/)\.\.(/|$)")
 def home_of(annotations: str) -> str:
     """Returns the folder of the data set that a file belongs to: its own, or the one that holds `annotations/`."""
     folder = posixpath.dirname(annotations)
-    while ANNOTATION_FOLDER.fullmatch(posixpath.basename(folder)) and not is_top(folder):
+    while _ANNOTATION_FOLDER.fullmatch(posixpath.basename(folder)) and not is_top(folder):
         folder = posixpath.dirname(folder)
     return folder
 
@@ -46,6 +46,11 @@ def data_set_part(format: str, annotations: Sequence[str], folders: Iterable[str
     stamps = [(name, files.stamp(name)) for name in annotations]
     stamp = digest(stamps, pictures, [sorted(_pictures_in(folder)) for folder in folders])
     return Part(annotations[0], stamp, format, companions=(*annotations, *pictures), folders=folders)
+
+
+def picture_stems(names: Iterable[str]) -> set[str]:
+    """Returns the pictures' names with and without their extensions, to either of which a sidecar adds its own."""
+    return {stem for name in names if is_image(name) for stem in (name, posixpath.splitext(name)[0])}
 
 
 def annotation_files(part: Part) -> list[str]:

@@ -3,10 +3,10 @@
 import posixpath
 from collections.abc import Sequence
 
-from ...features.pictures.extensions import is_image
 from ..parts import Part
 from ..settings import ReadSettings
 from . import coco, flickr_captions, hugging_face, open_images, unsplash
+from .pictures import picture_stems
 
 DATA_SETS = {
     "coco": coco,
@@ -26,7 +26,7 @@ def file_parts(location: str, settings: ReadSettings) -> list[Part]:
 
 def folder_parts(names: Sequence[str], settings: ReadSettings) -> list[Part]:
     """Returns the parts of the data sets among a folder's files."""
-    stems = {stem for name in names if is_image(name) for stem in (name, posixpath.splitext(name)[0])}
+    stems = picture_stems(names)
     others = [name for name in names if name not in stems and posixpath.splitext(name)[0] not in stems]
     parts: list[Part] = []
     for data_set in DATA_SETS.values():

@@ -70,10 +70,8 @@ def _tables(locations: list[str], settings: ReadSettings) -> Iterator[pa.Table]:
 
 def _is_trusted(keywords: pa.Table) -> pa.Array:
     """Tells which keywords do not rest on a machine's low confidence alone."""
-    confidence = pc.max_element_wise(
-        *(cells.numbers(text_column(keywords, f"ai_service_{n}_confidence")) for n in (1, 2))
-    )
-    trusted = pc.greater_equal(confidence, LEAST_CONFIDENCE).fill_null(True)
+    confidences = (cells.numbers(text_column(keywords, f"ai_service_{n}_confidence")) for n in (1, 2))
+    trusted = pc.greater_equal(pc.max_element_wise(*confidences), LEAST_CONFIDENCE).fill_null(True)
     for name in ("suggested_by_user", "confirmed_by_ai_service_3"):
         trusted = pc.or_(trusted, pc.is_in(pc.ascii_lower(text_column(keywords, name)), pa.array(["t", "true"])))
     return trusted

@@ -12,13 +12,15 @@ from .objects import words_in
 from .separators import BETWEEN, OTHER_SCRIPTS, QUOTED, mark_boundaries, split_quoted
 
 UNREADABLE = "\0unreadable"  # the one item of a cell that cannot be read
-# Separators alone; U+FFFD, which stands for bytes that were not text; and machine tags such as `geo:lat=37.8`.
-NOT_A_TAG = "^[,;|#]*$|\ufffd|^[a-zA-Z][\\w ]*:[a-zA-Z][\\w ]*=."
+# Separators alone; the class of an image that has none; U+FFFD, which stands for bytes that were not text; and machine
+# tags such as `geo:lat=37.8`.
+NOT_A_TAG = "^[,;|#/>]*$|^-1$|\ufffd|^[a-zA-Z][\\w ]*:[a-zA-Z][\\w ]*=."
+_PATH = r"^\s*/?\pL[^/:._]{2,}(/\pL[^/:._]{2,})+/?$"  # `Places/Beach`, but not `ac/dc`, `f/2.8` or `fate/stay_night`
 # What is left of a value that a program printed without its contents, and of a list that was cut off.
 _PLACEHOLDER = r"\[object Object\]|<[^<]* at 0x|^System\.[\w.]+(?:\[|`)|^\[Ljava\.|^a:\d+:\{"
 _DEBRIS = rf"""{_PLACEHOLDER}|[\[{{]\s*["']|np\.str_\(|^(?:\[[^\]]*|\{{[^}}]*|c\(".*)$"""
 _PRINTED_ITEM = rf"""^\s*[\[{{]\s*["'{{]|{_PLACEHOLDER}"""
-_COMPOUND = rf"[|;>›»{OTHER_SCRIPTS}]| / |.[#＃]|{_PRINTED_ITEM}"
+_COMPOUND = rf"[|;>›»/{OTHER_SCRIPTS}]|.[#＃]|{_PRINTED_ITEM}"
 
 
 def items_of_value(value: Any) -> list[str]:
@@ -32,6 +34,12 @@ def items_of_text(cells: pa.Array, separator: str | None, marks: str) -> pa.Arra
     """Returns a list for each cell of text. It is split at the user's `separator`, or else at the `marks`."""
     marked = pc.replace_substring(cells, separator, BETWEEN) if separator else mark_boundaries(cells, marks)
     unusual = pc.match_substring_regex(cells, f"^{printed.OPENER}|{_DEBRIS}|{QUOTED}").fill_null(False)
+    for quote in "'\"" if unusual.true_count else "":  # most printed lists are flat, and have no escapes
+        item = rf"{quote}[^{quote}\\]*{quote}"
+        if (flat := pc.match_substring_regex(cells, rf"^\[(?:{item}[,\s]+)*{item}\]$").fill_null(False)).true_count:
+            inner = pc.utf8_slice_codeunits(cells, 2, -2)
+            marked = pc.if_else(flat, pc.replace_substring_regex(inner, rf"{quote}[,\s]+{quote}", BETWEEN), marked)
+            unusual = pc.and_not(unusual, flat)
     if unusual.true_count:
         pairs = zip(cells.filter(unusual).to_pylist(), marked.filter(unusual).to_pylist(), strict=True)
         split = [_printed_items(cell) or ([own] if separator else split_quoted(cell, marks)) for cell, own in pairs]
@@ -60,7 +68,7 @@ def pieces_of(items: pa.Array) -> pa.Array | None:
     beside_a_word = r"([\pL\pN\pM)]);(?:\s|$)|([\pL\pM]{2})>(\pL)|\s[#＃](\pL)"
     items = pc.replace_substring_regex(items, beside_a_word, rf"\1\2{BETWEEN}\3\4")
     # A bar among other marks is a face, as in `:|`, and a hash after a word is part of it, as in `c#`.
-    for pattern, mark in ((r"[\pL\pN]", r"\|"), (r"^\s*[#＃]", "[#＃]")):
+    for pattern, mark in ((r"[\pL\pN]", r"\|"), (r"^\s*[#＃]", "[#＃]"), (_PATH, "/")):
         marked = pc.replace_substring_regex(items, mark, BETWEEN)
         items = pc.if_else(pc.match_substring_regex(items, pattern), marked, items)
     return pc.split_pattern(items, BETWEEN)

@@ -22,8 +22,10 @@ def words_in(value: Any) -> list[str]:
     if isinstance(value, dict):
         return _words_of_object({str(key): inner for key, inner in value.items() if not _is_blank(inner)})
     if isinstance(value, list | tuple):
+        if len(value) > 2 and all(item in (0, 1) for item in value):
+            raise ValueError("a flag for each class does not name the classes")
         return [word for item in value for word in words_in(_without_score(item))]
-    if _is_blank(value) or value is False or value == -1:  # data sets give -1 to an image that has no class
+    if _is_blank(value) or value is False:
         return []
     if type(value) is int or (isinstance(value, float) and value.is_integer()):
         return [str(int(value))]

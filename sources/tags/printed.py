@@ -20,8 +20,6 @@ _BARE = {closer: re.compile(rf"(?:\([^()]*+\)|[^,;\{closer}])++") for closer in 
 _KEY = re.compile(r"""(\w+)(?:\s*(?:=>|->|=)|:(?=[\s"'\[{]))\s*""")
 _AFTER_QUOTED_KEY = re.compile(r"\s*(?::|=>|=)\s*")
 _GAP = re.compile(r"[\s,;]*")
-_SIMPLE_ITEM = re.compile(r"'([^'\\]*)'")
-_SIMPLE_LIST = re.compile(r"\[(?:'[^'\\]*'(?:,? |(?=\])))*+\]")
 _CONSTANTS: dict[str, Any] = dict.fromkeys(["None", "null", "NULL", "nil", "nan", "NaN", "NA", "<NA>", "undefined"])
 _CONSTANTS |= {"True": True, "true": True, "False": False, "false": False}
 _SCALAR = r"(?:-?(?:(?:0|[1-9]\d*+)(?:\.\d*+)?|\.\d++)(?:e[-+]?\d++)?|" + "|".join(_CONSTANTS) + ")"
@@ -31,8 +29,6 @@ _LONE_SCALAR = re.compile(rf"""{_SCALAR}(?=\s*+[,;)\]}}]|\s++(?:["']|\.\.\.|{_SC
 
 def parse(text: str) -> Any:
     """Returns the list or object that a text is, or a list of several. Raises ValueError if it holds anything else."""
-    if _SIMPLE_LIST.fullmatch(text):  # by far the commonest kind
-        return _SIMPLE_ITEM.findall(text)
     try:
         with contextlib.suppress(ValueError):
             return json.loads(text)

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,19 +25,19 @@ def choose_marks(cells: pa.Array, phrases: bool) -> str | None:
     printed = pc.match_substring_regex(cells, r"(?s)^[\w.]*[(\[{].*[)\]}]$")
     cells = pc.replace_substring_regex(cells.filter(pc.invert(printed)), rf"(^|[\s\pZ,;|]){_PHRASE}", r"\1a_a")
 
-    def count(pattern: str) -> pa.Array:
+    def count(pattern: str) -> np.ndarray:
         return pc.count_substring_regex(cells, pattern).to_numpy()
 
+    several = (count(rf"[,;|>\s\pZ{OTHER_SCRIPTS}]") > 0).sum() + printed.true_count
+    if not several:
+        return None
     # A mark that follows no word, as in `;d` or `:|`, is no evidence.
     commas, semicolons, bars = (count(rf"""[\pL\pN\pM\pS)"'.!?#]\{mark}|\s\{mark}\s""") for mark in ",;|")
     # Where a phrase is joined by underscores or quoted, and a space sets it apart, spaces are what separates.
     spaced = (count(r"\pL_\pL+\pZ+[\pL\pN]|[\pL\pN]\pZ+\pL+_\pL") > 0) & (commas == 0) & (count(r"[;|] ") == 0)
     spaced |= count(r"^[^,;|]*\pL_\pL[^,;|]* [;:]") > 0
-    punctuated = ((commas + semicolons + bars + count(rf"[\n>{OTHER_SCRIPTS}]") > 0) & ~spaced).sum()
-    punctuated += printed.true_count
-    several = (count(rf"[,;|>\s\pZ{OTHER_SCRIPTS}]") > 0).sum() + printed.true_count
-    if not several:
-        return None
+    others = count(rf"[\n{OTHER_SCRIPTS}]|\s[>›»/]\s|^\pL{{3,}}[>/]\pL{{3}}")
+    punctuated = ((commas + semicolons + bars + others > 0) & ~spaced).sum() + printed.true_count
     if not phrases and (punctuated * 20 < several or punctuated < spaced.sum()):
         return SPACES
     votes = {";": ((semicolons >= commas) & (semicolons > 0)).sum(), ",": (commas > semicolons).sum()}
