@@ -41,6 +41,7 @@ run encoder "${torch[@]}" --photos "$scratch/photos" --sizes 112
 run index "$scratch" "${autofaiss[@]}"
 run pages printed speed handwriting crops --work "$scratch/pages"
 run long_list
+run data_sets
 run stress
 run crawl "${img2dataset[@]}" --photos "$scratch/photos"
 run scale "$scratch" "${autofaiss[@]}" --give-up 3

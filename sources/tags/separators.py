@@ -49,12 +49,22 @@ def choose_marks(cells: pa.Array, phrases: bool) -> str | None:
 
 def mark_boundaries(cells: pa.Array, marks: str) -> pa.Array:
     """Puts `BETWEEN` in place of the marks that separate the tags in a column of text."""
+    if marks == SPACES:
+        for space in "\xa0\u3000":
+            cells = pc.replace_substring(cells, space, " ")
+        return _replace_ascii(cells, marks + "\t\n")
     if marks.startswith(PUNCTUATION):  # `paris, france; tower` is two tags
-        either = [pc.replace_substring(cells, mark, BETWEEN) for mark in PUNCTUATION]
-        cells, marks = pc.if_else(pc.match_substring(cells, ";"), *either), marks.removeprefix(PUNCTUATION)
-    for mark in marks + "\n" + "\t\xa0\u3000" * (marks == SPACES):
-        cells = pc.replace_substring(cells, mark, BETWEEN)
-    return cells
+        either = (_replace_ascii(cells, marks.replace(other, "\n")) for other in ",;")
+        return pc.if_else(pc.match_substring(cells, ";"), *either)
+    return _replace_ascii(cells, marks + "\n")
+
+
+def _replace_ascii(cells: pa.Array, marks: str) -> pa.Array:
+    """Replaces bytes where they lie, which is several times as fast as Arrow's replacing of text."""
+    validity, offsets, data = cells.buffers()
+    table = bytes.maketrans(marks.encode(), BETWEEN.encode() * len(marks))
+    data = pa.py_buffer(bytes(data or b"").translate(table))
+    return pa.Array.from_buffers(cells.type, len(cells), [validity, offsets, data], offset=cells.offset)
 
 
 def split_quoted(cell: str, marks: str) -> list[str]:
