@@ -14,7 +14,7 @@ import numpy as np
 from photos import originals
 from PIL import Image, ImageDraw, ImageOps
 
-from tagmine.features.encoders import dinov2, runtime, siglip, siglip_text
+from tagmine.features.encoders import dinov2, runtime, siglip, siglip2, siglip_text
 from tagmine.features.encoders.checkpoint import Checkpoint, Weights, ranges_file
 from tagmine.features.encoders.quantise import quantise
 from tagmine.features.encoders.settings import EncoderSettings
@@ -26,6 +26,10 @@ WORDS = (  # noqa: SIM905
     "cathedral,kitchen,bicycle,aeroplane,boat,chair,guitar,clock,bread,coffee,baby,woman,crowd,wedding,football,dancing,"
     "red,blue,old,happy,macro,abstract,painting,map,logo,text,paris,japan,new york,2009,canon eos 400d,x,café,straße,"
     "море,東京,black and white,tennis ball,golden gate bridge,a child running on wet sand,blackandwhitephotography"
+).split(",")
+OTHER_LANGUAGES = (  # noqa: SIM905
+    "vögel,eine alte brücke über den fluß,château,des enfants à la plage,montaña,un mercado de frutas,gatto,praia,"
+    "熊猫,一个人在街上骑自行车,桜,公園で遊ぶ犬,바다,кошка на окне,قمر,नदी,ดอกไม้,ağaç"
 ).split(",")
 
 
@@ -80,7 +84,8 @@ def choose_ranges(statistics: np.ndarray, layers: Sequence[Linear]) -> np.ndarra
     def ranges(quantile: float) -> np.ndarray:
         width = np.maximum(MARGIN * seen, balanced * np.quantile(MARGIN * seen / balanced, quantile))
         low = mean - width * (mean - least) / seen
-        return np.array([low, low + width, mean], np.float16)
+        found = np.array([low, low + width, mean], np.float32)
+        return found.astype(np.float16) if np.abs(found).max() < np.finfo(np.float16).max else found
 
     def error(candidate: np.ndarray) -> float:
         step = np.diff(candidate[:2].astype(np.float32), axis=0)[0] / 255
@@ -101,12 +106,13 @@ def calibrate(
 
 def main() -> None:
     for tower in sys.argv[1:]:
-        if tower == "siglip-text":
-            tokenizer = siglip_text.tokenizer(EncoderSettings())
-            samples = [siglip_text.tokens(tokenizer, word) for word in WORDS]
-            calibrate(tower, siglip.CHECKPOINT, siglip_text.build, samples)
+        if tower.endswith("-text"):
+            text = siglip_text.TOWERS[tower.removesuffix("-text")]
+            reader = siglip_text.TextReader(text, EncoderSettings(precision="fp32"))
+            words = WORDS + OTHER_LANGUAGES * text.is_multilingual
+            calibrate(tower, text.checkpoint, siglip_text.build, [*map(reader.inputs, words)])
             continue
-        module, count = {"dinov2": (dinov2, 100), "siglip": (siglip, 48)}[tower]
+        module, count = {"dinov2": (dinov2, 100), "siglip": (siglip, 48), "siglip2": (siglip2, 48)}[tower]
         cut = module.patches(EncoderSettings())
         calibrate(tower, module.CHECKPOINT, functools.partial(module.build, cut), [*map(cut.cut, pictures(count))])
 

@@ -15,13 +15,13 @@ from measure import TAGMINE
 from photos import make_photos
 from PIL import Image
 
-from tagmine.features.encoders import dinov2, siglip
+from tagmine.features.encoders import dinov2, siglip, siglip2
 from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.model import encoders
 from tagmine.store.images import unit
 from tagmine.store.process import cores
 
-MODULES = {"dinov2": dinov2, "siglip": siglip}
+MODULES = {"dinov2": dinov2, "siglip": siglip, "siglip2": siglip2}
 
 
 def ask_peer(python: str, settings: EncoderSettings, photos: list[Path], **request: Any) -> dict[str, Any]:

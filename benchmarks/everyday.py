@@ -1,6 +1,6 @@
 """Remakes what tagmine knows of the everyday words. Run it after a change to everyday.txt, the prompt or the weights.
 
-python benchmarks/everyday.py           writes siglip-everyday.npz
+python benchmarks/everyday.py           writes siglip-everyday.npz and siglip2-everyday.npz
 python benchmarks/everyday.py OUT...    prints WEIGHTS and CUT for mining/auto/text_alone.py
 
 Each OUT is a finished default run on tagged everyday photos. Only its reference is read, and no true labels.
@@ -27,11 +27,11 @@ PHOTOS = 3000  # of each run
 WELL_LEARNT = 15  # tagged images
 
 
-def write_vectors() -> None:
-    words = [entry.name for entry in everyday.entries()]
-    with mock.patch.object(siglip_text, "_ready_words", dict):
-        vectors = siglip_text.encode(encoders.resolve(EncoderSettings("siglip")), words)
-    np.savez_compressed(siglip_text.EVERYDAY, words=words, vectors=vectors.astype(np.float16))
+def write_vectors(encoder: str) -> None:
+    words, tower = [entry.name for entry in everyday.entries()], siglip_text.TOWERS[encoder]
+    with mock.patch.object(siglip_text, "_ready_words", return_value={}):
+        vectors = tower.encode(encoders.resolve(EncoderSettings(encoder)), words)
+    np.savez_compressed(tower.everyday_file, words=words, vectors=vectors.astype(np.float16))
 
 
 def lessons(out: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -66,5 +66,8 @@ def print_weights(outs: list[str]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("outs", nargs="*")
-    outs = parser.parse_args().outs
-    print_weights(outs) if outs else write_vectors()
+    if outs := parser.parse_args().outs:
+        print_weights(outs)
+    else:
+        for name in siglip_text.TOWERS:
+            write_vectors(name)

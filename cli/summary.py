@@ -1,5 +1,6 @@
 """Makes the summary that is printed when a job has ended."""
 
+import re
 import shlex
 from collections.abc import Iterable
 from typing import Any
@@ -48,6 +49,8 @@ def _keywords(manifest: dict[str, Any]) -> dict[str, str]:
         return lines
     if vocabulary["built_in"]:
         lines["Words"] = "the built-in everyday vocabulary, since the input has no tags or captions"
+    if not vocabulary["english"] and not re.search("siglip2|^embedding|^words", manifest["encoder"]):
+        lines["Language"] = "many of the words are not English; `--encoder siglip2` reads other languages"
     if unseen := vocabulary["unseen"]:
         lines["Not found"] = f"{len(unseen):,} listed words that no reference image has: {first(unseen, 5)}"
     if vocabulary["reasons"] and not vocabulary["listed"]:

@@ -13,6 +13,7 @@ from ..index.keywords import KeywordIndex
 from ..mining import metrics
 from ..sources.inputs import read_input
 from ..sources.settings import ReadSettings
+from ..store.casing import with_lower_tags
 from ..store.errors import InputError
 from ..store.snapshot import Snapshot, open_snapshot
 from ..store.spelling import fold, word_finder
@@ -57,7 +58,7 @@ def evaluate(
     if not len(images):
         raise InputError(f"no id in {truth} is a target of the run in {out}")
 
-    tags = pc.list_flatten(rows["tags"])
+    tags = pc.list_flatten(with_lower_tags(rows)["tags"])
     tagged = pa.table({"image_id": ids.take(pc.list_parent_indices(rows["tags"])), "keyword": tags}).drop_null()
     listed = snapshot.manifest.get("vocabulary", {}).get("listed")
     words = listed or list(unique_everseen(sorted(tagged["keyword"].unique().to_pylist()), key=fold))

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from ..store.errors import InputError
 from ..store.schemas import KEYWORDS
 from ..store.snapshot import Snapshot, open_snapshot
-from ..store.spelling import IRREGULAR, fold, normalise, word_key
+from ..store.spelling import normalise, spellings, word_key
 from .intersection import Candidates, Intersector
 from .row_groups import Layout, RowGroup, Run, count_rows, open_table, to_arrow, to_numpy
 
@@ -145,9 +145,11 @@ class KeywordIndex:
 
     def find(self, word: str) -> str | None:
         """Returns the index's spelling of a word or phrase, or None if it is unknown."""
-        candidates = [word, *(self._listed.get(form, form) for form in spellings(word))]
+        if self._layout.runs(word):  # before `spellings`, which may load a dictionary
+            return word
+        candidates = (self._listed.get(form, form) for form in spellings(word))
         found = next((keyword for keyword in candidates if self._layout.runs(keyword)), None)
-        return found or self._by_alias.get(word_key(word))
+        return found or self._by_alias.get(normalise(word)) or self._by_alias.get(word_key(word))
 
     @functools.cached_property
     def _aliases(self) -> dict[str, list[str]]:
@@ -159,14 +161,13 @@ class KeywordIndex:
 
     @functools.cached_property
     def _by_alias(self) -> dict[str, str]:
-        return {word_key(name): keyword for keyword, own in reversed(self._aliases.items()) for name in (*own, keyword)}
+        """Maps each keyword and alias to its keyword, both normalised and by `word_key`. The former wins."""
+        pairs = [(name, keyword) for keyword, own in reversed(self._aliases.items()) for name in (*own, keyword)]
+        return {spell(name): keyword for spell in (word_key, normalise) for name, keyword in pairs}
 
     @functools.cached_property
     def _listed(self) -> dict[str, str]:
-        """Maps the normalised form of each keyword from a word list to its spelling there.
-
-        Only such a keyword may be spelled otherwise than a tag is.
-        """
+        """Maps the normalised form of each keyword from a word list to its spelling there."""
         listed = self.snapshot.manifest.get("vocabulary", {}).get("listed") or []
         return {normalise(keyword): keyword for keyword in reversed(listed)}
 
@@ -209,16 +210,6 @@ class KeywordIndex:
             for n in sorted(set(numbers.tolist())) or [0]
         ]
         return pa.Table.from_batches(parts).take(to_arrow(np.argsort(np.argsort(numbers, kind="stable"))))
-
-
-def spellings(word: str) -> list[str]:
-    """Returns every normalised text that folds as this word does, its own first."""
-    key = fold(word)
-    head, space, last = key.rpartition(" ")
-    endings = [last + ending for ending in ("", "s", "e", "es")] + [last[:-1] + "ie", last[:-1] + "ies"]
-    endings += [plural for plural, singular in IRREGULAR.items() if singular == last]
-    forms = (head + space + ending for ending in endings)
-    return list(dict.fromkeys([normalise(word), *(form for form in forms if fold(form) == key)]))
 
 
 def _read_details(group: RowGroup) -> pa.RecordBatch:

@@ -48,7 +48,8 @@ def describe_words(
     named = zip(vocabulary.names, counts.tolist(), reasons, strict=True)
     dropped = vocabulary.dropped | {name: (count, reason) for name, count, reason in named if reason}
     commonest = sorted(dropped, key=lambda name: (dropped[name][1] != UNWANTED, -dropped[name][0]))
-    words = words if vocabulary.may_repeat else replace(words, parts=word_parts(words.names, indexed, text))
+    if not vocabulary.may_repeat:
+        words = replace(words, parts=word_parts(vocabulary.meanings, indexed, text, vocabulary.untranslated))
     return words, {name: dropped[name][1] for name in commonest[:MOST_DROPPED]}
 
 
@@ -58,7 +59,7 @@ def words_to_read(vocabulary: Vocabulary, counts: np.ndarray, head: Head, refere
     These are only the ones that may become keywords, since a word costs a quarter as much as a photo.
     """
     has_chance = (counts >= LEAST_TO_READ) | (counts >= RAREST * reference_size)
-    others = [word for word in head.words if has_chance[word] or everyday.find(vocabulary.names[word])]
+    others = [word for word in head.words if has_chance[word] or everyday.find(vocabulary.meanings[word])]
     return np.union1d(np.arange(vocabulary.asked), np.array(others, np.int64))
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..features.encoders import runtime
+from ..features.encoders import runtime, siglip_text
 from ..features.encoders.crops import Cropping
 from ..features.encoders.encoder import Encoded, Encoder
 from ..features.encoders.settings import EncoderSettings
@@ -26,11 +26,11 @@ from ..store.images import unit
 ENCODERS = {  # name: module
     "dinov2": "features.encoders.dinov2",
     "siglip": "features.encoders.siglip",
+    "siglip2": "features.encoders.siglip2",
     "classic": "features.encoders.classic",
     "regions": "features.encoders.regions",
     "words": "scans.encoder",
 }
-TEXT_TOWERS = {"siglip": "features.encoders.siglip_text"}  # a module with `encode` and `tokenizer`
 _ONNX = "features.encoders.onnx_file"
 
 _loading = threading.Lock()
@@ -58,10 +58,6 @@ class _Part:
     @property
     def module(self) -> ModuleType:
         return _module(ENCODERS.get(self.name, _ONNX))
-
-    @property
-    def text_tower(self) -> ModuleType | None:
-        return _module(TEXT_TOWERS[self.name]) if self.name in TEXT_TOWERS else None
 
     def load(self) -> Encoder:
         with _loading:
@@ -124,13 +120,16 @@ def download(settings: EncoderSettings) -> None:
     for part in _parts(settings):
         if checkpoint := getattr(part.module, "CHECKPOINT", None):
             checkpoint.file(settings)
-        if part.text_tower:
-            part.text_tower.tokenizer(settings)
+    if tower := text_tower(settings):
+        siglip_text.load_tokenizer(tower.checkpoint, settings)
+
+
+def text_tower(settings: EncoderSettings) -> siglip_text.TextTower | None:
+    return next((siglip_text.TOWERS[part.name] for part in _parts(settings) if part.name in siglip_text.TOWERS), None)
 
 
 def reads_words(settings: EncoderSettings) -> bool:
-    """Checks whether the encoder has a text tower."""
-    return any(part.name in TEXT_TOWERS for part in _parts(settings))
+    return text_tower(settings) is not None
 
 
 def encode_text(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray | None:
@@ -138,11 +137,13 @@ def encode_text(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray |
 
     They have zeros where the values of any other joined encoder go.
     """
-    if not reads_words(settings):
+    if not (tower := text_tower(settings)):
         return None
-    [reader] = (part.text_tower for part in _parts(settings) if part.text_tower)
-    read = reader.encode(settings, words)
-    widths = (None if part.text_tower else part.load().encode([]).vectors.shape[1] for part in _parts(settings))
+    read = tower.encode(settings, words)
+    widths = (
+        None if part.name in siglip_text.TOWERS else part.load().encode([]).vectors.shape[1]
+        for part in _parts(settings)
+    )
     return np.hstack([read if width is None else np.zeros((len(read), width), np.float32) for width in widths])
 
 
@@ -165,10 +166,12 @@ def _names(settings: EncoderSettings) -> list[str]:
     named = _default(settings) if settings.encoder is None else settings.encoder
     names = sorted({name.strip().lower() for name in named.split("+")})
     for name in names:
-        if re.sub(r"(?<=dinov2|siglip)@[1-9]\d\d$", "", name) not in ENCODERS:
+        if re.sub(r"^(dinov2|siglip2?)@[1-9]\d\d$", r"\1", name) not in ENCODERS:
             raise InputError(f"unknown encoder {name!r}: use {', '.join(ENCODERS)}, NAME+NAME or FILE.onnx")
     if "words" in names and (len(names) > 1 or settings.crops):
         raise InputError("--encoder words cannot be joined with another encoder or with --crops")
+    if sum(name.partition("@")[0] in siglip_text.TOWERS for name in names) > 1:
+        raise InputError(f"--encoder {named} joins two text towers: give one of them")
     return names
 
 

@@ -21,12 +21,16 @@ def store_vocabulary(vocabulary: Vocabulary) -> Stored:
     return {
         "names": vocabulary.names,
         "spellings": vocabulary.spellings,
+        "meanings": vocabulary.meanings,
+        "untranslated": vocabulary.untranslated,
         "counts": vocabulary.counts,
         "one_owner": vocabulary.one_owner,
         "asked": vocabulary.asked,
         "closed": vocabulary.is_closed,
         "may_repeat": vocabulary.may_repeat,
         "dropped": vocabulary.dropped,
+        "languages": vocabulary.languages,
+        "english": vocabulary.is_english,
     }
 
 
@@ -34,12 +38,16 @@ def restore_vocabulary(stored: Stored) -> Vocabulary:
     return Vocabulary(
         names=stored["names"],
         spellings=stored["spellings"],
+        meanings=stored["meanings"],
+        untranslated=stored["untranslated"],
         counts=stored["counts"],
         one_owner=stored["one_owner"],
         asked=stored["asked"],
         is_closed=stored["closed"],
         may_repeat=stored["may_repeat"],
         dropped={term: (count, reason) for term, (count, reason) in stored["dropped"].items()},
+        languages=stored["languages"],
+        is_english=stored["english"],
     )
 
 

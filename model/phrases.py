@@ -1,15 +1,12 @@
 """Turns free text into a query for the targets' vectors, with the text tower, which stays loaded."""
 
-import functools
-import unicodedata
-
 import numpy as np
 
-from ..features.encoders import siglip_text
 from ..features.encoders.settings import EncoderSettings
+from ..features.encoders.siglip_text import TextReader
 from ..mining.method import WordVectors
 from ..mining.vocabulary import everyday
-from ..store.images import unit
+from . import encoders
 from .reading import read_names
 
 
@@ -18,12 +15,12 @@ class PhraseReader:
 
     def __init__(self, encoding: EncoderSettings, mean: np.ndarray) -> None:
         """Loads the text tower. `mean` is what the images' vectors were centred on."""
-        self._tokens = functools.partial(siglip_text.tokens, siglip_text.tokenizer(encoding))
-        checkpoint = siglip_text.CHECKPOINT
-        identity = f"{checkpoint.identity(encoding, 'siglip-text')} v1"
-        self._network = checkpoint.network(encoding, "siglip-text", identity, siglip_text.build)
-        listed = read_names(encoding, [entry.name for entry in everyday.entries()])
-        assert listed is not None
+        tower, listed = (
+            encoders.text_tower(encoding),
+            read_names(encoding, [entry.name for entry in everyday.entries()]),
+        )
+        assert tower and listed is not None
+        self._reader = TextReader(tower, encoding)
         self.uncentred = WordVectors.of([], np.empty(0, np.int64), listed[:0], listed, mean).uncentred
         self._usual, self._columns = listed.mean(axis=0), listed.any(axis=0)  # joined encoders have the other columns
 
@@ -33,14 +30,14 @@ class PhraseReader:
         Some pictures lie near every text, and would otherwise come first for many.
         """
         vector = np.zeros_like(self._usual)
-        vector[self._columns] = unit(self._network.run([text], self._tokens)[0])
+        vector[self._columns] = self._reader.vector(text)
         return vector - self._usual
 
     def warnings(self, text: str) -> list[str]:
         """Returns a sentence for each way in which the tower will misread a text."""
         found = []
-        if self._tokens(text) == self._tokens(f"{text} more"):
+        if self._reader.tokens(text) == self._reader.tokens(f"{text} more"):
             found.append("The encoder reads only the start of a long text: about 50 words.")
-        if any(letter.isalpha() and "LATIN" not in unicodedata.name(letter, "") for letter in text):
-            found.append("The encoder was trained on English, and makes little of other scripts.")
+        if not self._reader.tower.can_read(text):
+            found.append("The encoder was trained on English, and makes little of other scripts; siglip2 reads them.")
         return found

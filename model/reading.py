@@ -18,11 +18,17 @@ def read_names(encoding: EncoderSettings, names: Sequence[str]) -> np.ndarray | 
     return encoders.encode_text(encoding, [entry.name if (entry := everyday.find(name)) else name for name in names])
 
 
+def readable(encoding: EncoderSettings | None, names: Sequence[str], words: np.ndarray) -> np.ndarray:
+    """Returns those of the `words` among `names` that are in a script which the text tower knows, if there is one."""
+    tower = encoding and encoders.text_tower(encoding)
+    return words[np.array([bool(tower and tower.can_read(names[int(word)])) for word in words], bool)]
+
+
 def read_word_vectors(
     encoding: EncoderSettings | None, names: Sequence[str], words: np.ndarray, mean: np.ndarray
 ) -> WordVectors | None:
-    """Encodes the `words` among `names`, and the everyday list. Returns None without a text tower or any words."""
-    if encoding is None or not len(words):
+    """Encodes the readable `words` among `names`, and the everyday list. Returns None if there are none."""
+    if encoding is None or not len(words := readable(encoding, names, words)):
         return None
     vectors = read_names(
         encoding, [*(entry.name for entry in everyday.entries()), *(names[int(word)] for word in words)]

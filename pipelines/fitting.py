@@ -95,7 +95,8 @@ class Fitting:
     def correlate_words(self) -> None:
         if self._wishes.listed and len(self._unseen) == self._surveyed.facts["indexed"]:
             listed = self._settings.mining.vocabulary
-            raise InputError(f"no reference image carries a word of {listed}; --encoder siglip can do without")
+            reader = "siglip" if self._chosen.facts["english"] else "siglip2"
+            raise InputError(f"no reference image carries a word of {listed}; --encoder {reader} can do without")
         executor, words = self._executor, self.index.reference.words
         # Each block reads all of the reference's tags, so their number must not grow with the reference.
         step = math.ceil(words / shard_count(words, 4000, executor.workers, least=1000))
@@ -145,6 +146,7 @@ class Fitting:
             "indexed": surveyed["indexed"],
             "listed": None if wishes.listed is None else surveyed["asked"],
             "built_in": wishes.built_in,
+            **{name: self._chosen.facts[name] for name in ("languages", "english")},
             "unseen": self._unseen,
             "dropped": list(dropped),
             "reasons": dropped,

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..store.casing import lower_texts
 from ..store.errors import InputError
 from ..store.lists import list_rows
-from ..store.spelling import normalise
+from ..store.spelling import tidied
 
 NO_TEXT = pa.scalar(None, pa.string())
 _BETWEEN = "\x1f"  # marks the boundaries between tags until they are split
@@ -90,14 +91,14 @@ def has_phrases(column: pa.Array) -> bool | None:
 
 
 def tags(column: pa.Array, separator: str | None, phrases: bool) -> pa.Array:
-    """Converts a column to lists of normalised tags, each once, in the order given."""
+    """Converts a column to lists of tidied tags, each once in any case, in the order given."""
     lists = column.cast(pa.list_(pa.string())) if is_list(column.type) else _split(text(column), separator, phrases)
     rows = list_rows(lists)
     typed = lists.flatten().fill_null("").dictionary_encode()
-    spelled = pc.ascii_lower(pc.ascii_trim_whitespace(typed.dictionary))
-    spelled = rewrite(spelled, r"[^ -~]|  ", normalise).dictionary_encode()
+    spelled = rewrite(pc.ascii_trim_whitespace(typed.dictionary), r"[^ -~]|  ", tidied).dictionary_encode()
     words = spelled.indices.to_numpy()[typed.indices.to_numpy()]
-    first = np.sort(np.unique(rows * len(spelled.dictionary) + words, return_index=True)[1])
+    alike = lower_texts(spelled.dictionary).dictionary_encode().indices.to_numpy()[words]
+    first = np.sort(np.unique(rows * len(spelled.dictionary) + alike, return_index=True)[1])
     rows, words = rows[first], words[first]
     # U+FFFD stands for bytes that were not text.
     kept = pc.match_substring_regex(spelled.dictionary, "^[^\ufffd]+$").to_numpy(zero_copy_only=False)[words]

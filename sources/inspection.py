@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..store import files
+from ..store.casing import with_lower_tags
 from ..store.schemas import ROWS
 from .columns import carried_columns, choose_columns
 from .formats.flickr import Search, licence_name
@@ -48,7 +49,8 @@ def inspect(location: str, settings: ReadSettings) -> Inspection:
     statuses: collections.Counter[str] = collections.Counter()
     for part in parts:
         with reading(part.location):
-            for batch in map(hide_logins, standardise(_note_columns(part, settings, found), part, settings)):
+            for typed in map(hide_logins, standardise(_note_columns(part, settings, found), part, settings)):
+                batch = with_lower_tags(typed)
                 found.rows += len(batch)
                 found.tagged += int(batch["tags"].value_lengths().to_numpy().astype(bool).sum())
                 found.captioned += len(batch) - batch["caption"].null_count

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..crawl.settings import FetchSettings
+from ..store.casing import with_lower_tags
 from ..store.columns import pack
 from ..store.errors import InputError
 from ..store.hashes import keys_of
@@ -33,6 +34,6 @@ def named_rows(location: str, settings: ReadSettings) -> Iterator[dict[str, Any]
         if part.stamp is None:
             raise InputError(f"the rows of {location} come from the network, which `inspect` never uses")
         for batch in read_part(part, settings, FetchSettings()):
-            rows = pa.Table.from_batches([hide_logins(batch)]).select(["id", "uri", "tags", "caption"])
+            rows = pa.Table.from_batches([with_lower_tags(hide_logins(batch))]).select(["id", "uri", "tags", "caption"])
             ids = pc.if_else(rows["uri"].is_valid(), name_rows(rows)[1], rows["id"])
             yield from rows.set_column(0, "id", ids).to_pylist()

@@ -12,7 +12,7 @@ ROWS = pa.schema(
     [
         ("id", pa.string()),  # as typed; null if the input has none
         ("uri", pa.string()),  # a URL as typed, an absolute path or an object's URI; null if the input has none
-        ("tags", pa.list_(pa.string())),  # normalised; never null
+        ("tags", pa.list_(pa.string())),  # tidied, and in lower case once published; never null
         ("caption", pa.string()),
         ("licence", pa.string()),
         ("owner", pa.string()),

@@ -1,10 +1,11 @@
-"""Reads an input as the job does."""
+"""Reads an input as the job does, with its tags as they are published."""
 
 import pyarrow as pa
 
 from tagmine.crawl.settings import FetchSettings
 from tagmine.sources.inputs import find_parts, read_part
 from tagmine.sources.settings import ReadSettings
+from tagmine.store.casing import with_lower_tags
 from tagmine.store.schemas import ROWS
 
 LOOPBACK = FetchSettings(allow_private_hosts=True)
@@ -18,7 +19,7 @@ def read(location, *, need_images=True, main=True, fetching=LOOPBACK, **options)
         if batches:
             table = pa.Table.from_batches(batches)  # refuses a change of schema
             assert list(table.schema)[: len(ROWS)] == list(ROWS)
-            rows += table.to_pylist()
+            rows += with_lower_tags(table).to_pylist()
     return rows
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import pyarrow.compute as pc
 
 from ..crawl.urls import WEB
-from ..index.keywords import KeywordIndex, spellings
+from ..index.keywords import KeywordIndex
 from ..index.lookups import Row, among
 from ..store.logins import without_logins
+from ..store.spelling import spellings
 
 _TAGS, _LONGEST_TEXT = 100, 1000
 _RELATED, _WITH_RELATED = 8, 2000  # how many related keywords the commonest keywords have, and how many have any

@@ -20,7 +20,7 @@ from ..store.errors import InputError
 from ..store.hashes import content_keys
 from ..store.shards import Shard, read_shard
 from ..store.snapshot import Snapshot
-from ..store.spelling import normalise
+from ..store.spelling import lowered, word_key
 from .describing import describe_image, describe_keywords, first_box
 from .originals import Originals
 from .overview import describe_run, summarise
@@ -131,8 +131,9 @@ class Library:
         if tag:
             keyword = self.index.find(tag)
             same = [row["spellings"] for row in self.keywords()["keywords"] if row["keyword"] == keyword]
-            forms = [normalise(tag), keyword or tag, *(form for own in same for form in own)]
-            rows = rows.filter(pc.is_in(rows["tag"], pa.array(forms)))
+            keys = {word_key(form) for form in (tag, *(form for own in same for form in own))}
+            forms = [form for form in rows["tag"].unique().to_pylist() if word_key(form) in keys]
+            rows = rows.filter(pc.is_in(rows["tag"], pa.array(forms, pa.string())))
         surest = "ascending" if verdict == "wrong" else "descending"
         order = [("picture_score", surest), ("image_id", "ascending"), ("tag", "ascending")]
         best = rows.take(pc.select_k_unstable(rows, window.end + 1, order)) if len(rows) else rows
@@ -157,7 +158,7 @@ class Library:
 
     def spelled(self, word: str) -> str:
         """Returns the index's spelling of a word or, if it is no keyword, the spelling that it would have as a tag."""
-        return self._find(word) or normalise(word)
+        return self._find(word) or lowered(word)
 
     def cards(self, hits: list[Row]) -> list[Row]:
         """Adds to each hit what `images/` says of its `image_id`, if anything, and the address of its picture."""

@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,6 +50,13 @@ class Weights(Mapping[str, np.ndarray]):
     def __getitem__(self, name: str) -> np.ndarray:
         with safe_open(self._path, "numpy") as file:
             return file.get_tensor(name).astype(np.float32, copy=False)
+
+    def rows(self, name: str, numbers: Sequence[int]) -> np.ndarray:
+        """Returns some rows of a tensor, without reading the others."""
+        with safe_open(self._path, "numpy") as file:
+            table = file.get_slice(name)
+            read = {number: table[number : number + 1] for number in set(numbers)}
+        return np.concatenate([read[number] for number in numbers])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)

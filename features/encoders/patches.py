@@ -20,6 +20,7 @@ class Patches:
     pixels: int  # the side of one patch
     side: int
     aspects: tuple[float, ...] = ()  # the aspect ratios of the grids besides the square one, each used both ways round
+    resampling: Image.Resampling = Image.Resampling.BICUBIC
 
     @property
     def grids(self) -> list[tuple[int, int]]:
@@ -35,7 +36,7 @@ class Patches:
         """Returns the inputs that `embed` declares: the patches, and the number of their grid."""
         image = decode(file, self.side * self.pixels)
         rows, columns = self.grid(image)
-        resized = np.asarray(image.resize((columns * self.pixels, rows * self.pixels), Image.Resampling.BICUBIC))
+        resized = np.asarray(image.resize((columns * self.pixels, rows * self.pixels), self.resampling))
         patches = resized.reshape(rows, self.pixels, columns, -1).swapaxes(1, 2).reshape(rows * columns, -1)
         return self._padded(patches), self.grids.index((rows, columns))
 

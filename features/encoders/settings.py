@@ -9,8 +9,9 @@ from ...store.options import option
 class EncoderSettings:
     encoder: str | None = option(
         None,
-        "what turns an image into a vector: siglip, the faster dinov2, classic, two of them as NAME+NAME, or an ONNX "
-        "file; words for scanned pages (default: the one that OUT was made with, or else siglip)",
+        "what turns an image into a vector: siglip, the multilingual siglip2, the faster dinov2, classic, two of them "
+        "as NAME+NAME, or an ONNX file; words for scanned pages (default: the one that OUT was made with, or else "
+        "siglip)",
         metavar="NAME",
     )
     image_size: int | None = option(
@@ -25,7 +26,7 @@ class EncoderSettings:
         "read model.safetensors from this folder, or from its subfolder NAME, instead of the model hub",
         metavar="FOLDER",
     )
-    precision: str = option("auto", "the arithmetic of dinov2 and siglip", choices=("auto", "int8", "bf16", "fp32"))
+    precision: str = option("auto", "the arithmetic of the networks", choices=("auto", "int8", "bf16", "fp32"))
     crops: bool = option(False, "encode five crops of each photo too, as regions for reverse annotation")
     font: tuple[str, ...] = option((), "for --encoder words: render keywords in this font too", metavar="FILE")
     boxes: str | None = option(

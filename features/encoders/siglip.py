@@ -28,10 +28,10 @@ def patches(settings: EncoderSettings) -> Patches:
     return Patches(16, round((settings.image_size or IMAGE_SIZE) / 16))
 
 
-def check(settings: EncoderSettings) -> None:
-    if (size := settings.image_size or IMAGE_SIZE) not in SIZES:
+def check(settings: EncoderSettings, name: str = "siglip", sizes: range = SIZES) -> None:
+    if (size := settings.image_size) and size not in sizes:
         raise InputError(
-            f"siglip works at an --image-size of {SIZES[0]} to {SIZES[-1]}, not {size}; use --encoder dinov2 for speed"
+            f"{name} works at an --image-size of {sizes[0]} to {sizes[-1]}, not {size}; use --encoder dinov2 for speed"
         )
 
 

@@ -40,6 +40,11 @@ def find(word: str) -> Entry | None:
     return _by_key().get(word_key(word))
 
 
+def is_name(word: str) -> bool:
+    """Tells whether a word is an entry's own name in any spelling, and so English."""
+    return (entry := find(word)) is not None and word_key(entry.name) == word_key(word)
+
+
 def lineage(entry: Entry) -> list[int]:
     """Returns the numbers of an entry's kinds from the widest down, and then its own: animal, dog, poodle."""
     kind = find(entry.kind) if entry.kind else None

@@ -4,7 +4,7 @@ import re
 
 from ...store.spelling import fold
 from . import everyday
-from .phrases import FUNCTION_WORDS
+from .languages import FUNCTION_WORDS
 
 _MAKERS = "canon|nikon|nikkor|pentax|olympus|leica|sigma|tamron|tokina|zeiss|lumix|panasonic|minolta|ricoh|hasselblad"
 _MONTHS = "january|february|march|april|may|june|july|august|september|october|november|december"
@@ -38,6 +38,14 @@ _VAGUE = _SIZES | frozenset(
     middle back area thing object piece pair lot
     """.split()  # noqa: SIM905
 )
+_VAGUE_ELSEWHERE = frozenset(  # as normalised lemmas
+    """
+    bild hintergrund vordergrund seite klein gross jung schön tragen halten schauen machen
+    arrière-plan petit grand jeune beau porter tenir regarder faire
+    fondo imagen pequeño grande gran joven bonito llevar sostener mirar hacer
+    照片 图片 背景 大 小 穿 穿着 戴 拿着 写真 画像 大きな 大きい 小さな 小さい 着る 持つ
+    """.split()  # noqa: SIM905
+)
 
 
 def why_junk(tag: str) -> str | None:
@@ -47,8 +55,15 @@ def why_junk(tag: str) -> str | None:
     squashed = tag.replace(" ", "")
     if reason := next((reason for reason, pattern in _PATTERNS.items() if pattern.fullmatch(squashed)), None):
         return reason
-    if tag in FUNCTION_WORDS and len(tag) > 1:
+    if tag in FUNCTION_WORDS["en"] and len(tag) > 1:
         return "a function word"
     first, _, rest = tag.partition(" ")
     says_little = first in _SIZES and everyday.find(rest)  # "young girl" adds nothing to "girl"
     return "too vague" if says_little or tag in _VAGUE or fold(tag) in _VAGUE else None
+
+
+def why_junk_in(language: str, lemma: str) -> str | None:
+    """Returns the reason why a normalised lemma of a language other than English is junk there, or None."""
+    if lemma in FUNCTION_WORDS.get(language, ()):
+        return "a function word"
+    return "too vague" if lemma in _VAGUE_ELSEWHERE else None

@@ -2,65 +2,156 @@
 
 import re
 import unicodedata
-from functools import cache
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from ...store.spelling import normalise
+from ...store.dictionaries import entry
+from ...store.spelling import lowered, tidied
+from .languages import FUNCTION_WORDS, KANA, SPACED, UNSPACED, caption_language
+from .segmenting import Word, segment
 
 LONGEST = 3  # words in a phrase
 MOST_WORDS = 200  # the most that are read from one line of a caption
 
-# English grammar, which never names what a picture shows. In other languages, predictability does this work.
-FUNCTION_WORDS = frozenset(
-    """
-    a about above across after again against all almost along alongside also although am amid among an and another any
-    are around as at atop away be because been before behind being below beneath beside besides between beyond both but
-    by can could did do does doing down during each either else even ever every few for from front get gets getting had
-    has have having he her here hers herself him himself his how i if in inside into is it its itself just like many may
-    me might more most much must my near nearby next no nor not now of off on once one only onto or other others our out
-    outside over own past same several she should so some someone something such than that the their them themselves
-    then there these they this those though through to together too toward towards under underneath until up upon us
-    very via was we were what when where whether which while whilst who whom whose why will with within without would
-    yet you your two three four five six seven eight nine ten
-    """.split()  # noqa: SIM905
-)
 # After a subject these are verbs, whatever stands before it.
 VERBS = frozenset(
     form
     for verb in "run jump walk sit stand play ride swim climb wear hold look pose smile leap throw dig".split()  # noqa: SIM905
     for form in (verb, verb + "s")
 ) | {"dressed", "covered", "catches", "carries", "watches"}
-ADDRESS = re.compile(r"(?:https?://|www\.)\S+|</?[a-z][^<>]*>")
-CLITIC = re.compile(r"['’](?:s|re|ve|ll|d|m)\b|\b\w+n['’]t\b")
+INFINITIVES = {"de": ("en", "ln", "rn"), "fr": ("er", "ir", "re"), "es": ("ar", "er", "ir", "ír")}
+ADDRESS = re.compile(r"(?i)(?:https?://|www\.)\S+|</?[a-z][^<>]*>")
+CLITIC = re.compile(r"(?i)'(?:s|re|ve|ll|d|m)\b|\b\w+n't\b")
+ELISION = re.compile(r"^((?:[cdjlmnst]|\w*qu)')(?=\w)")
+IDIOM = re.compile(r"\ben train (?:de\b|d')")  # "is doing", with no train in sight
 PARTICIPLE = re.compile(r"[aeiouy].*ing$")
 LOOSE_JOINER = re.compile(r"(?<!\w)[-']|[-'](?!\w)")
 
+Runs = Iterator[list[str]]  # stretches of words that may form phrases
+
+
+class _Punctuation(dict[int, str]):
+    """Turns marks into " . ", by category: a pattern's \\w would cut Indic and Thai words at their vowel marks."""
+
+    def __missing__(self, code: int) -> str:
+        is_mark = unicodedata.category(character := chr(code))[0] in "PS" and character not in "-'"
+        return self.setdefault(code, " . " if is_mark else character)
+
+
+_PUNCTUATION = _Punctuation()
+
 
 def caption_terms(caption: str) -> list[str]:
-    """Returns a caption's distinct words and phrases, normalised.
+    """Returns a caption's distinct words and phrases. Those of an English line are in lower case.
 
-    A phrase never crosses punctuation, a number, a function word or a likely verb.
+    Each line has a language of its own. A phrase never crosses punctuation, a number, a function word or a likely verb.
     """
-    terms: dict[str, None] = {}
+    terms: list[str] = []
     for line in caption.splitlines():
-        text = CLITIC.sub(" . ", ADDRESS.sub(" . ", normalise(line))).replace("’", "'")
-        words = [".", *LOOSE_JOINER.sub(" . ", "".join(map(_spaced, text))).split()[:MOST_WORDS], "."]
-        run: list[str] = []
-        opener = "."
-        for word, following in pairwise(words):
-            if word in FUNCTION_WORDS or not any(map(str.isalpha, word)) or len(word.encode()) < 2:
-                run, opener = [], word
-            elif _is_verb(word, opener, bool(run), following):
-                run, opener = [], word
-                terms[word] = None
-            else:
-                run = [*run[1 - LONGEST :], word]
-                terms.update(dict.fromkeys(" ".join(run[start:]) for start in reversed(range(len(run)))))
-    return list(terms)
+        text = ADDRESS.sub(" . ", tidied(line)).replace("’", "'")
+        if not text.isascii() and len(parts := UNSPACED.split(text)) > 1:
+            language = "ja" if KANA.search(text) else "zh"
+            words = (word for part in parts[1::2][:MOST_WORDS] for word in (*segment(part, language), None))
+            terms += _phrases(_unspaced_runs(words), "")
+            text = " . ".join(parts[::2])
+        terms += _spaced_terms(text)
+    return list(dict.fromkeys(terms))
+
+
+def _phrases(runs: Runs, space: str) -> list[str]:
+    return [
+        space.join(run[start:end])
+        for run in runs
+        for end in range(1, len(run) + 1)
+        for start in range(end - 1, max(end - LONGEST, 0) - 1, -1)
+    ]
+
+
+def _spaced_terms(text: str) -> Iterable[str]:
+    text = (CLITIC.sub(" . ", text) if "'" in text else text).translate(_PUNCTUATION)
+    typed = (LOOSE_JOINER.sub(" . ", text) if "'" in text or "-" in text else text).split()[:MOST_WORDS]
+    lower = lowered(" ".join(typed)).split()
+    parted = [part for word in lower for part in ELISION.split(word) if part] if "'" in text else lower
+    language = caption_language(parted)
+    if language == "de" and any(word[0].isupper() for word in typed[1:]):
+        return _german_terms(typed)
+    if language in SPACED:
+        return _phrases(_foreign_runs(IDIOM.sub(".", " ".join(parted)).split(), language), " ")
+    return _phrases(_english_runs(lower if language else typed), " ")
+
+
+def _is_empty(word: str, language: str) -> bool:
+    """Tells whether a lower-case word is grammar, a number or a lone letter."""
+    return word in FUNCTION_WORDS[language] or not any(map(str.isalpha, word)) or len(word.encode()) < 2
+
+
+def _english_runs(words: list[str]) -> Runs:
+    run: list[str] = []
+    opener = "."
+    for typed, following in pairwise([*words, "."]):
+        if (is_empty := _is_empty(word := typed.lower(), "en")) or _is_verb(word, opener, bool(run), following):
+            yield from (run, [] if is_empty else [typed])
+            run, opener = [], word
+        else:
+            run.append(typed)
+    yield run
+
+
+def _foreign_runs(words: list[str], language: str) -> Runs:
+    run: list[str] = []
+    for word in words:
+        if (is_empty := _is_empty(word, language)) or _is_conjugated(word, language):
+            yield from (run, [] if is_empty else [word])
+            run = []
+        else:
+            run.append(word)
+    yield run
+
+
+def _german_terms(words: list[str]) -> Iterator[str]:
+    """Yields each word, and each noun with the adjectives before it. Only a noun has a capital.
+
+    An adjective alone loses its ending, or "junge" (young) would be taken for "Junge" (boy).
+    """
+    adjectives: list[str] = []
+    for before, typed, following in zip([".", *words], words, [*words[1:], "."], strict=False):
+        word, is_noun = typed.lower(), typed[0].isupper() and len(typed) > 1
+        if is_noun and before == ".":  # the first word has a capital in any case
+            leads_on = following[0].isupper() or _adjective(following)
+            is_noun = not (word in FUNCTION_WORDS["de"] or (leads_on and _adjective(word)))
+        if is_noun:
+            yield from (" ".join([*adjectives[start:], typed]) for start in range(len(adjectives), -1, -1))
+        elif not _is_empty(word, "de"):
+            yield (lemma := _adjective(word)) or word
+            if lemma:
+                adjectives = [*adjectives, word][1 - LONGEST :]
+                continue
+        adjectives = []
+
+
+def _unspaced_runs(words: Iterable[Word | None]) -> Runs:
+    run: list[str] = []
+    for word in words:
+        if word and word.role == "noun":
+            run.append(word.text)
+        else:
+            yield from (run, [word.text] if word and word.role == "other" else [])
+            run = []
+
+
+def _is_conjugated(word: str, language: str) -> bool:
+    lemma = entry(word, language) or word
+    return lemma.endswith(INFINITIVES[language]) and word not in (lemma, lemma + "s", lemma + "es")
+
+
+def _adjective(word: str) -> str | None:
+    """Returns the lemma of a lower-case German word that is declined, as an adjective is before a noun."""
+    is_declined = word.endswith(("e", "em", "en", "er", "es")) and word not in FUNCTION_WORDS["de"]
+    return lemma if is_declined and (lemma := entry(word, "de")) != word else None
 
 
 def _is_verb(word: str, opener: str, has_subject: bool, following: str) -> bool:
-    """Guesses whether a word is a verb.
+    """Guesses whether an English word is a verb.
 
     It is one in "a dog runs" and "men wearing hats", but not in "dog toys", "a swimming pool" or "rock climbing".
     """
@@ -69,9 +160,3 @@ def _is_verb(word: str, opener: str, has_subject: bool, following: str) -> bool:
     if has_subject and word in VERBS:
         return True
     return has_subject and opener in ("a", "an", "one") and word.endswith("s") and not word.endswith(("ss", "us", "is"))
-
-
-@cache
-def _spaced(character: str) -> str:
-    # By category, because a regular expression's \w would cut Indic and Thai words at their vowel marks.
-    return " . " if unicodedata.category(character)[0] in "PS" and character not in "-'" else character

@@ -1,21 +1,26 @@
 """Keeps keywords that repeat each other, as "dog", "black dog" and "puppy" do, from filling an image's five places."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...store.spelling import fold
 from ..method import WordVectors
 from ..ranking import places
 from . import everyday
-from .phrases import FUNCTION_WORDS, LONGEST
+from .languages import FUNCTION_WORDS
+from .phrases import LONGEST
 
 ALIKE = 0.96  # the cosine of their text vectors from which two words are near-synonyms
 
 
-def word_parts(names: list[str], indexed: np.ndarray, text: WordVectors | None) -> np.ndarray:
+def word_parts(
+    names: list[str], indexed: np.ndarray, text: WordVectors | None, untranslated: Sequence[bool] = ()
+) -> np.ndarray:
     """Returns (words, LONGEST + 1) numbers, padded with -1, such that words that share a number repeat each other.
 
     A phrase has the numbers of its words, even if it is written without spaces. The last column holds the number of a
-    near-synonym.
+    near-synonym, which the text tower is not trusted to find for an `untranslated` word.
     """
     numbers: dict[str, int] = {}
     parts = np.full((len(names), LONGEST + 1), -1, np.int32)
@@ -23,7 +28,8 @@ def word_parts(names: list[str], indexed: np.ndarray, text: WordVectors | None) 
         own = [_usual(part) for part in _split(names[word])[-LONGEST:]]
         parts[word, : len(own)] = [numbers.setdefault(part, len(numbers)) for part in own]
     if text is not None:
-        words, vectors = text.words[indexed[text.words]], text.vectors[indexed[text.words]]
+        is_asked = indexed[text.words] & ~np.isin(text.words, np.flatnonzero(untranslated))
+        words, vectors = text.words[is_asked], text.vectors[is_asked]
         is_single = parts[words, 1] < 0
         for start in range(0, len(words), 1024):  # each is compared with the single words before it
             cosines = np.tril(vectors[start : start + 1024] @ vectors.T * is_single, start - 1)
@@ -36,7 +42,7 @@ def _split(name: str) -> list[str]:
     if " " not in name and not everyday.find(name):
         halves = ([name[:cut], name[cut:]] for cut in range(3, len(name) - 2))
         return next((pair for pair in halves if all(map(everyday.find, pair))), [name])
-    return [part for part in name.split() if part not in FUNCTION_WORDS] or [name]
+    return [part for part in name.split() if part not in FUNCTION_WORDS["en"]] or [name]
 
 
 def _usual(part: str) -> str:

@@ -23,7 +23,7 @@ def merge_synonyms(
     `text` has a row for each of the `read` words. `vectors` and `tags` are of a sample of the reference.
     Only a word that is neither everyday nor asked for can join another: the one that reads most like it.
     """
-    names, carriers = vocabulary.names, sparse.csc_array(tags[:, read])
+    names, carriers = vocabulary.meanings, sparse.csc_array(tags[:, read])
     is_free = [word >= vocabulary.asked and not everyday.find(names[word]) for word in read]
     is_plain = np.array([not any(map(str.isdigit, names[word])) for word in read])  # numbers all read alike
     cosines = (text @ text.T) * is_plain * (np.diff(carriers.indptr) >= LEAST_IMAGES)
@@ -44,7 +44,8 @@ def merge_synonyms(
     for word, target in into.items():
         spellings[target] += spellings[word]
         counts[target] += counts[word]
-    columns = {"names": names, "spellings": spellings, "counts": counts, "one_owner": vocabulary.one_owner}
+    columns = {name: getattr(vocabulary, name) for name in ("names", "meanings", "untranslated", "one_owner")}
+    columns |= {"spellings": spellings, "counts": counts}
     kept = {name: [item for word, item in enumerate(own) if word not in into] for name, own in columns.items()}
     return replace(vocabulary, **kept)
 

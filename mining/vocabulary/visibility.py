@@ -39,11 +39,13 @@ def reasons_to_drop(vocabulary: Vocabulary, evidence: Evidence, reference_size: 
     is_unmeasured = (counts < MEASURABLE) & (chance >= RAREST)
     # Neighbours see what a linear head cannot: a word with many separate looks.
     is_predicted = _is_significant(evidence.head, judged) & (head >= HEAD_AREA) | (agreement >= SOME_AGREEMENT)
-    text_bar = 0.5 + (TEXT_AREA - 0.5) * _readability(head, text)
+    is_foreign = np.array(vocabulary.untranslated, bool)  # the tower may read these far worse than the others
+    readabilities = (_readability(head[own], text[own]) for own in (is_foreign, ~is_foreign))
+    text_bar = 0.5 + (TEXT_AREA - 0.5) * np.where(is_foreign, *readabilities)
     # Text cannot learn a name, or a code. If neighbours from other owners mostly agree on one, it is visible anyway.
     is_named = ~(np.where(is_unmeasured, evidence.text, text) < text_bar) | (agreement >= AGREEMENT)
     is_named |= _is_curated(vocabulary, counts)
-    is_everyday = np.array([everyday.find(name) is not None for name in vocabulary.names], bool)
+    is_everyday = np.array([everyday.find(name) is not None for name in vocabulary.meanings], bool)
     # An everyday word is presumed visible, as if on one good image, so that a few more rows cannot tip it over.
     best = (np.fmax(evidence.head, evidence.text) * judged + 0.9) / (judged + 1)
     is_presumed = is_everyday & ~np.isnan(evidence.text) & (best >= EVERYDAY_AREA)

@@ -1,5 +1,6 @@
 """Turns counted terms into words: decides which spellings and synonyms are one word, and which terms are no words."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +14,10 @@ from scipy import sparse
 
 from ...store.errors import InputError
 from ...store.lists import list_rows
-from ...store.spelling import fold, normalise, word_key
+from ...store.spelling import fold, normalise, unmarked, word_key
 from . import everyday
-from .junk import why_junk
+from .languages import SPACED
+from .lexicon import Lexicon
 from .terms import MOST_TERMS
 
 MOST_WORDS = 50_000
@@ -47,12 +49,12 @@ class Wishes:
 
     def keeping_confirmed(self, vocabulary: "Vocabulary") -> "Wishes":
         """Adds the confirmed words to `keep`, by their names in a vocabulary that was chosen without them."""
-        found = vocabulary.find(pa.array(map(normalise, self.confirmed), pa.string()))
+        found, key = vocabulary.find(pa.array(self.confirmed, pa.string())), Lexicon({}).key
         names = (
             vocabulary.names[word] if word >= 0 else typed for typed, word in zip(self.confirmed, found, strict=True)
         )
-        unwanted = {_group_key(normalise(word)) for word in self.drop}
-        added = unique_everseen((name for name in names if _group_key(normalise(name)) not in unwanted), word_key)
+        unwanted = {key(normalise(word)) for word in self.drop}
+        added = unique_everseen((name for name in names if key(normalise(name)) not in unwanted), word_key)
         return replace(self, keep=[*self.keep, *added])
 
 
@@ -62,12 +64,16 @@ class Vocabulary:
 
     names: list[str]
     spellings: list[list[str]]  # the terms that count as each word
+    meanings: list[str]  # each word in English, as far as it could be translated
+    untranslated: list[bool]  # the word is of another language, and its meaning is not all English
     counts: list[int]  # about how many images carry each: one that has two of a word's spellings counts twice
     one_owner: list[bool]  # only one owner uses the word
     asked: int  # how many were asked for
     is_closed: bool  # only those may be keywords, and the others are mere evidence
     may_repeat: bool  # each word is the user's own choice, so an image may get all of them
     dropped: dict[str, tuple[int, str]]  # terms left out, their counts, and why
+    languages: list[str]  # those that the terms use besides English
+    is_english: bool  # most of the terms are
 
     @property
     def candidates(self) -> int:
@@ -85,18 +91,17 @@ class Vocabulary:
     def find(self, terms: pa.Array) -> np.ndarray:
         """Returns the number of each term's word, or -1."""
         distinct, (exact, folded) = terms.dictionary_encode(), self._lookup
-        words = [
-            exact[term] if term in exact else folded.get(word_key(term), -1) for term in distinct.dictionary.to_pylist()
-        ]
+        spelled = map(normalise, distinct.dictionary.to_pylist())
+        words = [exact[term] if term in exact else folded.get(word_key(term), -1) for term in spelled]
         return np.array(words, np.int64)[distinct.indices.to_numpy()]
 
     def aliases(self, word: int) -> list[str]:
-        return [term for term in self.spellings[word] if term != normalise(self.names[word])]
+        return [term for term in self.spellings[word] if normalise(term) != normalise(self.names[word])]
 
     @cached_property
     def _lookup(self) -> tuple[dict[str, int], dict[str, int]]:
         """Returns the words' numbers by spelling, and by `word_key` for a target's tag that no reference image has."""
-        exact = {term: word for word, own in enumerate(self.spellings) for term in own}
+        exact = {normalise(term): word for word, own in enumerate(self.spellings) for term in own}
         return exact, {word_key(term): word for term, word in reversed(exact.items())}
 
 
@@ -104,11 +109,12 @@ def choose_vocabulary(counts: pa.Table, wishes: Wishes, reference_size: int) -> 
     """Chooses the words from the table that `count_terms` returns. Whether pictures show them is judged later."""
     counts = counts.filter(pc.less_equal(pc.utf8_length(counts["term"]), LONGEST_TERM))
     counts = counts.sort_by([("images", "descending"), ("term", "ascending")]).slice(0, 4 * MOST_WORDS)
-    columns = (counts[name].to_pylist() for name in ("images", "owner", "owner_squared"))
-    sums = dict(zip(counts["term"].to_pylist(), zip(*columns, strict=True), strict=True))
-    groups = map_reduce(sums, fold) if wishes.literal else _grouped(list(sums))
-    unwanted = set(map(fold if wishes.literal else _group_key, wishes.drop))
-    asked = _asked(wishes, groups)
+    typed = dict(zip(counts["term"].to_pylist(), counts["images"].to_pylist(), strict=True))
+    lexicon = Lexicon(dict.fromkeys([*(wishes.listed or ()), *wishes.keep], 1) | typed)
+    sums, key_of = _sums_in_any_case(counts), fold if wishes.literal else lexicon.key
+    groups = map_reduce(sums, fold) if wishes.literal else _grouped(list(sums), lexicon)
+    unwanted = {key_of(normalise(word)) for word in wishes.drop}
+    asked = _asked(wishes, groups, lexicon)
     taken = {term for own in asked.values() for term in own}
 
     def total(terms: list[str]) -> tuple[int, ...]:
@@ -119,71 +125,105 @@ def choose_vocabulary(counts: pa.Table, wishes: Wishes, reference_size: int) -> 
     for key, terms in groups.items():
         if not (terms := [term for term in terms if term not in taken]):
             continue
-        name, images = terms[0] if wishes.literal else _name(terms), total(terms)[0]
+        name, images = terms[0] if wishes.literal else _name(terms, lexicon), total(terms)[0]
+        shown = lexicon.shown(name)
         if key in unwanted:
-            dropped[name] = images, UNWANTED
+            dropped[shown] = images, UNWANTED
         elif wishes.literal:
-            others[name] = terms
-        elif reason := why_junk(name):
-            dropped[name] = images, reason
-        elif images == 1 and reference_size * RAREST > 1 and not everyday.find(name):
-            dropped[name] = images, TOO_RARE
+            others[shown] = terms
+        elif reason := lexicon.why_junk(name):
+            dropped[shown] = images, reason
+        elif images == 1 and reference_size * RAREST > 1 and not lexicon.entry(name):
+            dropped[shown] = images, TOO_RARE
         else:
-            others[name] = list(dict.fromkeys([*terms, *(term for term in _known_as(name) if term not in taken)]))
+            known = (other for other in _known_as(name, lexicon) if other not in taken)
+            others[shown] = list(dict.fromkeys([*terms, *known]))
 
     totals = {name: total(terms) for name, terms in (asked | others).items()}
     one_owner = {name: images > 1 and images * squared == owner**2 for name, (images, owner, squared) in totals.items()}
     room = min(MOST_WORDS - len(asked), MOST_TERMS + WORDS_AN_IMAGE * reference_size)
     names = [*asked, *sorted(others, key=lambda name: (one_owner[name], -totals[name][0], name))[:room]]
+    meanings = [lexicon.meaning(normalise(name)) or (name, True) for name in names]
     return Vocabulary(
         names=names,
-        spellings=[asked.get(name) or others[name] for name in names],
+        spellings=_spellings([asked.get(name) or others[name] for name in names], lexicon, wishes.literal),
+        meanings=[meaning for meaning, _ in meanings],
+        untranslated=[not is_whole for _, is_whole in meanings],
         counts=[totals[name][0] for name in names],
         one_owner=[one_owner[name] for name in names],
         asked=len(asked),
         is_closed=wishes.listed is not None or wishes.built_in,
         may_repeat=wishes.listed is not None or wishes.literal,
         dropped=dict(sorted(dropped.items(), key=lambda item: (item[1][1] != UNWANTED, -item[1][0]))[:MOST_DROPPED]),
+        languages=list(lexicon.usage.languages),
+        is_english=lexicon.usage.is_english,
     )
 
 
-def _group_key(term: str) -> str:
-    entry = everyday.find(term)
-    return word_key(entry.name if entry else term)
+def _sums_in_any_case(counts: pa.Table) -> dict[str, tuple[int, ...]]:
+    """Returns the images, owners and squared owners of each normalised term, the commonest first."""
+    sums: dict[str, tuple[int, ...]] = {}
+    columns = (counts[name].to_pylist() for name in ("term", "images", "owner", "owner_squared"))
+    for typed, *own in zip(*columns, strict=True):
+        term = normalise(typed)
+        sums[term] = tuple(map(operator.add, sums[term], own)) if term in sums else tuple(own)
+    return dict(sorted(sums.items(), key=lambda item: (-item[1][0], item[0])))
 
 
-def _grouped(terms: list[str]) -> dict[str, list[str]]:
+def _grouped(terms: list[str], lexicon: Lexicon) -> dict[str, list[str]]:
     """Groups the terms that are forms of one word, keeping their order."""
     groups: dict[str, list[str]] = defaultdict(list)
     for term in terms:
-        groups[_group_key(term)].append(term)
+        groups[lexicon.key(term)].append(term)
     for key, own in list(groups.items()):  # "hangs" is "hanging"; no everyday noun is taken for a verb
-        if len(key) > 2 and any(term.endswith("s") for term in own) and not everyday.find(own[0]):
-            forms = (_group_key(stem + "ing") for stem in (key, key.removesuffix("e"), key + key[-1]))
+        if len(key) > 2 and any(term.endswith("s") for term in own) and not lexicon.entry(own[0]):
+            forms = (lexicon.key(stem + "ing") for stem in (key, key.removesuffix("e"), key + key[-1]))
             if participle := next((form for form in forms if form in groups), None):
                 groups[participle] += groups.pop(key)
     return groups
 
 
-def _name(terms: list[str]) -> str:
+def _name(terms: list[str], lexicon: Lexicon) -> str:
     """Returns the name of the word that has these terms, which is usually the commonest of them.
 
-    An everyday word's usual name is preferred to its aliases, and a spelling with spaces to one without.
+    An English everyday word's usual name is preferred to its aliases, another language's lemma to its inflections, and
+    a spelling with spaces to one without.
     """
-    entry = everyday.find(terms[0])
+    entry, language = lexicon.entry(terms[0]), lexicon.language(terms[0])
     usual = [term for term in terms if entry and word_key(term) == word_key(entry.name)]
-    if entry and (usual or entry.name.endswith("ing")):
-        return next((term for term in usual if fold(term) == fold(entry.name)), entry.name)
-    return next((term for term in terms if " " in term and word_key(term) == word_key(terms[0])), terms[0])
+    is_english = not language or (usual and language in SPACED and not lexicon.usage.main)
+    if entry and is_english and (usual or entry.name.endswith("ing")):
+        return next((term for term in usual if fold(term) == fold(entry.name) and term == unmarked(term)), entry.name)
+    if language in SPACED and (lemma := normalise(lexicon.base(terms[0]))) in terms:
+        return lemma
+    alike = [term for term in terms if word_key(term) == word_key(terms[0])]
+    return min(alike, key=lambda term: (" " not in term, term != unmarked(term)))
 
 
-def _known_as(name: str) -> list[str]:
-    """Returns a word's own spelling and, for an everyday word, its other names, which a target or a query may use."""
-    entry = everyday.find(name)
-    return [normalise(name), *([entry.name, *entry.aliases] if entry else [])]
+def _known_as(name: str, lexicon: Lexicon) -> list[str]:
+    """Returns a word's own spelling and, for an everyday word, its other names, which a target or a query may use.
+
+    A name that means something else in the collection's language is left out.
+    """
+    entry = lexicon.entry(name := normalise(name))
+    others = map(normalise, [entry.name, *entry.aliases] if entry else [])
+    return list(dict.fromkeys([name, *(other for other in others if lexicon.entry(other) == entry)]))
 
 
-def _asked(wishes: Wishes, groups: dict[str, list[str]]) -> dict[str, list[str]]:
+def _spellings(words: list[list[str]], lexicon: Lexicon, is_literal: bool) -> list[list[str]]:
+    """Returns each word's terms as they were spelled, and then the other forms that their language gives them."""
+    taken = {term for terms in words for term in terms}
+    forms = {} if is_literal else lexicon.other_forms(term for terms in words for term in terms)
+    spellings = [list(map(lexicon.shown, terms)) for terms in words]
+    for terms, own in zip(words, spellings, strict=True):
+        for form in (form for term in terms for form in forms.get(term, ())):
+            if normalise(form) not in taken:
+                taken.add(normalise(form))
+                own.append(form)
+    return spellings
+
+
+def _asked(wishes: Wishes, groups: dict[str, list[str]], lexicon: Lexicon) -> dict[str, list[str]]:
     """Returns the terms of each word that must be a keyword, by the word as it was typed.
 
     Two such words are never merged. With both "window" and "windows", or "sea" and "ocean", each has its own terms, and
@@ -191,7 +231,7 @@ def _asked(wishes: Wishes, groups: dict[str, list[str]]) -> dict[str, list[str]]
     """
     listed = [entry.name for entry in everyday.entries()] if wishes.built_in else wishes.listed or ()
     own_keys, unwanted = set(map(word_key, listed)), set(map(word_key, wishes.drop))
-    unwanted |= {_group_key(word) for word in wishes.drop if word_key(word) not in own_keys}  # by an alias
+    unwanted |= {lexicon.key(normalise(word)) for word in wishes.drop if word_key(word) not in own_keys}  # by an alias
     typed: dict[str, str] = {}
     for word in (*(word for word in listed if word_key(word) not in unwanted), *wishes.keep):
         typed.setdefault(normalise(word), word)
@@ -199,9 +239,9 @@ def _asked(wishes: Wishes, groups: dict[str, list[str]]) -> dict[str, list[str]]
     taken = set(typed)
     for is_own_spelling in (True, False):
         for word, own in terms.items():
-            forms = (
-                groups.get(fold(word), []) if wishes.literal else [*groups.get(_group_key(word), []), *_known_as(word)]
-            )
+            forms = groups.get(fold(word), [])
+            if not wishes.literal:
+                forms = [*groups.get(lexicon.key(own[0]), []), *_known_as(word, lexicon)]
             forms = [form for form in forms if not is_own_spelling or word_key(form) == word_key(word)]
             own += [form for form in dict.fromkeys(forms) if form not in taken]
             taken.update(own)

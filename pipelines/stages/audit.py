@@ -11,6 +11,7 @@ from ...mining.auto.method import Auto
 from ...mining.vocabulary.words import Vocabulary
 from ...model.folder import ModelFiles
 from ...model.model import open_model
+from ...store.casing import with_lower_tags
 from ...store.columns import images_of
 from ...store.lists import list_rows, whole
 from ...store.schemas import TAG_AUDIT
@@ -53,9 +54,9 @@ class AuditTags(Stage):
 def audit_rows(given: pa.Table, found: Audit, vocabulary: Vocabulary) -> pa.Table:
     """Returns rows of `tag_audit/`.
 
-    A tag is spelled as it was given. A keyword from a caption, or a missing one, goes by its name in the vocabulary.
+    A tag is spelled as in `images/`. A keyword from a caption, or a missing one, goes by its name in the vocabulary.
     """
-    tags = whole(given["tags"])
+    tags = whole(with_lower_tags(given)["tags"])
     typed = pa.table({"image": list_rows(tags), "tag": tags.flatten()}).group_by(["image", "tag"]).aggregate([])
     typed = typed.append_column("word", pa.array(vocabulary.find(whole(typed["tag"]))))
     images, words, verdicts = (column.astype(np.int64) for column in found[:3])

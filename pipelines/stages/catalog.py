@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from ...crawl.urls import host_of
 from ...features.pictures.loading import is_file
 from ...store import files
+from ...store.casing import with_lower_tags
 from ...store.errors import InputError, RunError
 from ...store.hashes import content_keys
 from ...store.records import OUTCOME, look_up, newest_in
@@ -46,7 +47,7 @@ class CatalogImages(Stage):
         rows = rows.append_column("duplicate_of", pa.nulls(len(rows), pa.string()))  # until `MarkDuplicates`
         own = [name for name in rows.column_names if name.startswith(USER)]
         images = rows.select([*IMAGES.names, *own]).sort_by([("collection", "ascending"), ("image_id", "ascending")])
-        images = images.rename_columns([name.removeprefix(USER) for name in images.column_names])
+        images = with_lower_tags(images).rename_columns([name.removeprefix(USER) for name in images.column_names])
         good = pc.field("status") == "ok"
         members = rows.filter(good).select(_MEMBER)
         members = members.append_column("key", pa.array(content_keys(members["sha256"])))

@@ -16,7 +16,6 @@ from ...store.columns import images_of
 from ...store.corrections import Correction
 from ...store.images import Images
 from ...store.shards import Piece
-from ...store.spelling import normalise
 from ..engine.stage import Output, Reduction, Tally
 from .vocabulary import open_vocabulary
 
@@ -44,7 +43,7 @@ class LearnCorrections(Reduction):
         model, size = open_model(self.model), self.model.reference.words
         anchors, named = self._anchors(model), [ids for table in merged for ids in table["image_id"].to_pylist()]
         rows = {image_id: len(anchors) + row for row, ids in enumerate(named) for image_id in ids}
-        typed = pa.array([normalise(correction.keyword) for correction in self.corrections], pa.string())
+        typed = pa.array([correction.keyword for correction in self.corrections], pa.string())
         words = open_vocabulary(self.model.vocabulary).find(typed)
         verdicts, no_image, no_keyword = [], [], []
         for correction, word in zip(self.corrections, words, strict=True):

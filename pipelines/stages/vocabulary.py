@@ -13,7 +13,7 @@ from ...mining.held_out import SAMPLE
 from ...mining.vocabulary.synonyms import LEAST_IMAGES, merge_synonyms
 from ...mining.vocabulary.words import MOST_WORDS, Vocabulary, Wishes, choose_vocabulary
 from ...model.parts import restore_vocabulary, store_vocabulary
-from ...model.reading import read_names
+from ...model.reading import read_names, readable
 from ...store.images import unit
 from ...store.lists import whole
 from ...store.process import open_once
@@ -63,16 +63,17 @@ class ChooseVocabulary(Reduction):
             vocabulary = self._with_synonyms(choose_vocabulary(merged, wishes, self.reference.size))
         return Output(
             {"vocabulary": [self.work.put_data("vocabulary", store_vocabulary(vocabulary))]},
-            {"words": len(vocabulary.names)},
+            {"words": len(vocabulary.names), "languages": vocabulary.languages, "english": vocabulary.is_english},
         )
 
     def _with_synonyms(self, vocabulary: Vocabulary) -> Vocabulary:
         counts = np.array(vocabulary.counts)
-        words = head_words(counts * (counts >= LEAST_IMAGES), len(counts))
+        words = head_words(counts * (counts >= LEAST_IMAGES) * np.logical_not(vocabulary.untranslated), len(counts))
+        words = readable(self.encoding, vocabulary.meanings, words)
         if vocabulary.is_closed or not self.encoding or len(words) < 2:
             return vocabulary
         text, sample = (
-            read_names(self.encoding, [vocabulary.names[word] for word in words]),
+            read_names(self.encoding, [vocabulary.meanings[word] for word in words]),
             lowest_keys(self.reference.rows, SAMPLE),
         )
         assert text is not None

@@ -55,9 +55,9 @@ class SurveyWords(Reduction):
         head, counts = restore_head(read_data(self.head)), tag_counts(self.counts)
         reference, mean = open_reference(self.reference), Centring.read(self.reference.trained).mean
         read = words_to_read(vocabulary, counts, head, reference.size)
-        text = read_word_vectors(self.encoding, vocabulary.names, read, mean)
+        text = read_word_vectors(self.encoding, vocabulary.meanings, read, mean)
         words, dropped = describe_words(vocabulary, counts, merged, reference, head, text)
-        unseen = np.flatnonzero(words.indexed & (words.counts == 0) & (words.text is None))
+        unseen = np.setdiff1d(np.flatnonzero(words.indexed & (words.counts == 0)), text.words if text else [])
         facts = {
             "indexed": int(words.indexed.sum()),
             "asked": vocabulary.names[: vocabulary.asked],

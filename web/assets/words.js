@@ -2,8 +2,9 @@
 const LONGEST_PHRASE = 5;
 // A round trip through upper case stands in for case folding, which turns ß into ss.
 const normalise = (typed) =>
-  typed.normalize("NFKC").toLowerCase().toUpperCase().toLowerCase().replaceAll("ς", "σ").trim().replace(/\s+/g, " ");
-const joined = (typed) => normalise(typed).replace(/(?<=\p{L})[-_](?=\p{L})| /gu, "");
+  typed.normalize("NFKC").toLowerCase().toUpperCase().toLowerCase().replaceAll("ς", "σ").replaceAll("i\u0307", "i")
+    .trim().replace(/\s+/g, " ");
+const joined = (typed) => normalise(typed).replace(/^#(?=\p{L})|(?<=\p{L})[-_](?=\p{L})| /gu, "");
 const quoted = (keyword) => (/^-|[\s",]/.test(keyword) ? `"${keyword.replaceAll('"', '""')}"` : keyword);
 
 // Returns a function that finds an entry by its exact name, or else by ever looser spellings.
