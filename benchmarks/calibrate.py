@@ -21,6 +21,8 @@ from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.features.encoders.transformer import Graph, Linear, Node
 
 MARGIN = 2  # other pictures go past the range seen here, and clipping costs far more than rounding
+# A few tokens have huge values here, and 8 bits would leave the others with an error of a third. These stay in floats.
+UNROUNDED = {"siglip2": {f"vision_model.encoder.layers.{layer}.contract" for layer in (5, 9)}}
 WORDS = (  # noqa: SIM905
     "cat,dogs,horse,owl,butterfly,fish,rose,trees,moss,mountain,sea,river,desert,snow,rain,night,sunrise,fire,street,"
     "cathedral,kitchen,bicycle,aeroplane,boat,chair,guitar,clock,bread,coffee,baby,woman,crowd,wedding,football,dancing,"
@@ -100,7 +102,8 @@ def calibrate(
 ) -> None:
     graph = Graph({})
     build(graph, Weights(checkpoint.file(EncoderSettings())))
-    ranges = {name: choose_ranges(seen, graph.taps[name][1]) for name, seen in observe(graph, samples).items()}
+    seen = {name: own for name, own in observe(graph, samples).items() if name not in UNROUNDED.get(tower, ())}
+    ranges = {name: choose_ranges(own, graph.taps[name][1]) for name, own in seen.items()}
     np.savez_compressed(ranges_file(tower), allow_pickle=False, **ranges)
 
 

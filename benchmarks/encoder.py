@@ -31,6 +31,7 @@ def ask_peer(python: str, settings: EncoderSettings, photos: list[Path], **reque
     request |= {
         "repository": module.CHECKPOINT.repository,
         "revision": module.CHECKPOINT.revision,
+        "resampling": int(cut.resampling),
         "pictures": [(str(path), [n * cut.pixels for n in cut.grid(Image.open(path))[::-1]]) for path in photos],
     }
     command = [python, str(Path(__file__).parent / "peers/torch_encoder.py")]

@@ -11,7 +11,7 @@ from .held_out import held_out_estimate, word_blocks
 from .method import Reference, Words, WordVectors
 from .vocabulary import everyday
 from .vocabulary.repeats import word_parts
-from .vocabulary.visibility import Evidence, reasons_to_drop
+from .vocabulary.visibility import MEASURABLE, Evidence, reasons_to_drop
 from .vocabulary.words import MOST_DROPPED, RAREST, UNWANTED, Vocabulary
 
 LEAST_TO_READ = 4  # a word on this many images is encoded by the text tower
@@ -59,6 +59,8 @@ def words_to_read(vocabulary: Vocabulary, counts: np.ndarray, head: Head, refere
     These are only the ones that may become keywords, since a word costs a quarter as much as a photo.
     """
     has_chance = (counts >= LEAST_TO_READ) | (counts >= RAREST * reference_size)
+    # The text alone would score a rare word, and may have misread one that could not be translated.
+    has_chance &= (counts >= MEASURABLE) | np.logical_not(vocabulary.untranslated)
     others = [word for word in head.words if has_chance[word] or everyday.find(vocabulary.meanings[word])]
     return np.union1d(np.arange(vocabulary.asked), np.array(others, np.int64))
 

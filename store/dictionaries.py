@@ -2,8 +2,7 @@
 
 import functools
 import threading
-from collections import defaultdict
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 
 _loading = threading.Lock()
 
@@ -24,17 +23,6 @@ def guessed_lemma(word: str, language: str) -> str:
     import simplemma
 
     return simplemma.lemmatize(word, language, low_memory=True)
-
-
-def inflections(lemmas: Set[str], language: str) -> dict[str, list[str]]:
-    """Returns the forms of each lemma. It reads the whole dictionary, so ask for all lemmas at once."""
-    from simplemma.strategies import DefaultDictionaryFactory
-
-    found = defaultdict(list)
-    for form, base in DefaultDictionaryFactory().get_dictionary(language).items() if lemmas else ():
-        if base in lemmas:
-            found[base].append(form)
-    return found
 
 
 def _dictionary(language: str) -> Mapping[str, str]:

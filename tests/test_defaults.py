@@ -59,6 +59,6 @@ def test_siglip_is_refused_at_a_size_where_it_breaks():
 
 def test_the_shipped_vectors_are_the_text_towers(monkeypatch):
     default, words = encoders.resolve(EncoderSettings()), ["dog", "hot air balloon"]
-    shipped = siglip_text.encode(default, words)
-    monkeypatch.setattr(siglip_text, "_ready_words", dict)
-    assert np.sum(shipped * siglip_text.encode(default, words), axis=1).min() > 0.99
+    shipped = encoders.encode_text(default, words)
+    monkeypatch.setattr(siglip_text, "_ready_words", lambda _: {})
+    assert np.sum(shipped * encoders.encode_text(default, words), axis=1).min() > 0.99

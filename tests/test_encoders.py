@@ -150,6 +150,8 @@ def test_bad_names_and_weights_get_one_line(tmp_path):
     (tmp_path / "cut/model.safetensors").write_bytes(b"version https://git-lfs")
     for settings, cause in [
         ({"encoder": "dino"}, "unknown encoder 'dino'"),
+        ({"encoder": "siglip+siglip2"}, "two text towers"),
+        ({"encoder": "siglip2@128"}, "160 to 512"),
         ({"encoder": "dinov2+"}, "unknown encoder ''"),
         ({"weights": str(tmp_path)}, "no model.safetensors"),
         ({"weights": str(tmp_path / "cut")}, "not a dinov2 network"),

@@ -167,12 +167,13 @@ def test_the_keyboard_is_enough(browser, scenes, kind):
 @BOTH
 def test_words_are_spelled_and_mended_one_at_a_time(browser, odd, capsys, kind):
     with opened(browser, odd[kind]) as page:
-        for query in ("straße", "STRASSE", "polar bears", "polar-bear", "polarbear", '"Polar Bear" -Straße'):
+        bears = ("polar bears", "polar-bear", "#polar_bear", "polarbear", '"Polar Bear" -Straße')
+        for query in ("straße", "STRASSE", "Straßen", *bears):
             type_query(page, query)
             assert shown_ids(page) == command_ids(capsys, odd["out"], query) != []
         type_query(page, "polar bear strase -__proto__")
         click(page, page.locator("#heading .chip").first)
-        expect(page.get_by_role("searchbox")).to_have_value("polar bear strasse -__proto__")
+        expect(page.get_by_role("searchbox")).to_have_value("polar bear Straße -__proto__")
         type_query(page, "Nikon")
         expect(page.locator("#heading")).to_contain_text("was left out as a camera")
         expect(page.locator("#heading")).not_to_contain_text("Did you mean")

@@ -1,4 +1,4 @@
-"""The published networks. They are downloaded once; SigLIP is 813 MB, so its tests run only if asked for."""
+"""The published networks. They are downloaded once; SigLIP 2 is 1.5 GB, so its test runs only if asked for."""
 
 import http.server
 import os
@@ -137,14 +137,15 @@ def test_siglip_matches_words_to_pictures_and_remembers_them(tmp_path, monkeypat
 
 
 @needs_torch
-@pytest.mark.parametrize("name", ["dinov2", "siglip"])
+@pytest.mark.parametrize("name", ["dinov2", "siglip", "siglip2"])
 def test_the_networks_match_transformers(name, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     from encoder import ask_peer
 
-    settings, words, request = EncoderSettings(name), ["tiger", "sunset", "tennis ball", "old stone bridge"], {}
-    if name == "siglip":
-        request["token_ids"] = [siglip_text.tokens(siglip_text.tokenizer(settings), word)[0] for word in words]
+    settings, words, request = EncoderSettings(name), ["tiger", "Sunset", "tennis ball", "old stone bridge"], {}
+    if tower := encoders.text_tower(settings):
+        words += ["Fluß", "海滩上的狗", "ネコ"] * tower.is_multilingual
+        request["texts"] = [siglip_text.PROMPT.format(word).lower() for word in words]
     files = [png(decode(path.read_bytes())) for path in photos(4)]  # the peer would ignore a colour profile
     paths = [tmp_path / f"{number}.png" for number in range(4)]
     for path, file in zip(paths, files, strict=True):
@@ -152,5 +153,7 @@ def test_the_networks_match_transformers(name, monkeypatch, tmp_path):
     peer = ask_peer(TORCH, settings, paths, **request)
     assert cosines(encode(files, name, precision="fp32"), peer["vectors"]).min() >= 0.9999
     assert cosines(encode(files, name, precision="int8"), peer["vectors"]).mean() >= 0.99
-    if name == "siglip":
+    if tower:
+        reader = siglip_text.TextReader(tower, encoders.resolve(settings))
+        assert list(map(reader.tokens, words)) == peer["token_ids"]
         assert cosines(encoders.encode_text(encoders.resolve(settings), words), peer["text"]).mean() >= 0.99

@@ -13,7 +13,7 @@ from tagmine.sources import text_files
 from tagmine.sources.formats import json_files
 from tagmine.sources.inputs import read_word_list
 from tagmine.store.errors import InputError
-from tagmine.store.spelling import normalise
+from tagmine.store.spelling import lowered
 
 A, B, C = (f"http://photos.test/{name}.jpg" for name in "abc")
 CLEAN = f'id,url,tags,caption\n007,{A},Cat;polar bear,"A café, a cat"\n8,{B},,\n'
@@ -90,7 +90,7 @@ def test_tags_match_normalising_them_one_by_one(tmp_path):
     letters = "aAbß \tÉe\u0301Ａ猫"
     lists = [["".join(rng.choices(letters, k=rng.randrange(4))) for _ in range(rng.randrange(6))] for _ in range(500)]
     path = write(tmp_path / "list.json", json.dumps([{"url": A, "tags": tags} for tags in lists]))
-    assert pick(read(path), "tags") == [list(dict.fromkeys(filter(None, map(normalise, tags)))) for tags in lists]
+    assert pick(read(path), "tags") == [list(dict.fromkeys(filter(None, map(lowered, tags)))) for tags in lists]
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from mining_job import lists
 
-from tagmine.features.encoders.siglip_text import EVERYDAY
+from tagmine.features.encoders.siglip_text import TOWERS
 from tagmine.mining.vocabulary import everyday
 from tagmine.mining.vocabulary import words as module
 from tagmine.mining.vocabulary.junk import why_junk
@@ -30,13 +30,29 @@ def choose(terms, listed=None, owners=None, **wishes):
         *["cat/Cats", "bus/buses", "horse/horses", "house/houses", "city/cities", "cookie/cookies", "ski/skis"],
         *["sky/skies", "box/boxes", "tomato/tomatoes", "shoe/shoes", "leaf/leaves", "woman/women", "beach/beaches"],
         *["tennis ball/Tennis  Balls", "café/CAFE\u0301S", "dress/dresses", "lens/lenses", "tie/ties"],
+        *["canvas/canvases", "iris/irises", "atlas/atlases", "gas/gases", "movie/movies", "rose/roses"],
+        *["long_hair/long hair", "#sunset/sunsets", "İstanbul/istanbul", "KIRMIZI/kırmızı", "Fluß/FLUSS"],
+        *["fortunecookie/fortunecookies", "bluesky/blueskies", "canoe/canoes", "selfie/selfies"],
     ],
 )
 def test_a_plural_folds_onto_its_singular(pair):
     assert len({fold(word) for word in pair.split("/")}) == 1
 
 
-@pytest.mark.parametrize("pair", ["new/news", "glass/glasses", "plan/planes", "cafe/café", "us/use", "1990/1990s"])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "new/news",
+        "glass/glasses",
+        "plan/planes",
+        "cafe/café",
+        "us/use",
+        "1990/1990s",
+        "Julie/July",
+        "Marie/Mary",
+        "c#/c",
+    ],
+)
 def test_different_words_stay_apart(pair):
     assert len({fold(word) for word in pair.split("/")}) == 2
 
@@ -48,7 +64,7 @@ def test_different_words_stay_apart(pair):
         ("A dog chases sheep", ["dog", "chases", "sheep"]),
         ("men wearing hats in a swimming pool", ["men", "wearing", "hats", "swimming", "pool", "swimming pool"]),
         ("the girl’s t-shirt - 2006, snow\nboard", ["girl", "t-shirt", "snow", "board"]),
-        ("<b>हिन्दी</b> 猫 https://example.org/cat.jpg", ["हिन्दी", "猫"]),
+        ("<b>हिन्दी</b> 猫 https://example.org/cat.jpg", ["猫", "हिन्दी"]),
         ("", []),
     ],
 )
@@ -128,7 +144,8 @@ def test_each_everyday_word_is_listed_once_and_has_its_vector():
     assert len(entries) > 1200
     assert [name for entry in entries for name in (entry.name, *entry.aliases) if everyday.find(name) != entry] == []
     assert [entry.name for entry in entries if entry.kind and not everyday.find(entry.kind)] == []
-    assert np.load(EVERYDAY)["words"].tolist() == [entry.name for entry in entries]
+    for tower in TOWERS.values():
+        assert np.load(tower.everyday_file)["words"].tolist() == [entry.name for entry in entries]
 
 
 @pytest.mark.parametrize(

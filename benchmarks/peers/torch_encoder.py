@@ -16,9 +16,9 @@ from PIL import Image
 STANDARDISATION = {"dinov2": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), "siglip": (0.5, 0.5)}
 
 
-def pixels(model: Any, path: str, size: tuple[int, int]) -> torch.Tensor:
+def pixels(model: Any, path: str, size: tuple[int, int], resampling: int) -> torch.Tensor:
     mean, deviation = STANDARDISATION[model.config.model_type]
-    colours = np.asarray(Image.open(path).convert("RGB").resize(size, Image.Resampling.BICUBIC)) / 255
+    colours = np.asarray(Image.open(path).convert("RGB").resize(size, resampling)) / 255
     return torch.tensor((colours - mean) / deviation, dtype=model.dtype).permute(2, 0, 1)[None].contiguous()
 
 
@@ -47,14 +47,18 @@ def best_rate(model: Any, picture: torch.Tensor, seconds: float) -> dict[str, fl
 @torch.inference_mode()
 def answer(request: dict[str, Any]) -> dict[str, Any]:
     model = transformers.AutoModel.from_pretrained(request["repository"], revision=request["revision"]).eval()
-    pictures = [pixels(model, path, tuple(size)) for path, size in request["pictures"]]
+    pictures = [pixels(model, path, tuple(size), request["resampling"]) for path, size in request["pictures"]]
     result = {"vectors": [embed(model, picture)[0].tolist() for picture in pictures]}
-    if ids := request.get("token_ids"):
+    if texts := request.get("texts"):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(request["repository"], revision=request["revision"])
+        result["token_ids"] = ids = tokenizer(texts, padding="max_length", max_length=64)["input_ids"]
         result["text"] = model.text_model(torch.tensor(ids)).pooler_output.tolist()
     for name in request.get("timed", []):
         kind = {"fp32": torch.float32, "bf16": torch.bfloat16}[name]
         result[name] = best_rate(
-            model.to(kind), pixels(model, request["pictures"][0][0], (224, 224)), request["seconds"]
+            model.to(kind),
+            pixels(model, request["pictures"][0][0], (224, 224), request["resampling"]),
+            request["seconds"],
         )
     return result
 

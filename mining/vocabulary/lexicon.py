@@ -1,18 +1,17 @@
 """Says what a collection's terms are in the languages that it uses: their lemmas, their meanings and their capitals."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from functools import cache
 
 from ...store import dictionaries
 from ...store.spelling import lowered, normalise, unmarked, word_key
 from . import everyday, translations
 from .everyday import Entry
+from .inflections import inflections
 from .junk import why_junk, why_junk_in
 from .languages import FUNCTION_WORDS, KANA, SPACED, UNSPACED, is_english, usage_of
 from .segmenting import segment
-
-MOST_FORMS = 12  # that the dictionary adds to a word, the shortest first: a Spanish verb has hundreds
 
 
 class Lexicon:
@@ -64,27 +63,18 @@ class Lexicon:
         language = self.language(term)
         return why_junk(term) or (language and why_junk_in(language, normalise(self.base(term))))
 
-    def other_forms(self, terms: Iterable[str]) -> dict[str, list[str]]:
-        """Returns the inflections and other names that each term of another language has there.
+    def other_forms(self, term: str) -> list[str]:
+        """Returns the inflections and other names that a term of another language has there.
 
         They are stored with the model and the index, so that neither tagging nor a query needs a dictionary.
         """
-        found: dict[str, list[str]] = defaultdict(list)
-        lemmas: dict[str, dict[str, str]] = defaultdict(dict)
-        for term in terms:
-            if language := self.language(term):
-                if entry := self.entry(term):
-                    found[term] += translations.names(language).get(entry, [])
-                if language not in SPACED:
-                    found[term].append(self.base(term))
-                elif " " not in term:
-                    lemmas[language][term] = self.base(term)
-        for language, own in lemmas.items():
-            forms = dictionaries.inflections(set(own.values()), language)
-            for term, lemma in own.items():
-                found[term] += [lemma, *sorted(forms.get(lemma, []), key=lambda form: (len(form), form))[:MOST_FORMS]]
-        keys = {term: self.key(term) for term in found}
-        return {term: [form for form in found[term] if self.key(normalise(form)) == key] for term, key in keys.items()}
+        if not (language := self.language(term)):
+            return []
+        base, entry, key = self.base(term), self.entry(term), self.key(term)
+        forms = translations.names(language).get(entry, []) if entry else []
+        if " " not in term:
+            forms = [*forms, base, *(inflections(base, language) if language in SPACED else ())]
+        return [form for form in forms if self.key(normalise(form)) == key]
 
     def _language(self, term: str) -> str | None:
         languages, main = self.usage.languages, self.usage.main

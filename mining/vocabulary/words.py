@@ -213,10 +213,9 @@ def _known_as(name: str, lexicon: Lexicon) -> list[str]:
 def _spellings(words: list[list[str]], lexicon: Lexicon, is_literal: bool) -> list[list[str]]:
     """Returns each word's terms as they were spelled, and then the other forms that their language gives them."""
     taken = {term for terms in words for term in terms}
-    forms = {} if is_literal else lexicon.other_forms(term for terms in words for term in terms)
     spellings = [list(map(lexicon.shown, terms)) for terms in words]
     for terms, own in zip(words, spellings, strict=True):
-        for form in (form for term in terms for form in forms.get(term, ())):
+        for form in (form for term in terms for form in lexicon.other_forms(term) if not is_literal):
             if normalise(form) not in taken:
                 taken.add(normalise(form))
                 own.append(form)
