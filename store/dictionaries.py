@@ -7,7 +7,7 @@ from collections.abc import Mapping
 _loading = threading.Lock()
 
 
-@functools.lru_cache(1 << 16)
+@functools.lru_cache(1 << 17)
 def entry(form: str, language: str) -> str | None:
     """Returns the lemma of a word in exactly this case, or None if the language has no such word."""
     return _dictionary(language).get(form.encode(errors="replace").decode())
@@ -25,8 +25,9 @@ def guessed_lemma(word: str, language: str) -> str:
     return simplemma.lemmatize(word, language, low_memory=True)
 
 
+@functools.cache
 def _dictionary(language: str) -> Mapping[str, str]:
-    with _loading:
+    with _loading:  # or several threads would each load it
         from simplemma.strategies import LOW_MEMORY_DICTIONARY_FACTORY
 
         return LOW_MEMORY_DICTIONARY_FACTORY.get_dictionary(language)

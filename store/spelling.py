@@ -1,5 +1,6 @@
 """Defines how tags, keywords and queries are spelled."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -98,6 +99,7 @@ def word_finder(names: Sequence[str]) -> Callable[[str], int | None]:
     return lambda word: exact.get(normalise(word), folded.get(fold(word)))
 
 
+@functools.lru_cache(1 << 16)
 def word_key(text: str) -> str:
     """Returns a key like `fold`'s that ignores how words are joined: "polar bears", "polar-bear" or "polarbear"."""
     return fold(_HYPHEN.sub(" ", text)).replace(" ", "")

@@ -45,7 +45,7 @@ def keywords_of(vocabulary, tags):
         ("兩隻狗在沙灘上", "狗,沙灘"),
         ("赤いTシャツの子供たちが自転車に乗っています", "赤い,Tシャツ,子供,自転車,乗る"),
         ("A cat on the bed\nEine Katze auf dem Bett\n猫が寝ている iPhone", "cat,bed,Katze,Bett,猫,寝る,iphone"),
-        ("Man, hat, die, car, pain, pie, war, son", "man,hat,die,car,pain,pie,war,son"),
+        ("man, hat, die, car, pain, pie, war, son", "man,hat,die,car,pain,pie,war,son"),
         ("The La Paz Hat", "la,paz,la paz,hat,paz hat,la paz hat"),
     ],
 )
@@ -75,6 +75,8 @@ def test_any_caption_gives_distinct_tidy_terms(parts):
         ("ネコ,猫,猫,止まる,止まる,停まる", "猫,猫,猫,止まる,止まる,止まる"),
         ("飞盘,飛盤,飛盤,东京,東京,东京", "飛盤,飛盤,飛盤,东京,东京,东京"),
         ("Hund,Hunde,Kind,Kinder,die,hat,hats,car,pain,pie", "Hund,Hund,Kind,Kind,die,hat,hat,car,pain,pie"),
+        ("Katze,Boot,Boote,Hut,Hüte,trees,cloud,river", "Katze,Boot,Boot,Hut,Hut,trees,cloud,river"),
+        ("Katze,Boot,Hut,Trees,Cloud,River", "Katze,boot,hut,trees,cloud,river"),
         ("chien,chiens,cheval,pain,bread,pie,main,hand,cats", "chien,chien,cheval,pain,bread,pie,main,hand,cats"),
         ("Dog,dog,DOG,Dog,Paris,Café,Julie,İstanbul,istanbul", "dog,dog,dog,dog,paris,café,julie,istanbul,istanbul"),
         ("long_hair,long_hair,long hair,#sunset,#sunset,sunset", "long hair,long hair,long hair,sunset,sunset,sunset"),

@@ -40,21 +40,21 @@ _ENGLISH = FUNCTION_WORDS["en"].difference(*(FUNCTION_WORDS[language] for langua
 
 
 def caption_language(words: Sequence[str]) -> str | None:
-    """Returns the language of a caption's lower-case words, or None if it is only perhaps not English.
+    """Returns the language of a caption's lower-case words, or None if they do not show it.
 
     A word counts for each language that has it. Function words mostly settle the matter, with no dictionary.
     """
     distinct = set(words)
     english = len(distinct & _ENGLISH)
-    if english and distinct.isdisjoint(_FOREIGN):
-        return "en"
+    if distinct.isdisjoint(_FOREIGN):
+        return "en" if english else None
     leads = {language: len(distinct & telling) - english for language, telling in _TELLING.items()}
     best, second = sorted(leads.values(), reverse=True)[:2]
     if best - max(second, 0) < LEAD:
         others = [word for word in distinct - _FOREIGN - FUNCTION_WORDS["en"] if word.isalpha()]
         known = sum(lemma(word, "en") is not None for word in others)
-        if (at_most := best + len(others) - known) < LEAD:
-            return "en" if at_most <= 0 else None
+        if best + len(others) - known < LEAD:  # no other dictionary could tip it
+            return "en" if english else None
         for language in leads:
             leads[language] += sum(lemma(word, language) is not None for word in others) - known
     language = max(leads, key=leads.__getitem__)

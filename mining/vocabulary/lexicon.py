@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 
 from ...store import dictionaries
 from ...store.spelling import lowered, normalise, unmarked, word_key
@@ -24,7 +24,7 @@ class Lexicon:
         for term, images in sorted(typed.items(), key=lambda item: (-item[1], item[0])):
             lower[lowered(self._spelled.setdefault(normalise(term), term))] += images
         self.usage = usage_of(lower)
-        self.language, self._lemma = cache(self._language), cache(self._find_lemma)
+        self.language, self.base, self._lemma = cache(self._language), cache(self._base), cache(self._find_lemma)
 
     def shown(self, term: str) -> str:
         """Returns a term's commonest spelling, in lower case unless it is German."""
@@ -35,12 +35,6 @@ class Lexicon:
         """Returns what a term shares with its inflections and, if it is an everyday word, with that word's names."""
         entry = self.entry(term)
         return word_key(entry.name if entry else self.base(term))
-
-    def base(self, term: str) -> str:
-        """Returns a term of another language with each word as its lemma, and an English one as it is."""
-        if not (language := self.language(term)):
-            return term
-        return (" " if language in SPACED else "").join(lemma for _, lemma in self._lemmas(term, language))
 
     def entry(self, term: str) -> Entry | None:
         language = self.language(term)
@@ -64,11 +58,11 @@ class Lexicon:
         return why_junk(term) or (language and why_junk_in(language, normalise(self.base(term))))
 
     def other_forms(self, term: str) -> list[str]:
-        """Returns the inflections and other names that a term of another language has there.
+        """Returns the inflections and other names that one of the collection's terms has in its language.
 
         They are stored with the model and the index, so that neither tagging nor a query needs a dictionary.
         """
-        if not (language := self.language(term)):
+        if term not in self._spelled or not (language := self.language(term)):
             return []
         base, entry, key = self.base(term), self.entry(term), self.key(term)
         forms = translations.names(language).get(entry, []) if entry else []
@@ -77,6 +71,7 @@ class Lexicon:
         return [form for form in forms if self.key(normalise(form)) == key]
 
     def _language(self, term: str) -> str | None:
+        """Returns the language of a term, or None for English."""
         languages, main = self.usage.languages, self.usage.main
         if not languages:
             return None
@@ -88,13 +83,19 @@ class Lexicon:
         known = next((language for language in languages if self._knows_all(words, language)), None)
         if main:  # a compound that no dictionary has is of that language too
             return known or (None if all(map(is_english, words)) else main)
-        if everyday.is_name(term):
-            return None
-        if all(dictionaries.lemma(word, "en") for word in words):  # English wins, but "Kind" has a telling capital
-            is_noun = known == "de" and self._spelled.get(term, term)[0].isupper()
-            is_listed = known and translations.find_by_lemma(self._lemma(words[-1], known), known)
-            return known if is_listed and (is_noun or not all(map(is_english, words))) else None
-        return known
+        if not everyday.is_name(term) and not all(dictionaries.lemma(word, "en") for word in words):
+            return known
+        # English has the word too, and wins. But a German "Kind" has its capital, and "Mann" is only a name in English.
+        is_noun = known == "de" and self._capitals_tell and self._spelled.get(term, term)[0].isupper()
+        is_name = not everyday.is_name(term) and not all(map(is_english, words))
+        is_listed = known and translations.find_by_lemma(self._lemma(words[-1], known), known)
+        return known if is_listed and (is_noun or is_name) else None
+
+    @cached_property
+    def _capitals_tell(self) -> bool:
+        """Tells whether the English terms are mostly in lower case."""
+        english = [term for term in self._spelled if everyday.is_name(term) and not self._knows(term, "de")]
+        return 2 * sum(self._spelled[term][0].isupper() for term in english) <= len(english)
 
     def _unspaced_language(self, term: str) -> str | None:
         """Without kana, a word may be Chinese or Japanese. It is Japanese if other words have kana."""
@@ -103,6 +104,12 @@ class Lexicon:
         likely = ("ja", "zh") if "ja" in self.usage.languages else ("zh", "ja")
         listed = (language for language in likely if translations.find(term, language))
         return "ja" if KANA.search(term) else next(listed, likely[0])
+
+    def _base(self, term: str) -> str:
+        """Returns a term of another language with each word as its lemma, and an English one as it is."""
+        if not (language := self.language(term)):
+            return term
+        return (" " if language in SPACED else "").join(lemma for _, lemma in self._lemmas(term, language))
 
     def _words(self, term: str, language: str) -> list[str]:
         """Splits a term, in the spelling that a dictionary would know: with its ß."""

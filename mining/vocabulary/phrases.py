@@ -42,7 +42,7 @@ _PUNCTUATION = _Punctuation()
 
 
 def caption_terms(caption: str) -> list[str]:
-    """Returns a caption's distinct words and phrases. Those of an English line are in lower case.
+    """Returns a caption's distinct words and phrases. They keep their case only if the line is German, or may be.
 
     Each line has a language of its own. A phrase never crosses punctuation, a number, a function word or a likely verb.
     """
