@@ -156,6 +156,6 @@ def test_words_that_read_alike_merge_unless_their_pictures_differ(shift, both, n
     vocabulary, vectors = choose(terms), np.random.default_rng(0).normal(size=(40, 64))
     vectors[30:, :4] += shift
     text = np.array([[1, 0], [0.99, 0.14]])
-    merged = merge_synonyms(vocabulary, np.arange(2), text, vectors, vocabulary.matrix(lists(terms)))
+    merged = merge_synonyms(vocabulary, np.arange(2), text @ text.T, vectors, vocabulary.matrix(lists(terms)))
     assert merged.names == names
     assert merged.aliases(0) == ["sphereing"] * (len(names) == 1)

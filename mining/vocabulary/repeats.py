@@ -9,6 +9,7 @@ from ..method import WordVectors
 from ..ranking import places
 from . import everyday
 from .languages import FUNCTION_WORDS
+from .likeness import likeness
 from .phrases import LONGEST
 
 ALIKE = 0.96  # the cosine of their text vectors from which two words are near-synonyms
@@ -33,7 +34,7 @@ def word_parts(
         is_single = parts[words, 1] < 0
         for start in range(0, len(words), 1024):  # each is compared with the single words before it
             cosines = np.tril(vectors[start : start + 1024] @ vectors.T * is_single, start - 1)
-            has_twin = cosines.max(axis=1) >= ALIKE
+            has_twin = likeness(cosines.max(axis=1), text.everyday) >= ALIKE
             parts[words[start : start + 1024][has_twin], -1] = parts[words[cosines.argmax(axis=1)[has_twin]], 0]
     return parts
 

@@ -16,17 +16,17 @@ LEAST_IMAGES = 4
 
 
 def merge_synonyms(
-    vocabulary: Vocabulary, read: np.ndarray, text: np.ndarray, vectors: np.ndarray, tags: sparse.csr_array
+    vocabulary: Vocabulary, read: np.ndarray, cosines: np.ndarray, vectors: np.ndarray, tags: sparse.csr_array
 ) -> Vocabulary:
     """Returns the vocabulary with each synonym merged into the word that it matches.
 
-    `text` has a row for each of the `read` words. `vectors` and `tags` are of a sample of the reference.
+    `cosines` are between the `read` words' texts. `vectors` and `tags` are of a sample of the reference.
     Only a word that is neither everyday nor asked for can join another: the one that reads most like it.
     """
     names, carriers = vocabulary.meanings, sparse.csc_array(tags[:, read])
     is_free = [word >= vocabulary.asked and not everyday.find(names[word]) for word in read]
     is_plain = np.array([not any(map(str.isdigit, names[word])) for word in read])  # numbers all read alike
-    cosines = (text @ text.T) * is_plain * (np.diff(carriers.indptr) >= LEAST_IMAGES)
+    cosines = cosines * is_plain * (np.diff(carriers.indptr) >= LEAST_IMAGES)
     np.fill_diagonal(cosines, 0)
     into: dict[int, int] = {}
     for row in reversed(np.flatnonzero(is_free & is_plain & (cosines.max(axis=1, initial=0) >= ALIKE_IF_SHARED))):

@@ -10,6 +10,8 @@ from ...features.encoders.settings import EncoderSettings
 from ...index.reference import lowest_keys
 from ...mining.head import head_words
 from ...mining.held_out import SAMPLE
+from ...mining.vocabulary import everyday
+from ...mining.vocabulary.likeness import likeness
 from ...mining.vocabulary.synonyms import LEAST_IMAGES, merge_synonyms
 from ...mining.vocabulary.words import MOST_WORDS, Vocabulary, Wishes, choose_vocabulary
 from ...model.parts import restore_vocabulary, store_vocabulary
@@ -72,10 +74,9 @@ class ChooseVocabulary(Reduction):
         words = readable(self.encoding, vocabulary.meanings, words)
         if vocabulary.is_closed or not self.encoding or len(words) < 2:
             return vocabulary
-        text, sample = (
-            read_names(self.encoding, [vocabulary.meanings[word] for word in words]),
-            lowest_keys(self.reference.rows, SAMPLE),
-        )
-        assert text is not None
+        text = read_names(self.encoding, [vocabulary.meanings[word] for word in words])
+        listed = read_names(self.encoding, [entry.name for entry in everyday.entries()])
+        assert text is not None and listed is not None
+        sample, cosines = lowest_keys(self.reference.rows, SAMPLE), likeness(text @ text.T, listed)
         vectors = unit(sampled_vectors(self.reference.vectors, sample["key"].to_numpy()))
-        return merge_synonyms(vocabulary, words, text, vectors, vocabulary.matrix(whole(sample["terms"])))
+        return merge_synonyms(vocabulary, words, cosines, vectors, vocabulary.matrix(whole(sample["terms"])))
