@@ -70,6 +70,7 @@ def test_any_caption_gives_distinct_tidy_terms(parts):
         ("Boot,Boote,Hut,Hüte,Junge,Jungen,jung,der", "Boot,Boot,Hut,Hut,Junge,Junge,,"),
         ("hund,hunde,welle,wellen,berg,berge", "hund,hund,welle,welle,berg,berg"),
         ("Fluß,Fluß,FLUSS,Flüsse,roter Hut,rote Hüte,roter Hut", "Fluß,Fluß,Fluß,Fluß,roter Hut,roter Hut,roter Hut"),
+        ("Strasse,Strassen,Fuss,Füsse,Tasse,Tassen", "Strasse,Strasse,Fuss,Fuss,Tasse,Tasse"),
         ("Cheval,chevaux,œil,yeux,journal,journaux,les", "cheval,cheval,œil,œil,journal,journal,"),
         ("pez,peces,flor,flores,niña,niñas,niño,niños", "pez,pez,flor,flor,niña,niña,niño,niño"),
         ("ネコ,猫,猫,止まる,止まる,停まる", "猫,猫,猫,止まる,止まる,止まる"),

@@ -68,7 +68,7 @@ class Lexicon:
         forms = translations.names(language).get(entry, []) if entry else []
         if " " not in term:
             forms = [*forms, base, *(inflections(base, language) if language in SPACED else ())]
-        return [form for form in forms if self.key(normalise(form)) == key]
+        return [form for form in forms if self.key(lowered(form)) == key]
 
     def _language(self, term: str) -> str | None:
         """Returns the language of a term, or None for English."""
@@ -140,6 +140,8 @@ class Lexicon:
 
     def _german_lemma(self, word: str) -> str:
         """Takes a word for a noun, unless it was typed in lower case and only its other lemma is among the terms."""
+        if "ss" in word and dictionaries.lemma(sharp := word.replace("ss", "ß"), "de"):  # Swiss, or from capitals
+            word = sharp
         noun, other = (dictionaries.entry(form, "de") for form in (word.capitalize(), word))
         is_plural = noun and noun.lower() != word and normalise(noun) in self._spelled
         is_lower = self._spelled.get(normalise(word), word).islower()
