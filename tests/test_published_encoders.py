@@ -142,7 +142,8 @@ def test_the_networks_match_transformers(name, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     from encoder import ask_peer
 
-    settings, words, request = EncoderSettings(name), ["tiger", "Sunset", "tennis ball", "old stone bridge"], {}
+    size = None if name == "dinov2" else 224  # at other sizes the peer smears SigLIP's registers
+    settings, words, request = EncoderSettings(name, size), ["tiger", "Sunset", "tennis ball", "old stone bridge"], {}
     if tower := encoders.text_tower(settings):
         words += ["Fluß", "海滩上的狗", "ネコ"] * tower.is_multilingual
         request["texts"] = [siglip_text.PROMPT.format(word).lower() for word in words]
@@ -151,8 +152,8 @@ def test_the_networks_match_transformers(name, monkeypatch, tmp_path):
     for path, file in zip(paths, files, strict=True):
         path.write_bytes(file)
     peer = ask_peer(TORCH, settings, paths, **request)
-    assert cosines(encode(files, name, precision="fp32"), peer["vectors"]).min() >= 0.9999
-    assert cosines(encode(files, name, precision="int8"), peer["vectors"]).mean() >= 0.99
+    assert cosines(encode(files, name, image_size=size, precision="fp32"), peer["vectors"]).min() >= 0.9999
+    assert cosines(encode(files, name, image_size=size, precision="int8"), peer["vectors"]).mean() >= 0.99
     if tower:
         reader = siglip_text.TextReader(tower, encoders.resolve(settings))
         assert list(map(reader.tokens, words)) == peer["token_ids"]
