@@ -40,6 +40,7 @@ def keywords_of(vocabulary, tags):
         ("Der Junge läuft auf dem Weg weg", "Junge,läuft,Weg"),
         ("die katze liegt auf dem sofa", "katze,liegt,sofa"),
         ("Un chien noir en train de nager dans l’eau", "chien,noir,chien noir,nager,eau"),
+        ("Le chat\nDer Strand\nla playa", "chat,Strand,playa"),
         ("Dos niñas corren por la playa con un perro", "niñas,corren,playa,perro"),
         ("一只猫和孩子们在床上", "猫,孩子,床"),
         ("兩隻狗在沙灘上", "狗,沙灘"),

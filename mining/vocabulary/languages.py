@@ -49,6 +49,8 @@ def caption_language(words: Sequence[str]) -> str | None:
     if distinct.isdisjoint(_FOREIGN):
         return "en" if english else None
     leads = {language: len(distinct & telling) - english for language, telling in _TELLING.items()}
+    for language, telling in _TELLING.items():  # "Le chat" opens with an article and an everyday word
+        leads[language] += words[0] in telling and any(translations.find(word, language) for word in words[1:2])
     best, second = sorted(leads.values(), reverse=True)[:2]
     if best - max(second, 0) < LEAD:
         others = [word for word in distinct - _FOREIGN - FUNCTION_WORDS["en"] if word.isalpha()]
