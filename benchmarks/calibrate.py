@@ -14,18 +14,24 @@ import numpy as np
 from photos import originals
 from PIL import Image, ImageDraw, ImageOps
 
-from tagmine.features.encoders import dinov2, runtime, siglip, siglip_text
+from tagmine.features.encoders import dinov2, runtime, siglip, siglip2, siglip_text
 from tagmine.features.encoders.checkpoint import Checkpoint, Weights, ranges_file
 from tagmine.features.encoders.quantise import quantise
 from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.features.encoders.transformer import Graph, Linear, Node
 
 MARGIN = 2  # other pictures go past the range seen here, and clipping costs far more than rounding
+# A few tokens have huge values here, and 8 bits would leave the others with an error of a third. These stay in floats.
+UNROUNDED = {"siglip2": {f"vision_model.encoder.layers.{layer}.contract" for layer in (5, 9)}}
 WORDS = (  # noqa: SIM905
     "cat,dogs,horse,owl,butterfly,fish,rose,trees,moss,mountain,sea,river,desert,snow,rain,night,sunrise,fire,street,"
     "cathedral,kitchen,bicycle,aeroplane,boat,chair,guitar,clock,bread,coffee,baby,woman,crowd,wedding,football,dancing,"
     "red,blue,old,happy,macro,abstract,painting,map,logo,text,paris,japan,new york,2009,canon eos 400d,x,café,straße,"
     "море,東京,black and white,tennis ball,golden gate bridge,a child running on wet sand,blackandwhitephotography"
+).split(",")
+OTHER_LANGUAGES = (  # noqa: SIM905
+    "vögel,eine alte brücke über den fluß,château,des enfants à la plage,montaña,un mercado de frutas,gatto,praia,"
+    "熊猫,一个人在街上骑自行车,桜,公園で遊ぶ犬,바다,кошка на окне,قمر,नदी,ดอกไม้,ağaç"
 ).split(",")
 
 
@@ -80,7 +86,8 @@ def choose_ranges(statistics: np.ndarray, layers: Sequence[Linear]) -> np.ndarra
     def ranges(quantile: float) -> np.ndarray:
         width = np.maximum(MARGIN * seen, balanced * np.quantile(MARGIN * seen / balanced, quantile))
         low = mean - width * (mean - least) / seen
-        return np.array([low, low + width, mean], np.float16)
+        found = np.array([low, low + width, mean], np.float32)
+        return found.astype(np.float16) if np.abs(found).max() < np.finfo(np.float16).max else found
 
     def error(candidate: np.ndarray) -> float:
         step = np.diff(candidate[:2].astype(np.float32), axis=0)[0] / 255
@@ -95,18 +102,20 @@ def calibrate(
 ) -> None:
     graph = Graph({})
     build(graph, Weights(checkpoint.file(EncoderSettings())))
-    ranges = {name: choose_ranges(seen, graph.taps[name][1]) for name, seen in observe(graph, samples).items()}
+    seen = {name: own for name, own in observe(graph, samples).items() if name not in UNROUNDED.get(tower, ())}
+    ranges = {name: choose_ranges(own, graph.taps[name][1]) for name, own in seen.items()}
     np.savez_compressed(ranges_file(tower), allow_pickle=False, **ranges)
 
 
 def main() -> None:
     for tower in sys.argv[1:]:
-        if tower == "siglip-text":
-            tokenizer = siglip_text.tokenizer(EncoderSettings())
-            samples = [siglip_text.tokens(tokenizer, word) for word in WORDS]
-            calibrate(tower, siglip.CHECKPOINT, siglip_text.build, samples)
+        if tower.endswith("-text"):
+            text = siglip_text.TOWERS[tower.removesuffix("-text")]
+            reader = siglip_text.TextReader(text, EncoderSettings(precision="fp32"))
+            words = WORDS + OTHER_LANGUAGES * text.is_multilingual
+            calibrate(tower, text.checkpoint, siglip_text.build, [*map(reader.inputs, words)])
             continue
-        module, count = {"dinov2": (dinov2, 100), "siglip": (siglip, 48)}[tower]
+        module, count = {"dinov2": (dinov2, 100), "siglip": (siglip, 48), "siglip2": (siglip2, 48)}[tower]
         cut = module.patches(EncoderSettings())
         calibrate(tower, module.CHECKPOINT, functools.partial(module.build, cut), [*map(cut.cut, pictures(count))])
 
