@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..store.casing import lower_texts
 from ..store.errors import InputError
 from ..store.lists import list_rows, lists_by_row
-from ..store.spelling import normalise
+from ..store.spelling import tidied
 from .tags.items import NOT_A_TAG, UNREADABLE, items_of_text, items_of_value, pieces_of, undecorate
 from .tags.objects import words_in
 from .tags.separators import PUNCTUATION, choose_marks
@@ -150,7 +151,7 @@ def _is_list_of_text(column: pa.Array) -> bool:
 
 
 def tags(column: pa.Array, separator: str | None = None, marks: str = PUNCTUATION) -> pa.Array:
-    """Converts a column to lists of normalised tags, each once, in the order given. A cell that cannot be read is null.
+    """Converts a column to lists of tidied tags, each once in any case, in the order given. An unreadable cell is null.
 
     Text is split at the user's `separator`, or else at the `marks`. The work is done once for each distinct item.
     """
@@ -170,7 +171,8 @@ def tags(column: pa.Array, separator: str | None = None, marks: str = PUNCTUATIO
     unreadable[rows[pc.equal(items, UNREADABLE).to_numpy(zero_copy_only=False)[words]]] = True
     spelled = _spell(undecorate(items)).dictionary_encode()
     words = spelled.indices.to_numpy()[words]
-    first = np.sort(np.unique(rows * len(spelled.dictionary) + words, return_index=True)[1])
+    alike = lower_texts(spelled.dictionary).dictionary_encode().indices.to_numpy()[words]
+    first = np.sort(np.unique(rows * len(spelled.dictionary) + alike, return_index=True)[1])
     rows, words = rows[first], words[first]
     kept = ~pc.match_substring_regex(spelled.dictionary, NOT_A_TAG).to_numpy(zero_copy_only=False)[words]
     kept &= ~unreadable[rows]
@@ -179,7 +181,7 @@ def tags(column: pa.Array, separator: str | None = None, marks: str = PUNCTUATIO
 
 
 def _spell(items: pa.Array) -> pa.Array:
-    return rewrite(pc.ascii_lower(pc.ascii_trim_whitespace(items)), r"[^ -~]|  ", normalise)
+    return rewrite(pc.ascii_trim_whitespace(items), r"[^ -~]|  ", tidied)
 
 
 def vectors(column: pa.Array, location: str) -> pa.Array:
