@@ -43,8 +43,7 @@ def describe_words(
     reasons = reasons_to_drop(vocabulary, evidence, reference.size)
     indexed = np.array([reason is None for reason in reasons], bool)
     empty = sparse.csr_array((len(counts), len(counts)), dtype=np.float32)
-    words = Words(vocabulary.names, counts, indexed, keys, exemplars, empty, empty, empty, text)
-    words = replace(words, head=head, meanings=vocabulary.meanings)
+    words = Words(vocabulary.names, counts, indexed, keys, exemplars, empty, empty, empty, text, head=head)
 
     named = zip(vocabulary.names, counts.tolist(), reasons, strict=True)
     dropped = vocabulary.dropped | {name: (count, reason) for name, count, reason in named if reason}

@@ -113,7 +113,6 @@ class Words:
     head: Head | None = None
     # (words, a few): words that share a number repeat each other. None if an image may get words that repeat.
     parts: np.ndarray | None = None
-    meanings: list[str] | None = None  # the names in English, as far as they could be translated
 
 
 @dataclass(frozen=True)

@@ -78,12 +78,11 @@ def store_words(words: Words) -> Stored:
         "read": words.text and _store_text(words.text),
         "head": words.head and store_head(words.head),
         "parts": words.parts,
-        "meanings": words.meanings,
     }
 
 
 def restore_words(stored: Stored) -> Words:
-    """Undoes `store_words`. Format 1 has no `read`, `head`, `parts` or `meanings`."""
+    """Undoes `store_words`. Format 1 has no `read`, `head` or `parts`."""
     read, head, empty = stored.get("read"), stored.get("head"), sparse.csr_array((len(stored["names"]),) * 2)
     return Words(
         names=stored["names"],
@@ -98,7 +97,6 @@ def restore_words(stored: Stored) -> Words:
         written=stored["written"],
         head=restore_head(head) if head else None,
         parts=stored.get("parts"),
-        meanings=stored.get("meanings"),
     )
 
 

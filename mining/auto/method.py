@@ -42,7 +42,7 @@ class Auto:
             odds = scorer.odds(answers, held.images.vectors, held.votes, own)
             counted.append(histograms(odds, held.images.tags[:, common[own]].toarray() > 0))
             reported.append(odds[:_REPORTED].copy())
-        entries = [everyday.find((words.meanings or words.names)[word]) for word in common]
+        entries = [everyday.find(words.names[word]) for word in common]
         is_obvious = np.array([entry is not None and entry.commonness > 0 for entry in entries], bool)
         found = choose_cuts(*np.concatenate(counted, axis=1), is_obvious=is_obvious)
 
