@@ -42,6 +42,7 @@ run index "$scratch" "${autofaiss[@]}"
 run pages printed speed handwriting crops --work "$scratch/pages"
 run library "$scratch/library"
 run long_list
+run data_sets
 run stress
 run crawl "${img2dataset[@]}" --photos "$scratch/photos"
 run scale "$scratch" "${autofaiss[@]}" --give-up 3

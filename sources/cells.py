@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..store.casing import lower_texts
 from ..store.errors import InputError
 from ..store.lists import list_rows, lists_by_row
-from ..store.spelling import normalise
+from ..store.spelling import tidied
 from .tags.items import NOT_A_TAG, UNREADABLE, items_of_text, items_of_value, pieces_of, undecorate
 from .tags.objects import words_in
 from .tags.separators import PUNCTUATION, choose_marks
@@ -138,17 +139,25 @@ def tag_marks(column: pa.Array, phrases: bool = False) -> str | None:
 
 
 def _is_text(kind: pa.DataType) -> bool:
-    return (kind.value_type if pa.types.is_dictionary(kind) else kind) in (pa.string(), pa.large_string(), pa.null())
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.null()) or pa.types.is_integer(kind)
+
+
+def _is_list_of_text(column: pa.Array) -> bool:
+    if not is_list(column.type) or not _is_text(column.type.value_type):
+        return False
+    could_be_flags = pa.types.is_integer(column.type.value_type) and pc.max(column.flatten()).as_py() in (0, 1)
+    return not could_be_flags
 
 
 def tags(column: pa.Array, separator: str | None = None, marks: str = PUNCTUATION) -> pa.Array:
-    """Converts a column to lists of normalised tags, each once, in the order given. A cell that cannot be read is null.
+    """Converts a column to lists of tidied tags, each once in any case, in the order given. An unreadable cell is null.
 
     Text is split at the user's `separator`, or else at the `marks`. The work is done once for each distinct item.
     """
     if _is_text(column.type):
         lists = items_of_text(_blanked(text(column), _NO_VALUE + _NO_TAGS), separator, marks)
-    elif is_list(column.type) and _is_text(column.type.value_type):
+    elif _is_list_of_text(column):
         lists = column.cast(pa.list_(pa.string()))
     else:
         lists = pa.array(map(items_of_value, column.to_pylist(maps_as_pydicts="lossy")), pa.list_(pa.string()))
@@ -162,7 +171,8 @@ def tags(column: pa.Array, separator: str | None = None, marks: str = PUNCTUATIO
     unreadable[rows[pc.equal(items, UNREADABLE).to_numpy(zero_copy_only=False)[words]]] = True
     spelled = _spell(undecorate(items)).dictionary_encode()
     words = spelled.indices.to_numpy()[words]
-    first = np.sort(np.unique(rows * len(spelled.dictionary) + words, return_index=True)[1])
+    alike = lower_texts(spelled.dictionary).dictionary_encode().indices.to_numpy()[words]
+    first = np.sort(np.unique(rows * len(spelled.dictionary) + alike, return_index=True)[1])
     rows, words = rows[first], words[first]
     kept = ~pc.match_substring_regex(spelled.dictionary, NOT_A_TAG).to_numpy(zero_copy_only=False)[words]
     kept &= ~unreadable[rows]
@@ -171,7 +181,7 @@ def tags(column: pa.Array, separator: str | None = None, marks: str = PUNCTUATIO
 
 
 def _spell(items: pa.Array) -> pa.Array:
-    return rewrite(pc.ascii_lower(pc.ascii_trim_whitespace(items)), r"[^ -~]|  ", normalise)
+    return rewrite(pc.ascii_trim_whitespace(items), r"[^ -~]|  ", tidied)
 
 
 def vectors(column: pa.Array, location: str) -> pa.Array:

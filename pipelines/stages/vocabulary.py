@@ -10,10 +10,12 @@ from ...features.encoders.settings import EncoderSettings
 from ...index.reference import lowest_keys
 from ...mining.head import head_words
 from ...mining.held_out import SAMPLE
+from ...mining.vocabulary import everyday
+from ...mining.vocabulary.likeness import likeness
 from ...mining.vocabulary.synonyms import LEAST_IMAGES, merge_synonyms
 from ...mining.vocabulary.words import MOST_WORDS, Vocabulary, Wishes, choose_vocabulary
 from ...model.parts import restore_vocabulary, store_vocabulary
-from ...model.reading import read_names
+from ...model.reading import read_names, readable
 from ...store.images import unit
 from ...store.lists import whole
 from ...store.process import open_once
@@ -63,18 +65,18 @@ class ChooseVocabulary(Reduction):
             vocabulary = self._with_synonyms(choose_vocabulary(merged, wishes, self.reference.size))
         return Output(
             {"vocabulary": [self.work.put_data("vocabulary", store_vocabulary(vocabulary))]},
-            {"words": len(vocabulary.names)},
+            {"words": len(vocabulary.names), "languages": vocabulary.languages, "english": vocabulary.is_english},
         )
 
     def _with_synonyms(self, vocabulary: Vocabulary) -> Vocabulary:
         counts = np.array(vocabulary.counts)
-        words = head_words(counts * (counts >= LEAST_IMAGES), len(counts))
+        words = head_words(counts * (counts >= LEAST_IMAGES) * np.logical_not(vocabulary.untranslated), len(counts))
+        words = readable(self.encoding, vocabulary.meanings, words)
         if vocabulary.is_closed or not self.encoding or len(words) < 2:
             return vocabulary
-        text, sample = (
-            read_names(self.encoding, [vocabulary.names[word] for word in words]),
-            lowest_keys(self.reference.rows, SAMPLE),
-        )
-        assert text is not None
+        text = read_names(self.encoding, [vocabulary.meanings[word] for word in words])
+        listed = read_names(self.encoding, [entry.name for entry in everyday.entries()])
+        assert text is not None and listed is not None
+        sample, cosines = lowest_keys(self.reference.rows, SAMPLE), likeness(text @ text.T, listed)
         vectors = unit(sampled_vectors(self.reference.vectors, sample["key"].to_numpy()))
-        return merge_synonyms(vocabulary, words, text, vectors, vocabulary.matrix(whole(sample["terms"])))
+        return merge_synonyms(vocabulary, words, cosines, vectors, vocabulary.matrix(whole(sample["terms"])))
