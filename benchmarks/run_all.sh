@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Every benchmark, or only those named, one after another. Run it on an otherwise idle machine.
-# Needs TAGMINE_DATA and, from Debian: nginx libnginx-mod-http-echo tesseract-ocr wordnet-base fonts-liberation
+# Needs TAGMINE_DATA and, from Debian: libimage-exiftool-perl nginx libnginx-mod-http-echo tesseract-ocr wordnet-base fonts-liberation
 # fonts-urw-base35 fonts-crosextra-carlito. SCRATCH keeps the photos, and an environment for each peer.
 set -euo pipefail
 cd "$(dirname "$0")/.."
