@@ -75,10 +75,12 @@ def pieces_of(items: pa.Array) -> pa.Array | None:
 
 
 def undecorate(items: pa.Array) -> pa.Array:
-    """Takes the hash off `#sunset` and the underscore out of `blue_sky`. Faces such as `^_^` and `o_o` stay."""
+    """Takes the hash off `#sunset` and the underscore out of `blue_sky`. `^_^`, `o_o` and `__init__` stay."""
     marked = pc.match_substring_regex(items, r"[#＃_]")
     if not marked.true_count:
         return items
     changed = pc.replace_substring_regex(items.filter(marked), r"^\s*[#＃]+([\pL\pN])", r"\1")
     has_word = pc.match_substring_regex(changed, r"[\pL\pM]{2}|\p{Han}")
-    return pc.replace_with_mask(items, marked, pc.if_else(has_word, pc.replace_substring(changed, "_", " "), changed))
+    spaced = pc.replace_substring(changed, "_", " ")
+    is_joined = pc.and_(has_word, pc.match_substring_regex(changed, r"^\s*[^_\s].*[^_\s]\s*$"))
+    return pc.replace_with_mask(items, marked, pc.if_else(is_joined, spaced, changed))
