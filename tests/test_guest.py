@@ -6,7 +6,7 @@ import sys
 from jobs import pictures, write_csv
 
 HOST = """
-import os, sys, warnings
+import os, sys, threading, warnings
 import cv2, faiss, huggingface_hub, scipy.linalg, threadpoolctl
 from tagmine import api
 from tagmine.features.encoders import runtime
@@ -19,7 +19,9 @@ def state():
     return threads, cv2.getNumThreads(), huggingface_hub.logging.get_verbosity(), ignored
 
 api.run
-threadpoolctl.threadpool_limits(3)
+limiting = threading.Thread(target=threadpoolctl.threadpool_limits, args=[3])  # once it has ended, others may limit
+limiting.start()
+limiting.join()
 cv2.setNumThreads(3)
 before = state()
 for workers in (1, 2):

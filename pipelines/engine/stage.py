@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -108,12 +109,19 @@ class Stage:
         is importing one, as each holds one of the GIL and the loader's lock.
         """
         libraries = open_once("libraries", (self.work.run, self.title), ThreadpoolController)
-        blas = libraries.select(user_api="blas")
-        with (
-            libraries.select(user_api="openmp").limit(limits=count),
-            borrowed("blas", lambda: blas.limit(limits=count).restore_original_limits),
-        ):
+
+        def limit_blas() -> Callable[[], object]:
+            limits = _on_a_passing_thread(lambda: libraries.select(user_api="blas").limit(limits=count))
+            return lambda: _on_a_passing_thread(limits.restore_original_limits)
+
+        with libraries.select(user_api="openmp").limit(limits=count), borrowed("blas", limit_blas):
             yield
+
+
+def _on_a_passing_thread(change: Callable[[], Any]) -> Any:
+    """Changes BLAS's limit. While a thread that has done so lives, threadpoolctl ignores every other thread."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(change).result()
 
 
 class Reduction(Stage):

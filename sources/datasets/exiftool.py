@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from ...store.lists import whole
 from .. import cells
 from ..columns import plain
+from ..photos.boilerplate import written
 from ..settings import ReadSettings
 
 # Each field of keywords, and the mark that it has within what ExifTool joins by commas.
@@ -20,7 +21,6 @@ _KEYWORDS = {
 }
 _CAPTIONS = ("Description", "Caption-Abstract", "ImageDescription", "XPComment", "Title", "ObjectName", "XPTitle")
 _OWNERS = ("Creator", "By-line", "Artist", "XPAuthor")
-_CAMERAS_OWN = r"(?i)^(-|default|.*\b(digital (still )?camera|dsc|camera pictures?))$"  # `-f` prints a blank as `-`
 
 
 def name_roles(table: pa.Table, settings: ReadSettings) -> pa.Table:
@@ -46,5 +46,5 @@ def _keywords(column: pa.Array, mark: str, settings: ReadSettings) -> pa.Array:
 
 
 def _typed_text(column: pa.Array) -> pa.Array:
-    column = cells.text(column)
-    return pc.if_else(pc.match_substring_regex(column, _CAMERAS_OWN), cells.NO_TEXT, column)
+    """Blanks what a camera wrote, and the `-` that `-f` prints for a blank."""
+    return pa.array(map(written, cells.text(column).to_pylist()), pa.string())
