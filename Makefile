@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-clusters lint benchmarks
+.PHONY: install demo test test-slow lint benchmarks
 
 install: $(BIN)/tagmine
 
@@ -9,11 +9,11 @@ demo: install
 	$(BIN)/tagmine demo
 
 test: .venv/dev-installed
-	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m 'not clusters'
+	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m 'not slow'
 
-# Dask, and Flink, Spark and an S3 server as .ci/install-tools installs them.
-test-clusters: .venv/dev-installed
-	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -q -m clusters
+# The long tests, and those on Dask, and on the Flink, Spark and S3 server that .ci/install-tools installs.
+test-slow: .venv/dev-installed
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m slow
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

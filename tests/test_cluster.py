@@ -1,6 +1,6 @@
 """The same command on a Dask cluster and through Beam's Job API, with inputs and OUT on a real S3 server.
 
-`make test-clusters` runs these.
+`make test-slow` runs these.
 """
 
 import json
@@ -19,7 +19,7 @@ from loopback import wait_until
 
 from tagmine.store.snapshot import open_snapshot
 
-pytestmark = pytest.mark.clusters
+pytestmark = pytest.mark.slow
 DASK = ["--runner", "DaskRunner", "--dask_client_address", "tcp://127.0.0.1:8786"]
 
 

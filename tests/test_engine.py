@@ -60,6 +60,7 @@ def test_one_pipeline_reports_its_counts_and_skips_finished_work(tmp_path, monke
     assert not list((tmp_path / "out/work").glob("scratch/**/*.pickle"))
 
 
+@pytest.mark.slow
 def test_every_command_gives_the_same_as_on_a_cluster(tmp_path, monkeypatch):
     draw(tmp_path / "exemplars/red/0.png", "red", seed=99)
     options = settings(allow_private_hosts=True, exemplars=str(tmp_path / "exemplars"), workers=4)

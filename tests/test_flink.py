@@ -1,4 +1,4 @@
-"""The same command on a real Flink cluster, set up by the files in deploy/. `make test-clusters` runs these.
+"""The same command on a real Flink cluster, set up by the files in deploy/. `make test-slow` runs these.
 
 Each of the two task managers has its own Python worker pool, and all that they share is an S3 server.
 """
@@ -25,7 +25,7 @@ from loopback import wait_until
 
 from tagmine.pipelines.engine.on_flink import RESTARTS
 
-pytestmark = pytest.mark.clusters
+pytestmark = pytest.mark.slow
 DEPLOY = Path(__file__).parents[1] / "deploy"
 ENDED = ("FINISHED", "CANCELED", "FAILED")
 

@@ -3,6 +3,7 @@
 import json
 import sys
 
+import pytest
 from jobs import embeddings, write_parquet
 from loopback import Loopback
 
@@ -26,6 +27,7 @@ print(json.dumps([names, before, kept(), len(open_index("gs://bucket/out").searc
 """
 
 
+@pytest.mark.slow
 def test_snapshots_are_pruned_and_collected(tmp_path):
     sources = [write_parquet(tmp_path / f"{size}.parquet", embeddings(size)) for size in (300, 300, 280)]
     net = Loopback(tmp_path, {})

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from faulty_site import Site
 from jobs import assert_same_keywords, embeddings, pictures, program, read, served, settings, write_csv, write_parquet
 
@@ -57,6 +58,7 @@ def parts(folder, table, rows):
     return folder
 
 
+@pytest.mark.slow
 def test_embeddings(tmp_path):
     def cost(size):
         folder = tmp_path / str(size)
@@ -69,6 +71,7 @@ def test_embeddings(tmp_path):
     assert len(list((tmp_path / "6000/out/images").iterdir())) > 20
 
 
+@pytest.mark.slow
 def test_pictures_from_the_web(tmp_path):
     with Site() as site:
         rows = served(site, tmp_path, pictures(tmp_path, 600))

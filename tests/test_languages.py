@@ -9,7 +9,7 @@ from jobs import pictures, read, write_csv
 from jobs import settings as options
 from mining_job import lists
 
-from tagmine.api import Tagger
+from tagmine.api import Tagger, open_searcher
 from tagmine.cli.summary import summary
 from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.index.keywords import open_index
@@ -149,3 +149,13 @@ def test_german_tags_from_the_list_to_a_query(tmp_path):
     assert Tagger.load(out).tag([tmp_path / rows[0]["path"]])["keyword"].to_pylist() == ["Hund"]
     assert snapshot.manifest["vocabulary"]["languages"] == ["de"]
     assert "--encoder siglip2" in summary(snapshot.manifest, str(out))
+
+
+@pytest.mark.slow
+def test_siglip2_finds_pictures_for_text_in_other_scripts(tmp_path):
+    rows = pictures(tmp_path, 12)
+    run(write_csv(tmp_path / "list.csv", rows), out=tmp_path / "out", settings=options(encoder="siglip2"))
+    searcher, colours = open_searcher(tmp_path / "out"), {row["id"]: row["tags"] for row in rows}
+    for text, colour in (("一张蓝色的图片", "blue"), ("красный цвет", "red"), ("緑色の壁", "green")):
+        found = searcher.text(text, top=3)
+        assert ([colours[name] for name in found.images["image_id"].to_pylist()], found.note) == ([colour] * 3, None)

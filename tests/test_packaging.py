@@ -89,6 +89,7 @@ def clone(tmp_path_factory):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 def test_an_installed_copy_runs_the_job(clone, tmp_path, source):
     pip = [sys.executable, "-m", "pip", "-q"]
     alone = ["--no-deps", "--no-build-isolation", "--no-index"]

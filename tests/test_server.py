@@ -224,6 +224,7 @@ asyncio.run(asyncio.wait_for(main(), 300))
 """
 
 
+@pytest.mark.slow
 def test_an_index_in_a_bucket_is_followed_and_corrected(tmp_path):
     sources = [write_parquet(tmp_path / f"{size}.parquet", embeddings(size)) for size in (200, 300)]
     net = Loopback(tmp_path, {})

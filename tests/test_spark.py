@@ -1,4 +1,4 @@
-"""The same command on Spark's local master, through Beam's job server. `make test-clusters` runs it."""
+"""The same command on Spark's local master, through Beam's job server. `make test-slow` runs it."""
 
 import psutil
 import pytest
@@ -6,7 +6,7 @@ from clusters import beam_jar, downloaded, storage, vectors_job
 from jobs import TAGMINE, assert_same_keywords, program, without_progress
 from loopback import wait_until
 
-pytestmark = pytest.mark.clusters
+pytestmark = pytest.mark.slow
 
 
 def test_spark_gives_the_local_keywords_and_its_job_server_is_stopped(inputs, local_vectors, tmp_path):
