@@ -11,8 +11,8 @@ from .held_out import held_out_estimate, word_blocks
 from .method import Reference, Words, WordVectors
 from .vocabulary import everyday
 from .vocabulary.repeats import word_parts
-from .vocabulary.visibility import MEASURABLE, Evidence, reasons_to_drop
-from .vocabulary.words import MOST_DROPPED, RAREST, UNWANTED, Vocabulary
+from .vocabulary.visibility import Evidence, reasons_to_drop
+from .vocabulary.words import MEASURABLE, MOST_DROPPED, RAREST, UNWANTED, Vocabulary
 
 LEAST_TO_READ = 4  # a word on this many images is encoded by the text tower
 _YARDSTICKS = 2000  # images that a tagged one is ranked among

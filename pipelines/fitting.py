@@ -24,7 +24,7 @@ from .stages.vocabulary import ChooseVocabulary
 from .stages.words import CorrelateWords, SurveyWords
 
 _HEAD_TASK_BYTES = 256 << 20
-_STRAY_IMAGES, _STRAY_SHARE = 100, 0.1  # a folder with fewer tagged photos than both gets the everyday words
+_STRAY_IMAGES, _STRAY_SHARE = 100, 0.5  # a folder with fewer tagged photos than both gets the everyday words
 
 
 class Fitting:

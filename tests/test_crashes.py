@@ -3,7 +3,10 @@
 import os
 import random
 import shutil
+import signal
 import subprocess
+import sys
+import time
 
 import pyarrow as pa
 import pytest
@@ -150,3 +153,17 @@ def test_all_that_is_published_is_synced_before_the_switch(change, tmp_path, mon
     for path in [*(tmp_path / "snapshots").rglob("*"), *(tmp_path / "work").glob("[frv]*/**/*")]:
         assert (path.stat().st_ino, False) in synced, path
     assert (tmp_path.stat().st_ino, True) in synced
+
+
+def test_ctrl_c_within_a_stage_is_an_interrupt(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    stalling = (
+        "import sys; from tagmine.cli.main import main; from tagmine.pipelines.stages.pool import PoolImages\n"
+        f"PoolImages.perform = lambda *_: open({str(pipe)!r}).read()\nmain()"
+    )
+    job = ["run", write_parquet(tmp_path / "list.parquet", embeddings(50)), "--out", tmp_path / "out"]
+    with subprocess.Popen([sys.executable, "-c", stalling, *job], stderr=subprocess.PIPE, text=True) as process:
+        with open(pipe, "w"):  # this waits for the task
+            process.send_signal(signal.SIGINT)
+            time.sleep(0.2)
+        assert ("interrupted" in process.communicate(timeout=60)[1], process.returncode) == (True, 130)

@@ -1,5 +1,7 @@
 """What a user gets with no options, from the real default encoder."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from jobs import keywords, pictures, read, settings, write_csv
@@ -31,6 +33,19 @@ def test_a_stray_keyword_in_a_folder_is_not_the_whole_vocabulary(tmp_path):
     shown = summary(run(tmp_path, out=tmp_path / "out").manifest, "out")
     assert "everyday vocabulary, since the input has tags or captions for only 1 of its images; --folder-tags" in shown
     assert open_index(tmp_path / "out").search("blue")["uri"][0].as_py().endswith(("/2.png", "/6.png", "/10.png"))
+
+
+def test_a_word_that_several_of_a_folders_few_tagged_photos_share_is_learnt(tmp_path):
+    for number, row in enumerate(pictures(tmp_path / "photos", 60)[:24]):
+        (tmp_path / f"photos/{number}.txt").write_text(
+            f"{row['tags']}, holidaysnap" + ", ketchup soup" * (number % 4 == 0)
+        )
+    run(tmp_path / "photos", out=tmp_path / "out")
+    index = open_index(tmp_path / "out")
+    assert {int(Path(uri).stem) for uri in index.search("ketchup soup", top=99)["uri"].to_pylist()} == {
+        *range(0, 60, 4)
+    }
+    assert index.find("holidaysnap") is None
 
 
 def test_a_model_outlives_changes_to_the_everyday_list(tmp_path, monkeypatch):

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import everyday
-from .words import RAREST, TOO_RARE, UNWANTED, Vocabulary
+from .words import MEASURABLE, RAREST, TOO_RARE, UNWANTED, Vocabulary
 
 # An area is that under the ROC curve: the chance that an image with the word outranks one without it.
 HEAD_AREA, TEXT_AREA = 0.68, 0.78
 EVERYDAY_AREA = 0.7  # the area that an everyday word needs, from either the head or its text
 AGREEMENT, SOME_AGREEMENT = 0.35, 0.1  # agreement above chance that keeps a word outright, and that makes it predicted
 PRIOR_IMAGES = 3  # estimates are shrunk as if by this many more images on which a word does no better than chance
-MEASURABLE = 5  # the fewest images on which a word can be measured
 CURATED_NOISE = 0.02  # in a curated collection, junk and rare tags make up less than this share of all uses of tags
 
 

@@ -24,6 +24,7 @@ MOST_WORDS = 50_000
 WORDS_AN_IMAGE = 20  # beyond MOST_TERMS: a reference cannot teach more words than that for each of its images
 LONGEST_TERM = 100  # characters
 RAREST = 1 / 200  # a word on one image is kept only if that is this share of the reference, or it is an everyday word
+MEASURABLE = 5  # the fewest images on which a word can be measured
 UNWANTED, TOO_RARE = "named in --drop", "on too few images"
 MOST_DROPPED = 1000  # terms that are named as left out: the commonest
 
@@ -36,7 +37,7 @@ class Wishes:
     keep: Sequence[str] = ()
     drop: Sequence[str] = ()
     confirmed: Sequence[str] = ()  # marked right on some image, in any spelling, so each must be a keyword or an alias
-    built_in: bool = False  # the everyday words are the list
+    built_in: bool = False  # the everyday words are keywords, and of the few tags only those that can be learnt
     literal: bool = False  # the words are sought as writing, so none is junk and none has a synonym
 
     def __post_init__(self) -> None:
@@ -135,6 +136,8 @@ def choose_vocabulary(counts: pa.Table, wishes: Wishes, reference_size: int) -> 
             dropped[shown] = images, reason
         elif images == 1 and reference_size * RAREST > 1 and not lexicon.entry(name):
             dropped[shown] = images, TOO_RARE
+        elif wishes.built_in and not MEASURABLE <= images <= reference_size / 2:
+            dropped[shown] = images, TOO_RARE if images < MEASURABLE else "too few tagged images lack it"
         else:
             known = (other for other in _known_as(name, lexicon) if other not in taken)
             others[shown] = list(dict.fromkeys([*terms, *known]))
@@ -152,7 +155,7 @@ def choose_vocabulary(counts: pa.Table, wishes: Wishes, reference_size: int) -> 
         counts=[totals[name][0] for name in names],
         one_owner=[one_owner[name] for name in names],
         asked=len(asked),
-        is_closed=wishes.listed is not None or wishes.built_in,
+        is_closed=wishes.listed is not None or (wishes.built_in and not others),
         may_repeat=wishes.listed is not None or wishes.literal,
         dropped=dict(sorted(dropped.items(), key=lambda item: (item[1][1] != UNWANTED, -item[1][0]))[:MOST_DROPPED]),
         languages=list(lexicon.usage.languages),

@@ -70,6 +70,8 @@ class Runner:
                     _run(pipeline)
                 return steps.finished(job)
         except Exception as error:
+            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # Beam wraps it within a transform
+                raise KeyboardInterrupt from None
             raise cause(error) from error
 
 
