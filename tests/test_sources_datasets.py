@@ -70,6 +70,15 @@ def test_coco(tmp_path, pictures):
     ]
 
 
+def test_a_coco_split_that_was_not_unpacked_is_not_fetched(tmp_path):
+    train = CAPTIONS | {"images": [{"id": 5, "file_name": "5.jpg", "coco_url": A}], "annotations": []}
+    lay_out(tmp_path, {"annotations/captions_val2017.json": CAPTIONS, "annotations/captions_train2017.json": train})
+    assert pick(read(tmp_path), "id") == ["5", "1", "2"]
+    lay_out(tmp_path, {"val2017/1.jpg": "x"})
+    assert pick(read(tmp_path), "id") == ["1", "2"]
+    assert find_parts(str(tmp_path), ReadSettings())[0].passed_over == {".json": 1}
+
+
 def test_coco_is_streamed_in_any_order_of_its_lists(tmp_path, monkeypatch):
     monkeypatch.setattr(text_files, "BLOCK", 1500)
     monkeypatch.setattr("tagmine.sources.formats.json_files.LARGEST_OBJECT", 2000)

@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ...features.pictures.extensions import is_image
 from ...store.errors import InputError
 from ...store.lists import lists, offsets_of
 from .. import text_files
@@ -40,8 +41,12 @@ def find_parts(annotations: Sequence[str], found: Sequence[str], settings: ReadS
     chosen = sorted((name for name in chosen if not (_is_extra(name) and _split(name) in main_splits)), key=_split)
     if not chosen:
         return []
+    if is_official := _has_official_ids(chosen[0], settings):
+        # Every split's annotations come in one archive, so the pictures that were unpacked say which are wanted.
+        filled = {posixpath.dirname(name) for name in found if is_image(name)}
+        chosen = [name for name in chosen if not filled.isdisjoint(_folders(name))] or chosen
     part = data_set_part("coco", chosen, (folder for name in chosen for folder in _folders(name)), found)
-    return [dataclasses.replace(part, serials=() if _has_official_ids(chosen[0], settings) else ("coco",))]
+    return [dataclasses.replace(part, serials=() if is_official else ("coco",))]
 
 
 def _is_coco(location: str, settings: ReadSettings) -> bool:
