@@ -13,7 +13,7 @@ test: .venv/dev-installed
 
 # The long tests, and those on Dask, and on the Flink, Spark and S3 server that .ci/install-tools installs.
 test-slow: .venv/dev-installed
-	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m slow
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -q -n 2 --dist loadgroup -m slow
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

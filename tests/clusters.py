@@ -11,6 +11,8 @@ from loopback import Loopback, wait_until
 
 from tagmine.pipelines.job import run
 
+# SeaweedFS has sockets of fixed names in /tmp, so two of its servers would mix. One process takes all these tests.
+ON_A_CLUSTER = [pytest.mark.slow, pytest.mark.xdist_group("clusters")]
 S3 = {
     "AWS_ENDPOINT_URL": "http://127.0.0.1:8333",
     "AWS_ACCESS_KEY_ID": "test",
@@ -18,7 +20,7 @@ S3 = {
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
-# In its first seconds the server may refuse a request, or answer it and keep nothing.
+# In its first seconds the server may refuse a request.
 FILL_BUCKET = """
 import sys, time, pyarrow.fs
 from tagmine.store import files
@@ -32,13 +34,11 @@ for attempt in range(60):
         store.create_dir("bucket")
         for location, data in wanted.items():
             files.write_bytes(location, data)
-        time.sleep(1)
-        if wanted == {file.location: files.read_bytes(file.location) for file in files.list_files("s3://bucket/in")}:
-            sys.exit()
+        sys.exit()
     except Exception as error:
         print(error, file=sys.stderr)
         time.sleep(1)
-sys.exit("the S3 server does not keep what it is given")
+sys.exit("the S3 server takes no files")
 """
 COPY = """
 import sys

@@ -7,7 +7,7 @@ import json
 import sys
 
 import pytest
-from clusters import COPY, LINGERING, downloaded, start_stuck_job, start_worker_pool, storage, vectors_job
+from clusters import COPY, LINGERING, ON_A_CLUSTER, downloaded, start_stuck_job, start_worker_pool, storage, vectors_job
 from jobs import (
     TAGMINE,
     assert_same_keywords,
@@ -19,7 +19,7 @@ from loopback import wait_until
 
 from tagmine.store.snapshot import open_snapshot
 
-pytestmark = pytest.mark.slow
+pytestmark = ON_A_CLUSTER
 DASK = ["--runner", "DaskRunner", "--dask_client_address", "tcp://127.0.0.1:8786"]
 
 

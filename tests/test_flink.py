@@ -18,14 +18,14 @@ import yaml
 from apache_beam.metrics import MetricsFilter
 from apache_beam.portability.api import beam_job_api_pb2
 from apache_beam.runners.portability.portable_runner import PortableMetrics
-from clusters import LINGERING, beam_jar, downloaded, start_stuck_job, start_worker_pool, storage
+from clusters import LINGERING, ON_A_CLUSTER, beam_jar, downloaded, start_stuck_job, start_worker_pool, storage
 from google.protobuf import json_format
 from jobs import assert_same_keywords, program, tagmine, without_progress
 from loopback import wait_until
 
 from tagmine.pipelines.engine.on_flink import RESTARTS
 
-pytestmark = pytest.mark.slow
+pytestmark = ON_A_CLUSTER
 DEPLOY = Path(__file__).parents[1] / "deploy"
 ENDED = ("FINISHED", "CANCELED", "FAILED")
 

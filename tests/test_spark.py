@@ -1,12 +1,11 @@
 """The same command on Spark's local master, through Beam's job server. `make test-slow` runs it."""
 
 import psutil
-import pytest
-from clusters import beam_jar, downloaded, storage, vectors_job
+from clusters import ON_A_CLUSTER, beam_jar, downloaded, storage, vectors_job
 from jobs import TAGMINE, assert_same_keywords, program, without_progress
 from loopback import wait_until
 
-pytestmark = pytest.mark.slow
+pytestmark = ON_A_CLUSTER
 
 
 def test_spark_gives_the_local_keywords_and_its_job_server_is_stopped(inputs, local_vectors, tmp_path):
