@@ -6,17 +6,13 @@ python benchmarks/data_sets.py [--scale 1] [--sets coco open-images unsplash]
 import argparse
 import json
 import multiprocessing
-import resource
 import sys
 import tempfile
-import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tagmine.crawl.settings import FetchSettings
-from tagmine.sources.inputs import find_parts, read_part
-from tagmine.sources.settings import ReadSettings
+from long_list import read
 
 
 def write_lines(path: Path, *pieces: Iterable[str]) -> None:
@@ -80,15 +76,6 @@ SETS = {
 }
 
 
-def read(folder: Path) -> tuple[int, float, int]:
-    """Tags, seconds of CPU, and the peak bytes of the whole process."""
-    settings, start = ReadSettings(), time.process_time()
-    parts = find_parts(str(folder), settings)
-    tags = sum(len(rows["tags"].flatten()) for part in parts for rows in read_part(part, settings, FetchSettings()))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return tags, time.process_time() - start, peak
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="times the real number of images")
@@ -101,7 +88,7 @@ def main() -> None:
             write, images = SETS[name][0], round(SETS[name][1] * arguments.scale)
             with tempfile.TemporaryDirectory() as folder:
                 wanted = pool.submit(write, Path(folder), images).result()
-                tags, seconds, peak = pool.submit(read, Path(folder)).result()
+                _, tags, seconds, peak = pool.submit(read, Path(folder)).result()
                 size = sum(path.stat().st_size for path in Path(folder).iterdir())
             print(f"{name:<12}{images:>11,}{tags:>12,}{size / 1e6:>10,.0f}{seconds:>7.1f}{peak / 1e6:>9,.0f}")
             if tags != wanted:

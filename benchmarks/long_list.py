@@ -58,15 +58,14 @@ def write(path: Path, rows: int, format: str) -> None:
             writer.write_table(table)
 
 
-def read(path: Path) -> tuple[int, float, int]:
-    """Rows that name an image, seconds of CPU, and the peak bytes of the whole process."""
-    settings, start = ReadSettings(), time.process_time()
-    batches = (
-        batch for part in find_parts(str(path), settings) for batch in read_part(part, settings, FetchSettings())
-    )
-    rows = sum(batch["status"].null_count for batch in batches)
+def read(path: Path) -> tuple[int, int, float, int]:
+    """Rows that name an image, tags, seconds of CPU, and the peak bytes of the whole process."""
+    settings, start, rows, tags = ReadSettings(), time.process_time(), 0, 0
+    for part in find_parts(str(path), settings):
+        for batch in read_part(part, settings, FetchSettings()):
+            rows, tags = rows + batch["status"].null_count, tags + len(batch["tags"].flatten())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return rows, time.process_time() - start, peak
+    return rows, tags, time.process_time() - start, peak
 
 
 def main() -> None:
@@ -81,7 +80,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 path, wanted = Path(folder, "list"), arguments.rows // (10 if format == "embeddings" else 1)
                 pool.submit(write, path, wanted, format).result()
-                rows, seconds, peak = pool.submit(read, path).result()
+                rows, _, seconds, peak = pool.submit(read, path).result()
                 size = path.stat().st_size
             print(
                 f"{format:<11}{rows:>12,}{size / 1e6:>9,.0f}{seconds:>7.1f}{rows / seconds:>11,.0f}{peak / 1e6:>9,.0f}"
