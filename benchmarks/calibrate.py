@@ -21,8 +21,12 @@ from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.features.encoders.transformer import Graph, Linear, Node
 
 MARGIN = 2  # other pictures go past the range seen here, and clipping costs far more than rounding
-# A few tokens have huge values here, and 8 bits would leave the others with an error of a third. These stay in floats.
-UNROUNDED = {"siglip2": {f"vision_model.encoder.layers.{layer}.contract" for layer in (5, 9)}}
+# These layers stay in floats. In siglip2, a few tokens have huge values there, and 8 bits would leave the others with an
+# error of a third. In siglip-text, they would cause two thirds of all the error.
+UNROUNDED = {
+    "siglip2": {f"vision_model.encoder.layers.{layer}.contract" for layer in (5, 9)},
+    "siglip-text": {f"text_model.encoder.layers.{layer}.contract" for layer in (0, 1, 2)},
+}
 WORDS = (  # noqa: SIM905
     "cat,dogs,horse,owl,butterfly,fish,rose,trees,moss,mountain,sea,river,desert,snow,rain,night,sunrise,fire,street,"
     "cathedral,kitchen,bicycle,aeroplane,boat,chair,guitar,clock,bread,coffee,baby,woman,crowd,wedding,football,dancing,"

@@ -82,12 +82,15 @@ class Checkpoint:
     def weights_hash(self, settings: EncoderSettings) -> str:
         return file_hash(self.file(settings)) if settings.weights else self.sha256
 
+    def is_published(self, settings: EncoderSettings) -> bool:
+        return self.weights_hash(settings) == self.sha256
+
     def precision(self, settings: EncoderSettings) -> str:
         """Returns the precision to run at.
 
         The ranges that int8 needs are known only for the published weights, so others fall back to fp32.
         """
-        unmeasured = settings.precision == "int8" and self.weights_hash(settings) != self.sha256
+        unmeasured = settings.precision == "int8" and not self.is_published(settings)
         return "fp32" if unmeasured else settings.precision
 
     def identity(self, settings: EncoderSettings, tower: str) -> str:

@@ -97,12 +97,13 @@ class Network:
 
 
 def _options(precision: str) -> dict[str, Any]:
+    is_bf16 = precision == "bf16" or (precision == "int8" and has_bf16())  # its error is lost in that of 8 bits
     return {
         "NUM_STREAMS": str(cores()),
         "INFERENCE_NUM_THREADS": cores(),
         "ENABLE_HYPER_THREADING": True,
         "ENABLE_CPU_PINNING": False,
-        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
+        "INFERENCE_PRECISION_HINT": "bf16" if is_bf16 else "f32",
         "DYNAMIC_QUANTIZATION_GROUP_SIZE": "0",
     }
 
@@ -116,7 +117,7 @@ def compile_once(identity: str, build: Callable[[], Any], precision: str) -> Net
     """Returns `compile_model(build(), precision)`, through the cache on disk."""
     with _first_use:
         machine = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-        key = repr((identity, openvino().__version__, machine))
+        key = repr((identity, openvino().__version__, machine, _options(precision)["INFERENCE_PRECISION_HINT"]))
         if blob := cache.read("networks", key):
             return Network(core().import_model(blob, "CPU", _options(precision)))
         compiled = core().compile_model(build(), "CPU", _options(precision))

@@ -2,11 +2,14 @@
 
 import functools
 import math
+from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 
 from ...store.errors import InputError
-from .checkpoint import Checkpoint, Weights
+from .checkpoint import Checkpoint, Weights, file_hash
+from .merging import Merge, merged
 from .patches import PatchEncoder, Patches
 from .settings import EncoderSettings
 from .transformer import HEAD_WIDTH, Block, Graph, Linear, Node
@@ -17,7 +20,9 @@ CHECKPOINT = Checkpoint(
     "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
     "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
 )
-IMAGE_SIZE = 192
+IMAGE_SIZE = 208
+KEPT = {3: 124, 4: 100, 5: 76, 7: 56, 10: 40}  # at that size: the tokens, of 173, left after these layers' attention
+PROBES = Path(__file__).with_name("siglip-probes.npz")
 TRAINED_SIZE = 224
 SIZES = range(128, 513)  # below these its vectors fall apart, and larger ones only cost more
 _REGISTER_LENGTH = 3  # a register's row of the position table is over this many times the median; the four have 5 to 9
@@ -35,17 +40,27 @@ def check(settings: EncoderSettings, name: str = "siglip", sizes: range = SIZES)
         )
 
 
+def merges(settings: EncoderSettings) -> dict[int, Merge]:
+    """Returns the merges by layer. There are none if the user names a size, or weights that the probes do not fit."""
+    if settings.image_size or not CHECKPOINT.is_published(settings):
+        return {}
+    with np.load(PROBES) as probes:
+        return {layer: Merge(keep, probes[str(layer)]) for layer, keep in KEPT.items()}
+
+
 def identity(settings: EncoderSettings) -> str:
     size = patches(settings).side * 16
-    return f"{CHECKPOINT.identity(settings, 'siglip')} {size}px {'v1' if size == TRAINED_SIZE else 'v2'}"
+    merging = f" merged={file_hash(PROBES)[:6]}" if merges(settings) else ""
+    return f"{CHECKPOINT.identity(settings, 'siglip')} {size}px{merging} {'v1' if size == TRAINED_SIZE else 'v2'}"
 
 
 def load(settings: EncoderSettings) -> PatchEncoder:
     cut = patches(settings)
-    return PatchEncoder(cut, CHECKPOINT.network(settings, "siglip", identity(settings), functools.partial(build, cut)))
+    builder = functools.partial(build, cut, merges=merges(settings))
+    return PatchEncoder(cut, CHECKPOINT.network(settings, "siglip", identity(settings), builder))
 
 
-def build(cut: Patches, graph: Graph, weights: Weights) -> Node:
+def build(cut: Patches, graph: Graph, weights: Weights, merges: Mapping[int, Merge] = {}) -> Node:
     def read(part: str) -> Linear:
         return Linear.read(weights, f"vision_model.{part}")
 
@@ -54,16 +69,21 @@ def build(cut: Patches, graph: Graph, weights: Weights) -> Node:
     x, _ = cut.embed(graph, kernel, [0.5] * 3, [0.5] * 3, positions)
     if len(registers):  # each is a token of its own, as if on a grey patch
         x = graph.op.concat([x, graph.constant([registers + kernel.bias])], 1)
-    for name in weights.layers("vision_model.encoder.layers"):
-        x = graph.layer(x, block(weights, name), name)
+    sizes, mask = graph.constant(np.ones((1, 1, x.shape[1]))), None
+    for number, name in enumerate(weights.layers("vision_model.encoder.layers")):
+        layer = block(weights, name)
+        x = graph.attention(x, layer, name, mask)
+        if number in merges:
+            x, sizes = merged(graph, x, sizes, merges[number])
+            mask = graph.op.log(sizes)  # a token draws the attention of all that it stands for
+        x = graph.perceptron(x, layer.expand, layer.contract, name)
 
     # The head: one learnt probe attends to all the patches.
     packed = (np.split(weights[f"vision_model.head.attention.in_proj_{part}"], 3) for part in ("weight", "bias"))
     to_query, *to_key_and_value = map(Linear, *packed)
-    query = graph.linear(graph.constant(weights["vision_model.head.probe"]), to_query.times(HEAD_WIDTH**-0.5))
-    to_key_and_value = [layer.after(*read("post_layernorm")) for layer in to_key_and_value]
-    key, value = graph.linears(graph.normalise(x), to_key_and_value, "head.attend")
-    x = graph.linear(graph.attend(query, key, value, None), read("head.attention.out_proj"))
+    query = (to_query.weight @ weights["vision_model.head.probe"][0, 0] + to_query.bias) * HEAD_WIDTH**-0.5
+    key, value = (layer.after(*read("post_layernorm")) for layer in to_key_and_value)
+    x = graph.linear(graph.pool(graph.normalise(x), query, key, value, mask), read("head.attention.out_proj"))
     return graph.perceptron(x, read("head.mlp.fc1").after(*read("head.layernorm")), read("head.mlp.fc2"))
 
 

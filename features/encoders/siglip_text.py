@@ -51,8 +51,7 @@ class TextTower:
         if settings.weights:
             identity += " " + file_hash(self.checkpoint.file(settings, "tokenizer.json"))
         asked = [*words] or [""]  # one vector at least, to know their length
-        is_published = self.checkpoint.weights_hash(settings) == self.checkpoint.sha256
-        ready = _ready_words(self.everyday_file) if is_published else {}
+        ready = _ready_words(self.everyday_file) if self.checkpoint.is_published(settings) else {}
         known = {word: ready.get(word) or cache.read("words", f"{identity} {PROMPT.format(word)}") for word in asked}
         if missing := [word for word, vector in known.items() if not vector]:
             reader = TextReader(self, settings)

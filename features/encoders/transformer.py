@@ -69,7 +69,7 @@ class Graph:
 
     def linears(self, x: Node, layers: Sequence[Linear], name: str) -> list[Node]:
         if name in self.ranges:
-            return [self._as_tokens(y) for y in self._convolve(self._as_picture(x), layers, self.ranges[name])]
+            return [self._as_tokens(y) for y in self._convolve(self._as_bytes(x, name), layers, self.ranges[name])]
         if name:
             self.taps[name] = x, layers
         return [self.op.matmul(x, self.constant(weight), False, True) + self.constant(bias) for weight, bias in layers]
@@ -92,10 +92,22 @@ class Graph:
         return op.reshape(op.transpose(mixed, [0, 2, 1, 3]), shape, False)
 
     def layer(self, x: Node, block: Block, name: str, mask: Node | None = None) -> Node:
+        return self.perceptron(self.attention(x, block, name, mask), block.expand, block.contract, name)
+
+    def attention(self, x: Node, block: Block, name: str, mask: Node | None) -> Node:
+        """Applies the first half of a layer."""
         layers = [block.query.times(HEAD_WIDTH**-0.5), block.key, block.value]
         query, key, value = self.linears(self.normalise(x), layers, f"{name}.attend")
-        x += self.linear(self.attend(query, key, value, mask), block.mix, f"{name}.mix")
-        return self.perceptron(x, block.expand, block.contract, name)
+        return x + self.linear(self.attend(query, key, value, mask), block.mix, f"{name}.mix")
+
+    def pool(self, x: Node, query: np.ndarray, key: Linear, value: Linear, mask: Node | None) -> Node:
+        """Applies attention for one fixed `query`, which lets the keys and values of all the tokens go uncomputed."""
+        op, by_head = self.op, (-1, HEAD_WIDTH, key.weight.shape[1])
+        probes = (query[:, None] * key.weight).reshape(by_head).sum(axis=1)  # a key's bias moves all logits alike
+        logits = op.matmul(self.constant([probes]), x, False, True)
+        means = op.matmul(op.softmax(logits if mask is None else logits + mask, 2), x, False, False)
+        values = op.matmul(op.unsqueeze(means, 2), self.constant([value.weight.reshape(by_head)]), False, True)
+        return op.reshape(values, [1, 1, -1], False) + self.constant(value.bias)
 
     def last_layer(self, x: Node, block: Block, token: int, mask: Node | None) -> Node:
         """Applies a layer to only the one token that is read afterwards. It costs too little to be worth quantising."""
@@ -109,16 +121,15 @@ class Graph:
         # SigLIP was trained with the tanh form of GELU, which differs by under 0.0005 and is far slower here.
         inner, outer = name and f"{name}.expand", name and f"{name}.contract"
         if inner in self.ranges and outer in self.ranges:  # with no change of shape between them, all three fuse
-            (hidden,) = self._convolve(self._as_picture(self.normalise(x)), [expand], self.ranges[inner])
-            (change,) = self._convolve(self.op.gelu(hidden, "erf"), [contract], self.ranges[outer])
+            (hidden,) = self._convolve(self._as_bytes(self.normalise(x), inner), [expand], self.ranges[inner])
+            hidden = self._rounded(self.op.gelu(hidden, "erf"), self.ranges[outer][:, None, :, None, None])
+            (change,) = self._convolve(hidden, [contract], self.ranges[outer])
             return x + self._as_tokens(change)
         return x + self.linear(self.op.gelu(self.linear(self.normalise(x), expand, inner), "erf"), contract, outer)
 
     def _convolve(self, x: Node, layers: Sequence[Linear], ranges: np.ndarray) -> list[Node]:
         """Applies 8-bit linear layers as 1x1 convolutions, which AVX2 runs twice as fast as the matrix products."""
         op = self.op
-        low, high, _ = ranges[:, None, :, None, None]
-        x = op.fake_quantize(x, *map(self.constant, (low, high, 0, 255)), 256)
         outputs = []
         for layer in layers:
             levels, scale, bias = quantise(*layer, ranges)
@@ -127,8 +138,18 @@ class Graph:
             outputs.append(y + self.constant(bias[None, :, None, None]))
         return outputs
 
-    def _as_picture(self, x: Node) -> Node:
-        return self.op.transpose(self.op.reshape(x, [1, *x.shape], False), [0, 3, 1, 2])
+    def _rounded(self, x: Node, ranges: np.ndarray) -> Node:
+        low, high, _ = ranges
+        return self.op.fake_quantize(x, *map(self.constant, (low, high, 0, 255)), 256)
+
+    def _as_bytes(self, x: Node, name: str) -> Node:
+        """Returns tokens as a picture of bytes.
+
+        Rounded before the transposition, they need no copy. Rounded before the reshape too, they come out wrong, since
+        OpenVINO then fuses the rounding into the normalisation along another axis.
+        """
+        picture = self.op.reshape(x, [1, *x.shape], False)
+        return self.op.transpose(self._rounded(picture, self.ranges[name]), [0, 3, 1, 2])
 
     def _as_tokens(self, x: Node) -> Node:
         return self.op.reshape(self.op.transpose(x, [0, 2, 3, 1]), [1, -1, x.shape[1]], False)
