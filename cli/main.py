@@ -10,10 +10,11 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from ..features.encoders import downloads
 from ..store.errors import InputError, RunError
 from . import collecting, comparing, demo, exporting, inspecting, jobs, querying, scoring, searching, serving
 from .options import Parser
-from .terminal import printable
+from .terminal import note, printable
 
 
 class _Version(argparse.Action):
@@ -39,7 +40,8 @@ def execute(argv: Sequence[str]) -> None:
     if unknown and "extra" not in arguments:
         parser.error(f"unknown option or argument {unknown[0]}")
     arguments.extra = unknown
-    arguments.handle(arguments)
+    with downloads.reported_to(note):
+        arguments.handle(arguments)
 
 
 def main() -> None:
@@ -66,7 +68,7 @@ def main() -> None:
 
 
 def _stop(status: int, message: str) -> None:
-    print(f"tagmine: {printable(message)}", file=sys.stderr, flush=True)
+    note(f"tagmine: {printable(message)}")
     with contextlib.suppress(OSError):
         if "--json" in sys.argv and sys.argv[1] in jobs.COMMANDS:
             print(json.dumps({"event": "error", "status": status, "message": message}))

@@ -2,77 +2,120 @@
 
 import json
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rich import progress as bars
 from rich.console import Console
-from rich.text import Text
+
+from ..features.encoders import downloads
+from .terminal import note
 
 Progress = Callable[[str, int, int | None], None]
 _LINE_SECONDS, _QUIET_SECONDS = 10, 5
 
 
+@dataclass(eq=False)
+class _Stage:
+    title: str
+    started: float
+    done: int = 0
+    total: int | None = None
+    seconds: float = 0  # stops growing once all the items are done
+
+    @property
+    def is_done(self) -> bool:
+        return self.total is not None and self.done >= self.total
+
+    @property
+    def rate(self) -> str:
+        rate = self.done / self.seconds if self.seconds else 0
+        return f" at {rate:,.{0 if rate >= 10 else 1}f}/s" if rate else ""
+
+
+@dataclass
+class _Stages:
+    """Times the stages, and shows each until it is done. One that comes again, as fetching does, is timed anew."""
+
+    show: Callable[[_Stage], None]
+    _by_title: dict[str, _Stage] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def update(self, title: str, done: int, total: int | None) -> None:
+        with self._lock:
+            now, stage = time.monotonic(), self._by_title.get(title)
+            if stage and stage.is_done and total is not None and done >= total:
+                return
+            if stage is None or stage.is_done:
+                stage = self._by_title[title] = _Stage(title, now)
+            stage.done, stage.total, stage.seconds = min(done, total or done), total, now - stage.started
+            self.show(stage)
+
+
 @contextmanager
 def show_progress(*, as_json: bool = False) -> Iterator[Progress]:
-    console = Console(stderr=True)
-    if as_json:
-        yield _Lines(_print_json).update
-        return
-    if not sys.stderr.isatty() or console.is_dumb_terminal:
-        yield _Lines((log := _Log()).report).update
-        log.flush()
-        return
-    columns = ("{task.description}", bars.BarColumn(), _Rate(), bars.TimeRemainingColumn(elapsed_when_finished=True))
-    with bars.Progress(*columns, console=console, refresh_per_second=4) as shown:
-
-        def update(title: str, done: int, total: int | None) -> None:
-            if not shown.tasks or shown.tasks[-1].description != title:
-                shown.add_task(title, total=total)
-            task = shown.tasks[-1]
-            shown.update(task.id, completed=done, total=total)
-            if task.finished and (task.elapsed or 0) < 1:  # only the slow stages stay
-                shown.remove_task(task.id)
-
-        yield update
+    with _display(as_json) as (show, say):
+        stages = _Stages(show)
+        with downloads.reported_to(say, stages.update):
+            yield stages.update
 
 
 def print_event(event: str, fields: dict[str, Any]) -> None:
     print(json.dumps({"event": event, **fields}), flush=True)
 
 
-class _Rate(bars.ProgressColumn):
-    def render(self, task: bars.Task) -> Text:
-        total = f" of {task.total:,.0f}" if task.total else ""
-        seconds = task.finished_time or task.elapsed
-        rate = f" at {task.completed / seconds:,.0f}/s" if task.completed and seconds else ""
-        return Text(f"{task.completed:,.0f}{total}{rate}")
+@contextmanager
+def _display(as_json: bool) -> Iterator[tuple[Callable[[_Stage], None], Callable[[str], None]]]:
+    """Yields a function that shows a stage, and one that announces a download."""
+    console = Console(stderr=True)
+    if as_json:
+        yield _Lines(_print_json).show, lambda message: print_event("download", {"message": message})
+    elif not sys.stderr.isatty() or console.is_dumb_terminal:
+        yield _Lines((log := _Log()).report).show, log.say
+        log.flush()
+    else:
+        left = bars.TimeRemainingColumn(elapsed_when_finished=True)
+        columns = ("{task.description}", bars.BarColumn(), "{task.fields[count]}", left)
+        with bars.Progress(*columns, console=console, refresh_per_second=4) as shown:
+            yield _Bars(shown).show, note
+
+
+@dataclass
+class _Bars:
+    """Gives each stage a bar. Only those of the slow stages stay."""
+
+    shown: bars.Progress
+    _tasks: dict[_Stage, bars.TaskID] = field(default_factory=dict)
+
+    def show(self, stage: _Stage) -> None:
+        count = f"{stage.done:,}" + (f" of {stage.total:,}" if stage.total else "") + stage.rate
+        if stage not in self._tasks:
+            self._tasks[stage] = self.shown.add_task(stage.title, total=stage.total, count=count)
+        self.shown.update(self._tasks[stage], completed=stage.done, total=stage.total, count=count)
+        if stage.is_done and stage.seconds < 1:
+            self.shown.remove_task(self._tasks.pop(stage))
 
 
 @dataclass
 class _Lines:
     """Reports a stage as it starts, now and then, and when all its items are done."""
 
-    report: Callable[[str, int, int | None, float], None]
-    title: str = ""
-    started: float = 0
-    reported: float = 0
-    is_done: bool = False
+    report: Callable[[_Stage], None]
+    _due: dict[_Stage, float] = field(default_factory=dict)  # in the stage's own seconds
 
-    def update(self, title: str, done: int, total: int | None) -> None:
-        now, is_done = time.monotonic(), done == total
-        if is_new := title != self.title or (self.is_done and not is_done):
-            self.title, self.started = title, now
-        if is_new or is_done != self.is_done or now - self.reported >= _LINE_SECONDS:
-            self.reported, self.is_done = now, is_done
-            self.report(title, done, total, now - self.started)
+    def show(self, stage: _Stage) -> None:
+        if stage.is_done or stage.seconds >= self._due.get(stage, 0):
+            self._due[stage] = stage.seconds + _LINE_SECONDS
+            self.report(stage)
 
 
-def _print_json(title: str, done: int, total: int | None, seconds: float) -> None:
-    print_event("progress", {"stage": title, "done": done, "total": total, "seconds": round(seconds, 2)})
+def _print_json(stage: _Stage) -> None:
+    fields = {"stage": stage.title, "done": stage.done, "total": stage.total, "seconds": round(stage.seconds, 2)}
+    print_event("progress", fields)
 
 
 class _Log:
@@ -81,17 +124,22 @@ class _Log:
     def __init__(self) -> None:
         self._quiet_until, self._held = time.monotonic() + _QUIET_SECONDS, list[str]()
 
-    def report(self, title: str, done: int, total: int | None, seconds: float) -> None:
-        if done == total:
+    def report(self, stage: _Stage) -> None:
+        title, done, total, seconds = stage.title, stage.done, stage.total, stage.seconds
+        if stage.is_done:
             self._held.append(f"{title}: {f'{done:,}' if done else 'done'} in {seconds:.1f} s")
         elif done and total and seconds:
             left = (total - done) * seconds / done
-            self._held.append(f"{title}: {done:,} of {total:,} at {done / seconds:,.0f}/s, {left:,.0f} s left")
+            self._held.append(f"{title}: {done:,} of {total:,}{stage.rate}, {left:,.0f} s left")
         elif seconds:  # most stages are over at once, and get no line as they start
             self._held.append(f"{title}: {f'{done:,} after' if done else 'running for'} {seconds:,.0f} s")
         if time.monotonic() >= self._quiet_until:
             self.flush()
 
+    def say(self, line: str) -> None:
+        self._held.append(line)
+        self.flush()
+
     def flush(self) -> None:
         while self._held:
-            print(self._held.pop(0), file=sys.stderr, flush=True)
+            note(self._held.pop(0))

@@ -1,4 +1,10 @@
-"""Makes text from the web safe to print."""
+"""Prints notes, and makes text from the web safe to print."""
+
+import sys
+
+
+def note(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
 
 def printable(value: object) -> str:

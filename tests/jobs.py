@@ -55,8 +55,9 @@ def tagmine(*arguments, status=0, prefix=(), **more):
 
 
 def without_progress(log):
-    """The lines of an error stream, other than those that report a stage."""
-    return [line for line in log.splitlines() if not re.fullmatch(r"[A-Z][\w ']+: .* \d[\d.,]* s( left)?", line)]
+    """The lines of an error stream, other than those that report a stage or a download."""
+    progress = r"[A-Z][\w ']+: .* \d[\d.,]* s( left)?|Downloading .*"
+    return [line for line in log.splitlines() if not re.fullmatch(progress, line)]
 
 
 def program(name):

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...store.errors import InputError
 from ...store.process import borrowed
+from .downloads import reporting
 
 PATIENCE = 10  # seconds for the hub to answer
 BUSY_WAITS = (1, 2, 4, 8, 16)  # after an answer of 429 or 5xx that names no wait itself
@@ -30,8 +31,9 @@ def _download(hub: Any, repository: str, revision: str, name: str) -> Path:
     while True:
         try:
             # A download retries for minutes before it gives up, so first ask once whether the hub answers.
-            hub.get_hf_file_metadata(hub.hf_hub_url(repository, name, revision=revision), timeout=PATIENCE)
-            return Path(hub.hf_hub_download(repository, name, revision=revision))
+            found = hub.get_hf_file_metadata(hub.hf_hub_url(repository, name, revision=revision), timeout=PATIENCE)
+            with reporting(repository, name, found.size) as bar:
+                return Path(hub.hf_hub_download(repository, name, revision=revision, tqdm_class=bar))
         except Exception as error:  # the hub's client raises its HTTP library's errors, which differ by version
             if hub.constants.HF_HUB_OFFLINE or (wait := _wait_after(error, failures)) is None:
                 reason = str(error).strip().partition("\n")[0] or type(error).__name__
