@@ -155,7 +155,7 @@ def test_the_crawlers_authorities_are_trusted_and_no_others(server, tmp_path, mo
 
 
 def test_tags_and_the_newer_licences(tmp_path):
-    tags = "polarbear goldengatebridge geo:lat=37.8 uploaded:by=instagram vision:outdoor=099 16:9"
+    tags = "polarbear goldengatebridge geo:lat=37.8 uploaded:by=instagram vision:outdoor=099 geo:lon= 16:9"
     photos = [photo(number, NEW_YEAR, tags, number) for number in range(11, 17)]
     rows = read(write(tmp_path / "a.json", json.dumps({"photos": {"photo": photos}, "stat": "ok"})))
     assert pick(rows, "tags") == [["polar bear", "goldengatebridge", "16:9"]] * 6

@@ -32,7 +32,6 @@ _TEXTS = ["id", "url", "caption", "licence", "owner", "page_url", "owner_name", 
 _SCHEMA = pa.schema(
     [("tags", pa.list_(pa.string())), ("uploaded", pa.timestamp("s", "UTC")), *((n, pa.string()) for n in _TEXTS)]
 )
-_MACHINE_TAG = re.compile(r"\w+:\w+=")  # as in geo:lat=37.8
 
 
 @dataclass(frozen=True)
@@ -122,8 +121,8 @@ def licence_name(number: str) -> str:
 
 
 def _tags(text: str) -> list[str]:
-    """Leaves out machine tags. Flickr strips a tag's spaces, and everyday phrases get them back."""
-    return [_spaced().get(tag, tag) for tag in text.split() if not _MACHINE_TAG.match(tag)]
+    """Gives everyday phrases their spaces back, which Flickr strips from a tag."""
+    return [_spaced().get(tag, tag) for tag in text.split()]
 
 
 @cache

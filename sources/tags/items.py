@@ -14,7 +14,7 @@ from .separators import BETWEEN, OTHER_SCRIPTS, QUOTED, mark_boundaries, split_q
 UNREADABLE = "\0unreadable"  # the one item of a cell that cannot be read
 # Separators alone; the class of an image that has none; U+FFFD, which stands for bytes that were not text; and machine
 # tags such as `geo:lat=37.8`.
-NOT_A_TAG = "^[,;|#/>]*$|^-1$|\ufffd|^[a-zA-Z][\\w ]*:[a-zA-Z][\\w ]*=."
+NOT_A_TAG = "^[,;|#/>]*$|^-1$|\ufffd|^[a-zA-Z][\\w ]*:[a-zA-Z][\\w ]*="
 _PATH = r"^\s*/?\pL[^/:._]{2,}(/\pL[^/:._]{2,})+/?$"  # `Places/Beach`, but not `ac/dc`, `f/2.8` or `fate/stay_night`
 # What is left of a value that a program printed without its contents, and of a list that was cut off.
 _PLACEHOLDER = r"\[object Object\]|<[^<]* at 0x|^System\.[\w.]+(?:\[|`)|^\[Ljava\.|^a:\d+:\{"
