@@ -51,6 +51,10 @@ def has_role(names: list[str], role: str) -> bool:
     return bool(_matches(_USUAL[role].split(), names))
 
 
+def id_column(names: list[str], settings: ReadSettings) -> str | None:
+    return next(iter(_matches([*filter(None, [settings.id_column]), *_USUAL["id"].split()], names)), None)
+
+
 def has_words(names: list[str], settings: ReadSettings) -> bool:
     """Tells whether any of these columns would give tags or captions."""
     named = filter(None, (settings.tags_column, settings.caption_column))

@@ -87,7 +87,7 @@ def find_parts(location: str, settings: ReadSettings, *, need_images: bool = Tru
         ]
         if parts[0].format in _TABLES and _shows_phrases(parts[0], settings):
             parts = [dataclasses.replace(part, phrases=True) for part in parts]
-        return serials.within_input(parts)
+        return serials.within_input(hugging_face.with_serials(parts, settings))
 
 
 def split_format(typed: str) -> tuple[str | None, str]:

@@ -14,6 +14,7 @@ from .settings import ReadSettings
 from .tags.separators import PUNCTUATION
 
 MOST_TAGS = 1000  # of one row
+_HUGGING_FACE = ("parquet", "imagefolder")  # its splits may count from 0 in any column of ids
 _TEXT = (pa.string(), pa.large_string(), pa.list_(pa.string()))
 
 
@@ -28,7 +29,7 @@ def standardise(tables: Iterable[pa.Table], part: Part, settings: ReadSettings) 
                 marks = cells.tag_marks(given["tags"], part.phrases)
             nothing = pa.nulls(len(batch), pa.string())
             row = {"id": cells.text(given.get("id", nothing))}
-            if part.id_prefix and chosen.get("id") in SERIAL_IDS:
+            if part.id_prefix and (chosen.get("id") in SERIAL_IDS or part.format in _HUGGING_FACE):
                 row["id"] = pc.binary_join_element_wise(part.id_prefix, row["id"], "")
             uri = given.get("uri", nothing)
             if "other_uri" in given:

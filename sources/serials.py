@@ -1,6 +1,7 @@
 """Keeps apart the ids of data sets that each number their images from the start, as img2dataset does."""
 
 import posixpath
+import re
 from dataclasses import replace
 
 from .parts import Part
@@ -16,15 +17,20 @@ def _origins(parts: list[Part]) -> dict[str, set[str]]:
 
 
 def within_input(parts: list[Part]) -> list[Part]:
-    """Puts its folder's name before each serial id, if several of an input's folders use the same numbers."""
-    if all(len(places) == 1 for places in _origins(parts).values()):
+    """Puts its folder's or split's name before each serial id, if several of those in an input use the same numbers."""
+    names = {part.location: _set_name(part) for part in parts if part.serials}
+    if all(len({names[place] for place in places}) == 1 for places in _origins(parts).values()):
         return parts
-    return [replace(part, id_prefix=_folder(part) + "/") if part.serials else part for part in parts]
+    return [replace(part, id_prefix=names[part.location] + "/") if part.serials else part for part in parts]
 
 
-def _folder(part: Part) -> str:
-    folder = part.location if part.format == "clip-retrieval" else posixpath.dirname(part.location)
-    return posixpath.relpath(folder, part.root)
+def _set_name(part: Part) -> str:
+    name = posixpath.relpath(part.location, part.root)
+    if part.format == "parquet":  # Hugging Face has `data/train-00000-of-00002.parquet` and `train/0000.parquet`
+        name = re.sub(r"(?:(?:^|[-_/])\d+(?:-of-\d+[^/]*)?)?\.parquet$", "", name).removeprefix("data/")
+    elif part.format != "clip-retrieval":
+        name = posixpath.dirname(name)
+    return name or "."
 
 
 def apart_from(reference: list[Part], targets: list[Part]) -> list[Part]:

@@ -394,3 +394,28 @@ def test_img2dataset_outputs_that_share_their_keys(tmp_path):
     assert ids_of(a, a) == {"reference": ["000000"], "targets": ["000000"]}
     assert ids_of(a, c) == {"reference": ["000000"], "targets": ["000010"]}
     assert pick(read(tmp_path), "id") == ["a/000000", "b/000000", "c/000010"]
+
+
+@pytest.mark.parametrize(
+    "layout", ["data/{}-00000-of-00001.parquet", "{}/0000.parquet", "{}.parquet", "{}/metadata.jsonl"]
+)
+@pytest.mark.parametrize(("test_ids", "clash"), [([1, 0], True), ([1, 3], False)])
+def test_hugging_face_splits_get_a_prefix_only_if_their_ids_clash(tmp_path, layout, test_ids, clash):
+    train, test = (tmp_path / layout.format(split) for split in ("train", "test"))
+    for path, ids in ((train, [0, 2]), (test, test_ids)):
+        if path.suffix == ".parquet":
+            write_parquet(path, {"image_id": ids, "image": [{"bytes": b"x", "path": "a.jpg"}] * 2})
+        else:
+            lay_out(path.parent, {f"{id}.jpg": "x" for id in ids})
+            write(path, "\n".join(json.dumps({"id": id, "file_name": f"{id}.jpg", "text": "a dog"}) for id in ids))
+    in_one = [f"{'test/' * clash}{id}" for id in test_ids] + [f"{'train/' * clash}{id}" for id in (0, 2)]
+    assert pick(read(tmp_path), "id") == in_one
+    reference = [f"{'reference/' * clash}{id}" for id in (0, 2)]
+    assert ids_of(train, test) == {"reference": reference, "targets": list(map(str, test_ids))}
+
+
+def test_the_shards_of_one_split_may_share_an_id(tmp_path):
+    for number in range(2):
+        columns = {"id": [0], "url": [A], "caption": [f"caption {number}"]}
+        write_parquet(tmp_path / f"train-0000{number}-of-00002.parquet", columns, {"id": {"_type": "Value"}})
+    assert pick(read(tmp_path), "id") == ["0", "0"]

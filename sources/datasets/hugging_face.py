@@ -1,6 +1,7 @@
 """Reads Hugging Face's data sets: Parquet files that describe their own features, and image folders with metadata."""
 
 import contextlib
+import dataclasses
 import json
 import posixpath
 import re
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ...features.pictures.extensions import is_image
@@ -16,7 +18,7 @@ from ...store import files
 from ...store.errors import InputError
 from ...store.lists import list_rows, lists_by_row, whole
 from .. import cells
-from ..columns import has_role, has_words, is_picture_object, plain
+from ..columns import has_role, has_words, id_column, is_picture_object, plain
 from ..formats import delimited, json_files, parquet
 from ..parts import Part
 from ..settings import ReadSettings
@@ -113,6 +115,39 @@ def read(part: Part, settings: ReadSettings) -> Iterator[pa.Table]:
         yield table
     if schema:
         yield from pictures.unnamed_rows(schema)
+
+
+def with_serials(parts: list[Part], settings: ReadSettings) -> list[Part]:
+    """Names the ids of each file of a data set by the least of them. Splits that each count from 0 then share one."""
+    least = {part.location: _least_listed_id(part.location, settings) for part in parts if part.format == "imagefolder"}
+    shards = list(dict.fromkeys(part.location for part in parts if part.format == "parquet"))
+    if shards and _is_data_set(_footer(shards[0])):
+        least |= {shard: _least_stored_id(_footer(shard), settings) for shard in shards}
+    return [
+        part if (id := least.get(part.location)) is None else dataclasses.replace(part, serials=(f"ids from {id}",))
+        for part in parts
+    ]
+
+
+def _is_data_set(footer: Any) -> bool:
+    schema = footer.schema.to_arrow_schema()
+    return b"huggingface" in (footer.metadata or {}) or any(map(is_picture_object, schema.types))
+
+
+def _least_listed_id(location: str, settings: ReadSettings) -> str | None:
+    """Returns the least id in the first batch of an image folder's metadata."""
+    table = next(filter(len, _tables(location, settings)), pa.table({}))
+    name = id_column(table.column_names, settings)
+    return name and pc.min(cells.text(whole(table[name]))).as_py()
+
+
+def _least_stored_id(footer: Any, settings: ReadSettings) -> object:
+    """Returns a Parquet file's least id, from its statistics."""
+    names = [footer.schema.column(number).path for number in range(footer.num_columns)]
+    if (name := id_column(names, settings)) is None:
+        return None
+    groups = (footer.row_group(number).column(names.index(name)).statistics for number in range(footer.num_row_groups))
+    return min((group.min for group in groups if group is not None and group.has_min_max), default=None)
 
 
 def name_classes(table: pa.Table, settings: ReadSettings) -> pa.Table:
