@@ -6,7 +6,7 @@ import sys
 from jobs import pictures, write_csv
 
 HOST = """
-import os, sys, threading, warnings
+import logging, os, sys, threading, warnings
 import cv2, faiss, huggingface_hub, scipy.linalg, threadpoolctl
 from tagmine import api
 from tagmine.features.encoders import runtime
@@ -19,6 +19,7 @@ def state():
     return threads, cv2.getNumThreads(), huggingface_hub.logging.get_verbosity(), ignored
 
 api.run
+assert not logging.root.handlers
 limiting = threading.Thread(target=threadpoolctl.threadpool_limits, args=[3])  # once it has ended, others may limit
 limiting.start()
 limiting.join()
@@ -44,3 +45,4 @@ def test_thread_limits_and_other_libraries_are_left_alone(tmp_path):
     write_csv(tmp_path / "list.csv", pictures(tmp_path, 8))
     done = subprocess.run([sys.executable, "-c", HOST], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    assert "apitools" not in done.stderr
