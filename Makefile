@@ -1,10 +1,14 @@
-PYTHON ?= python3
+CHECK := scripts/check_platform.py
+# The first supported Python on the PATH. Failing that it is python3, for which the check then gives the reason.
+PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11,\
+	$(shell $(name) $(CHECK) >/dev/null 2>&1 && echo $(name))) python3)
 BIN := .venv/bin
 
 .PHONY: install demo test test-slow lint benchmarks
 
 install: $(BIN)/tagmine
 
+demo: MODEL_NOTE = The demo then downloads the SigLIP model (815 MB) into $${HF_HOME:-~/.cache/huggingface}, once.
 demo: install
 	$(BIN)/tagmine demo
 
@@ -23,14 +27,16 @@ lint: .venv/dev-installed
 benchmarks: .venv/dev-installed
 	benchmarks/run_all.sh $(ONLY)
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+$(BIN)/pip:
+	@"$(PYTHON)" $(CHECK)
+	"$(PYTHON)" -m venv .venv
 
-$(BIN)/tagmine: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing tagmine into .venv, which takes a minute or two."
-	$(BIN)/pip install -q -c constraints.txt -e .
-	touch $@
+$(BIN)/tagmine: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing into .venv: this downloads about 400 MB of Python packages, which take 1.3 GB there."
+	@echo "$(MODEL_NOTE)"
+	$(BIN)/pip install -q --only-binary :all: -c constraints.txt -e .
+	@touch $@
 
-.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
-	touch $@
+	@touch $@

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import runpy
 import subprocess
 import sys
 import sysconfig
@@ -53,6 +54,30 @@ def test_imports_point_down_and_only_pipelines_use_beam(folder):
 def test_the_version_is_the_projects():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert tagmine("--version").stdout == f"tagmine {version}\n"
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "release", "python", "cause"),
+    [
+        ("Linux", "x86_64", (2, 28), (3, 14), "^$"),
+        ("Linux", "aarch64", (2, 31), (3, 13), "^$"),
+        ("Linux", "aarch64", (2, 35), (3, 14), "^$"),
+        ("Darwin", "arm64", (14, 0), (3, 11), "^$"),
+        ("Linux", "x86_64", (2, 36), (3, 15), "Python 3.11 to 3.14 .* is 3.15"),
+        ("Darwin", "arm64", (26, 1), (3, 9), "Python 3.11 to 3.14 .* is 3.9"),
+        ("Linux", "aarch64", (2, 34), (3, 14), "Python 3.11 to 3.13"),
+        ("Linux", "aarch64", (2, 28), (3, 11), "glibc 2.31"),
+        ("Linux", "x86_64", (2, 17), (3, 11), "glibc 2.28"),
+        ("Linux", "x86_64", (), (3, 11), "musl"),
+        ("Linux", "armv7l", (2, 36), (3, 11), "armv7l"),
+        ("Darwin", "arm64", (13, 7), (3, 11), "macOS 14"),
+        ("Darwin", "x86_64", (15, 0), (3, 11), "Intel"),
+        ("Windows", "AMD64", (), (3, 11), "Windows"),
+    ],
+)
+def test_an_unsupported_platform_is_told_the_cause(system, machine, release, python, cause):
+    why_unsupported = runpy.run_path(ROOT / "scripts/check_platform.py")["why_unsupported"]
+    assert re.search(cause, why_unsupported(system, machine, release, python))
 
 
 def test_help_loads_neither_beam_nor_a_model():
