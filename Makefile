@@ -32,11 +32,12 @@ $(BIN)/pip:
 	"$(PYTHON)" -m venv .venv
 
 $(BIN)/tagmine: pyproject.toml constraints.txt | $(BIN)/pip
-	@echo "Installing into .venv: this downloads about 400 MB of Python packages, which take 1.3 GB there."
-	@echo "$(MODEL_NOTE)"
+	@echo "Installing into .venv: this downloads about 450 MB of Python packages, which take 1.6 GB there."
+	@$(if $(MODEL_NOTE),echo "$(MODEL_NOTE)")
 	$(BIN)/pip install -q --only-binary :all: -c constraints.txt -e .
 	@touch $@
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing tagmine and the tools for its tests into .venv."
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
 	@touch $@

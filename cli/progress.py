@@ -26,6 +26,7 @@ class _Stage:
     done: int = 0
     total: int | None = None
     seconds: float = 0  # stops growing once all the items are done
+    counting_seconds: float = 0  # until `done` last changed: a stage may count in batches, and go on after the last
 
     @property
     def is_done(self) -> bool:
@@ -33,7 +34,7 @@ class _Stage:
 
     @property
     def rate(self) -> str:
-        rate = self.done / self.seconds if self.seconds else 0
+        rate = self.done / self.counting_seconds if self.counting_seconds else 0
         return f" at {rate:,.{0 if rate >= 10 else 1}f}/s" if rate else ""
 
 
@@ -52,7 +53,9 @@ class _Stages:
                 return
             if stage is None or stage.is_done:
                 stage = self._by_title[title] = _Stage(title, now)
-            stage.done, stage.total, stage.seconds = min(done, total or done), total, now - stage.started
+            done, stage.total, stage.seconds = min(done, total or done), total, now - stage.started
+            if done != stage.done:
+                stage.done, stage.counting_seconds = done, stage.seconds
             self.show(stage)
 
 

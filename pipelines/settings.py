@@ -19,7 +19,7 @@ class RunnerSettings:
     runner: str = option("DirectRunner", "the Beam runner; any other Beam option may be given too", metavar="NAME")
     workers: int | None = option(
         None,
-        "how many tasks can run at once (default: a Dask cluster's threads, or else this machine's cores)",
+        "how many tasks can run at once (default: what a Flink or Dask cluster has, or else this machine's cores)",
         metavar="N",
         least=1,
     )

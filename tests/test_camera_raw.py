@@ -62,7 +62,7 @@ def test_other_makers_files_are_known_by_their_content(start, monkeypatch):
     with pytest.raises(BadImage) as damaged:
         decode(start + bytes(5000))
     monkeypatch.setattr(raw, "can_read_raw", lambda: False)
-    with pytest.raises(BadImage, match=re.escape("tagmine[raw]")) as unread:
+    with pytest.raises(BadImage, match=re.escape("pip install '.[raw]'")) as unread:
         decode(start + bytes(5000))
     assert (damaged.value.status, unread.value.status) == ("corrupt", "missing_extra")
 

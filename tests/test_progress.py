@@ -14,8 +14,8 @@ import pytest
 
 from tagmine.cli.progress import show_progress
 
-# Seconds, and what the job reports then. Encoding has counted its items long before it ends, and a redirect makes a
-# second round of fetching.
+# Seconds, and what the job reports then. A redirect makes a second round of fetching, and the next two stages have
+# counted their items long before they end.
 REPORTS = [
     (0, "Fetching", 0, 600),
     (20, "Fetching", 600, 600),
@@ -25,8 +25,12 @@ REPORTS = [
     (34, "Encoding", 600, 600),
     (50, "Encoding", 601, 600),
     (70, "Encoding", 600, 600),
-    (70, "Ranking", 0, None),
-    (70.5, "Ranking", 9, 9),
+    (70, "Counting", 0, None),
+    (72, "Counting", 50, None),
+    (75, "Counting", 50, None),
+    (78, "Counting", 50, 50),
+    (78, "Ranking", 0, None),
+    (78.5, "Ranking", 9, 9),
 ]
 
 
@@ -53,12 +57,14 @@ def test_a_finished_stage_keeps_its_rate_on_a_terminal(monkeypatch):
         ("Fetching", "600 of 600 at 30/s"),
         ("Fetching", "4 of 4 at 2.0/s"),
         ("Encoding", "600 of 600 at 50/s"),
+        ("Counting", "50 of 50 at 25/s"),
     ]
 
 
 def test_a_finished_stage_gets_one_line_in_a_log(monkeypatch, capsys):
     play(monkeypatch)
-    lines = ["Fetching: 600 in 20.0 s", "Fetching: 4 in 2.0 s", "Encoding: 600 in 12.0 s", "Ranking: 9 in 0.5 s"]
+    lines = ["Fetching: 600 in 20.0 s", "Fetching: 4 in 2.0 s", "Encoding: 600 in 12.0 s"]
+    lines += ["Counting: 50 in 8.0 s", "Ranking: 9 in 0.5 s"]
     assert capsys.readouterr().err.splitlines() == lines
 
 

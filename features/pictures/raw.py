@@ -66,7 +66,7 @@ def preview(data: bytes, max_pixels: int | None) -> bytes:
     If the file has no preview, or just a thumbnail, the sensor's data is developed at half its size.
     """
     if not can_read_raw():
-        raise BadImage("missing_extra", "camera RAW needs rawpy: pip install 'tagmine[raw]'")
+        raise BadImage("missing_extra", "camera RAW needs rawpy: in tagmine's clone, run pip install '.[raw]'")
     import rawpy
 
     with rawpy.RawPy() as raw:

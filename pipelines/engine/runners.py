@@ -126,7 +126,7 @@ def _dask(settings: RunnerSettings, beam_args: Sequence[str]) -> Runner:
 
         from .on_dask import Repartition, UnfusedDaskRunner
     except ImportError:
-        raise InputError("the Dask runner needs tagmine's `dask` extra") from None
+        raise InputError("the Dask runner needs Dask: in tagmine's clone, run pip install '.[dask]'") from None
     options = _checked([*beam_args, f"--runner={_DASK}"])
     dask = options.view_as(DaskOptions)
     dask.npartitions, dask.partition_size = None, 1  # else Beam warns of its default
