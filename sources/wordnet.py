@@ -14,9 +14,7 @@ def check_wordnet(folder: str) -> None:
     try:
         import nltk  # noqa: F401
     except ImportError:
-        raise InputError(
-            "--word-relation wordnet needs NLTK: in tagmine's clone, run pip install '.[wordnet]'"
-        ) from None
+        raise InputError("WordNet needs NLTK: in tagmine's clone, run pip install '.[wordnet]'") from None
     if not os.path.isfile(os.path.join(os.path.expanduser(folder), "data.noun")):
         raise InputError(f"{folder} holds no WordNet: install wordnet-base, or name its dict folder with --wordnet")
 
