@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ..features.encoders.settings import DEVICE_HELP, DEVICES
 from .options import GROUPS, add_settings, given_options, settings_of
 
 COMMANDS = ("run", "tag", "crawl")
@@ -38,6 +39,7 @@ def add_commands(commands: Any) -> None:
     group.add_argument("--min-score", type=float, metavar="P", help="drop less likely keywords")
     group.add_argument("--encoder", metavar="FILE.onnx", help="where the model's ONNX encoder lies now")
     group.add_argument("--weights", metavar="FOLDER", help="where its encoder's weights lie now")
+    parser.add_argument("--device", choices=DEVICES, default=argparse.SUPPRESS, help=f"{DEVICE_HELP} (default: auto)")
     add_settings(parser, ["reading", "fetching", "running", "reviewing"])
     parser.set_defaults(handle=_tag, extra=[])
 
@@ -69,7 +71,7 @@ def _tag(arguments: argparse.Namespace) -> None:
         from ..pipelines.tag import tag
 
     given = given_options(arguments)[0]
-    options = {name: given.get(name) for name in ("top_k", "min_score", "encoder", "weights")}
+    options = {name: given[name] for name in ("top_k", "min_score", "encoder", "weights", "device") if name in given}
     _follow(functools.partial(tag, arguments.model, arguments.input, **options), arguments)
 
 

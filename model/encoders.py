@@ -15,10 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from ..features.encoders import runtime, siglip_text
+from ..features.encoders import devices, hub_files, hub_model, runtime, siglip_text
 from ..features.encoders.crops import Cropping
 from ..features.encoders.encoder import Encoded, Encoder
 from ..features.encoders.settings import EncoderSettings
+from ..features.encoders.text import Tower
 from ..store.errors import InputError, RunError
 from ..store.files import absolute
 from ..store.images import unit
@@ -32,6 +33,7 @@ ENCODERS = {  # name: module
     "words": "scans.encoder",
 }
 _ONNX = "features.encoders.onnx_file"
+_ON_GPU = ("dinov2", "siglip", "siglip2")  # those that pytorch/built_in.py has too
 
 _loading = threading.Lock()
 
@@ -52,31 +54,51 @@ class Joined:
 class _Part:
     """Stands for one of the encoders that the settings join."""
 
-    name: str
-    settings: EncoderSettings
+    name: str  # without its size or revision
+    settings: EncoderSettings  # a hub model's name it alone
+
+    @property
+    def is_from_hub(self) -> bool:
+        return self.name.startswith(hub_files.PREFIX)
 
     @property
     def module(self) -> ModuleType:
-        return _module(ENCODERS.get(self.name, _ONNX))
+        return hub_model if self.is_from_hub else _module(ENCODERS.get(self.name, _ONNX))
+
+    @property
+    def can_use_gpu(self) -> bool:
+        return self.is_from_hub or self.name in _ON_GPU
+
+    @property
+    def tower(self) -> Tower | None:
+        return hub_model.text_tower(self.settings) if self.is_from_hub else siglip_text.TOWERS.get(self.name)
 
     def load(self) -> Encoder:
         with _loading:
-            return _load_once(self.module, self.settings, self.module.identity(self.settings))
+            gpus = devices.gpus(self.settings.device) if self.can_use_gpu else ()
+            placed = replace(self, settings=replace(self.settings, device="cuda" if gpus else "cpu"))
+            return _load_once(placed, gpus, self.module.identity(self.settings))
 
 
 def inherit(settings: EncoderSettings, manifest: Mapping[str, Any]) -> EncoderSettings:
-    """Returns the settings with an earlier run's encoder if they name none, and with its options that are not given."""
+    """Returns the settings with an earlier run's encoder if they name none, and with its options that are not given.
+
+    A hub model that is named without a revision stays on that run's. The device is never inherited.
+    """
     if manifest.get("encoder", "embedding").startswith("embedding"):
         return settings
-    stored = {field.name: manifest["settings"][field.name] for field in fields(settings)}
+    stored = {field.name: manifest["settings"][field.name] for field in fields(settings) if field.name != "device"}
     earlier = as_stored(EncoderSettings(**{**stored, "font": tuple(stored["font"])}), manifest["format_version"])
     if settings.encoder is None:
         given = {name: value for name, value in vars(settings).items() if value != getattr(EncoderSettings, name)}
         return replace(earlier, **given)
+    pins = {part.name.lower(): part.settings.encoder for part in _parts(earlier) if part.is_from_hub}
+    if pins and not _is_onnx(settings):
+        settings = replace(settings, encoder="+".join(pins.get(name.lower()) or name for name in _names(settings)))
     is_same = [part.name for part in _parts(settings)] == [part.name for part in _parts(earlier)]
     return (
         replace(settings, encoder=earlier.encoder)
-        if is_same and re.fullmatch(r"[\w +]+", settings.encoder)
+        if is_same and re.fullmatch(r"[\w +]+", settings.encoder or "")
         else settings
     )
 
@@ -89,16 +111,18 @@ def as_stored(settings: EncoderSettings, format_version: int) -> EncoderSettings
 
 
 def resolve(settings: EncoderSettings) -> EncoderSettings:
-    """Checks the settings, and pins all that depends on this machine, so that every worker computes the same."""
-    settings = replace(
-        settings,
-        encoder=absolute(settings.encoder or "") if _is_onnx(settings) else "+".join(_names(settings)),
-        weights=settings.weights and absolute(settings.weights),
-        precision=_precision(settings.precision),
-    )
-    for part in _parts(settings):
+    """Checks the settings, and pins all that depends on this machine or day, so that every worker computes the same.
+
+    The device is left for each worker to settle.
+    """
+    weights = settings.weights and absolute(settings.weights)
+    settings = replace(settings, weights=weights, precision=_precision(settings.precision))
+    settings = replace(settings, encoder=absolute(settings.encoder or "") if _is_onnx(settings) else _pinned(settings))
+    for part in (parts := _parts(settings)):
         if check := getattr(part.module, "check", None):
             check(part.settings)
+    if sum(part.tower is not None for part in parts) > 1:
+        raise InputError(f"--encoder {settings.encoder} joins two text towers: give one of them")
     identity(settings)  # each encoder checks its own files
     return settings
 
@@ -115,17 +139,37 @@ def load(settings: EncoderSettings) -> Encoder:
     return Cropping(encoder) if settings.crops else encoder
 
 
-def download(settings: EncoderSettings) -> None:
-    """Gets every file that the encoder will need from the model hub."""
-    for part in _parts(settings):
+def uses_gpu(settings: EncoderSettings) -> bool:
+    """Tells whether this machine encodes on a GPU. Refuses `--device cuda` if it cannot."""
+    is_able = any(part.can_use_gpu for part in _parts(settings))
+    if settings.device == "cuda" and not is_able:
+        raise InputError(f"--device cuda: the encoder {settings.encoder} runs only on a CPU")
+    return is_able and bool(devices.gpus(settings.device))
+
+
+def download(settings: EncoderSettings, *, encodes_here: bool = False) -> None:
+    """Gets every file that the encoder will need from the model hub.
+
+    A hub model is loaded too, since only that shows whether it works: on its device if this process is to encode.
+    """
+    for part in _parts(settings if encodes_here else replace(settings, device="cpu")):
         if checkpoint := getattr(part.module, "CHECKPOINT", None):
             checkpoint.file(settings)
-    if tower := text_tower(settings):
-        siglip_text.load_tokenizer(tower.checkpoint, settings)
+            if part.tower:
+                siglip_text.load_tokenizer(checkpoint, settings)
+        elif part.is_from_hub:
+            part.load()
+            if tower := part.tower:
+                tower.reader(part.settings)
 
 
-def text_tower(settings: EncoderSettings) -> siglip_text.TextTower | None:
-    return next((siglip_text.TOWERS[part.name] for part in _parts(settings) if part.name in siglip_text.TOWERS), None)
+def text_part(settings: EncoderSettings) -> tuple[Tower, EncoderSettings] | None:
+    """Returns the text tower, if there is one, and the settings that it takes."""
+    return next(((tower, part.settings) for part in _parts(settings) if (tower := part.tower)), None)
+
+
+def text_tower(settings: EncoderSettings) -> Tower | None:
+    return found[0] if (found := text_part(settings)) else None
 
 
 def reads_words(settings: EncoderSettings) -> bool:
@@ -137,13 +181,11 @@ def encode_text(settings: EncoderSettings, words: Sequence[str]) -> np.ndarray |
 
     They have zeros where the values of any other joined encoder go.
     """
-    if not (tower := text_tower(settings)):
+    if not (found := text_part(settings)):
         return None
-    read = tower.encode(settings, words)
-    widths = (
-        None if part.name in siglip_text.TOWERS else part.load().encode([]).vectors.shape[1]
-        for part in _parts(settings)
-    )
+    tower, own = found
+    read = tower.encode(own, words)
+    widths = (None if part.tower else part.load().encode([]).vectors.shape[1] for part in _parts(settings))
     return np.hstack([read if width is None else np.zeros((len(read), width), np.float32) for width in widths])
 
 
@@ -152,7 +194,8 @@ def not_finite(settings: EncoderSettings) -> RunError:
 
 
 def _is_onnx(settings: EncoderSettings) -> bool:
-    return (settings.encoder or "").lower().endswith(".onnx")
+    named = (settings.encoder or "").lower()
+    return named.endswith(".onnx") and not named.startswith(hub_files.PREFIX)
 
 
 def _default(settings: EncoderSettings) -> str:
@@ -164,24 +207,37 @@ def _default(settings: EncoderSettings) -> str:
 def _names(settings: EncoderSettings) -> list[str]:
     """Returns the sorted names of the encoders. A name may end in a size of its own, as `siglip@224` does."""
     named = _default(settings) if settings.encoder is None else settings.encoder
-    names = sorted({name.strip().lower() for name in named.split("+")})
+    names = sorted(set(map(_spelt, named.split("+"))))
     for name in names:
-        if re.sub(r"^(dinov2|siglip2?)@[1-9]\d\d$", r"\1", name) not in ENCODERS:
-            raise InputError(f"unknown encoder {name!r}: use {', '.join(ENCODERS)}, NAME+NAME or FILE.onnx")
+        is_built_in = re.sub(r"^(dinov2|siglip2?)@[1-9]\d\d$", r"\1", name) in ENCODERS
+        if not is_built_in and not name.startswith(hub_files.PREFIX):
+            ways = f"{', '.join(ENCODERS)}, hf:OWNER/NAME, NAME+NAME or FILE.onnx"
+            raise InputError(f"unknown encoder {name!r}: use {ways}")
     if "words" in names and (len(names) > 1 or settings.crops):
         raise InputError("--encoder words cannot be joined with another encoder or with --crops")
-    if sum(name.partition("@")[0] in siglip_text.TOWERS for name in names) > 1:
-        raise InputError(f"--encoder {named} joins two text towers: give one of them")
     return names
 
 
+def _spelt(name: str) -> str:
+    """Returns a name in lower case, except for a hub model's own, which keeps its case."""
+    prefix, colon, rest = name.strip().partition(":")
+    return prefix.lower() + colon + rest.strip()
+
+
+def _pinned(settings: EncoderSettings) -> str:
+    named = zip(_names(settings), _parts(settings), strict=True)
+    return "+".join(hub_model.pinned(part.settings) if part.is_from_hub else name for name, part in named)
+
+
 def _parts(settings: EncoderSettings) -> list[_Part]:
-    if _is_onnx(settings):
-        return [_Part("onnx", settings)]
-    named = (name.partition("@") for name in _names(settings))
-    return [
-        _Part(name, replace(settings, image_size=settings.image_size or int(px or 0) or None)) for name, _, px in named
-    ]
+    return [_Part("onnx", settings)] if _is_onnx(settings) else [_part(name, settings) for name in _names(settings)]
+
+
+def _part(named: str, settings: EncoderSettings) -> _Part:
+    name, _, suffix = named.partition("@")
+    if name.startswith(hub_files.PREFIX):
+        return _Part(name, replace(settings, encoder=named))
+    return _Part(name, replace(settings, image_size=settings.image_size or int(suffix or 0) or None))
 
 
 def _module(name: str) -> ModuleType:
@@ -195,9 +251,11 @@ def _precision(wanted: str) -> str:
 
 
 @functools.lru_cache(maxsize=4)
-def _load_once(module: ModuleType, settings: EncoderSettings, _identity: str) -> Encoder:
+def _load_once(part: _Part, gpus: tuple[str, ...], _identity: str) -> Encoder:
     """Loads an encoder once a process.
 
     The identity is in the cache's key because a worker may outlive a change to a file that the settings name.
     """
-    return module.load(settings)
+    if gpus and not part.is_from_hub:
+        return _module("features.encoders.pytorch.built_in").load(part.name, part.settings, gpus)
+    return part.module.load(part.settings)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ..features.encoders.settings import EncoderSettings
 from ..store import files
 from ..store.errors import InputError
+from ..store.options import check_group
 from . import encoders
 from .folder import ModelFiles
 
@@ -24,6 +25,12 @@ def with_encoder_files(stored: ModelFiles, encoder: str | None, weights: str | N
     if not encoder and weights == own.weights:
         return stored
     return replace(stored, encoding=encoders.resolve(replace(own, encoder=encoder or own.encoder, weights=weights)))
+
+
+def on_device(stored: ModelFiles, device: str) -> ModelFiles:
+    """Returns the model with the device that it is to encode on, which is no part of what is stored."""
+    check_group(EncoderSettings(device=device))
+    return replace(stored, encoding=stored.encoding and replace(stored.encoding, device=device))
 
 
 def encoding_for_pictures(stored: ModelFiles) -> EncoderSettings:

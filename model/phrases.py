@@ -2,25 +2,30 @@
 
 import numpy as np
 
+from ..features.encoders import hub_model
 from ..features.encoders.settings import EncoderSettings
-from ..features.encoders.siglip_text import TextReader
+from ..features.encoders.text import can_read
 from ..mining.method import WordVectors
 from ..mining.vocabulary import everyday
+from ..store.shards import Piece
 from . import encoders
+from .model import read_words
 from .reading import read_names
 
 
 class PhraseReader:
     """Encodes one text at a time. Unlike keywords, texts are never cached on disk. Threads may share it."""
 
-    def __init__(self, encoding: EncoderSettings, mean: np.ndarray) -> None:
-        """Loads the text tower. `mean` is what the images' vectors were centred on."""
-        tower, listed = (
-            encoders.text_tower(encoding),
-            read_names(encoding, [entry.name for entry in everyday.entries()]),
-        )
-        assert tower and listed is not None
-        self._reader = TextReader(tower, encoding)
+    def __init__(self, encoding: EncoderSettings, mean: np.ndarray, words: Piece) -> None:
+        """Loads the text tower. `mean` is what the images' vectors were centred on, and `words` are the model's."""
+        found = encoders.text_part(encoding)
+        assert found
+        self._tower, own = found
+        # No everyday vectors are shipped for a hub model, and a new machine would take minutes over them.
+        kept = read_words(words, []).text if isinstance(self._tower, hub_model.TextTower) else None
+        listed = kept.everyday if kept else read_names(encoding, [entry.name for entry in everyday.entries()])
+        assert listed is not None
+        self._reader = self._tower.reader(own)
         self.uncentred = WordVectors.of([], np.empty(0, np.int64), listed[:0], listed, mean).uncentred
         self._usual, self._columns = listed.mean(axis=0), listed.any(axis=0)  # joined encoders have the other columns
 
@@ -38,6 +43,6 @@ class PhraseReader:
         found = []
         if self._reader.tokens(text) == self._reader.tokens(f"{text} more"):
             found.append("The encoder reads only the start of a long text: about 50 words.")
-        if not self._reader.tower.can_read(text):
+        if not can_read(self._tower, text):
             found.append("The encoder was trained on English, and makes little of other scripts; siglip2 reads them.")
         return found

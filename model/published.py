@@ -11,6 +11,7 @@ from ..store.snapshot import Snapshot
 from ..store.work import Work, read_data
 from . import format_1
 from .folder import ModelFiles, model_of
+from .matching import on_device
 from .model import Model, open_model
 
 
@@ -46,4 +47,5 @@ def open_published(snapshot: Snapshot) -> Published:
     targets, indexes = (
         [named_piece(name, work.folder) for name in searchable.get(kind, [])] for kind in ("targets", "target_index")
     )
-    return Published(stored, targets, is_format_1, indexes)
+    # For one picture or text, a GPU takes longer to start than a CPU takes to finish.
+    return Published(on_device(stored, "cpu"), targets, is_format_1, indexes)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..features.encoders.settings import EncoderSettings
+from ..features.encoders.text import can_read
 from ..mining.method import WordVectors
 from ..mining.vocabulary import everyday
 from . import encoders
@@ -21,7 +22,7 @@ def read_names(encoding: EncoderSettings, names: Sequence[str]) -> np.ndarray | 
 def readable(encoding: EncoderSettings | None, names: Sequence[str], words: np.ndarray) -> np.ndarray:
     """Returns those of the `words` among `names` that are in a script which the text tower knows, if there is one."""
     tower = encoding and encoders.text_tower(encoding)
-    return words[np.array([bool(tower and tower.can_read(names[int(word)])) for word in words], bool)]
+    return words[np.array([bool(tower and can_read(tower, names[int(word)])) for word in words], bool)]
 
 
 def read_word_vectors(

@@ -29,6 +29,7 @@ class RowEncoder:
 
     def __init__(self, encoding: EncoderSettings, pictures: PictureSettings) -> None:
         """`encoding` must be resolved."""
+        encoders.uses_gpu(encoding)  # which refuses a device that cannot be had
         self.encoding, self.pictures, self._encoder = encoding, pictures, encoders.load(encoding)
 
     def encode(self, rows: Sequence[Row]) -> tuple[list[Loaded], Encoded | None]:

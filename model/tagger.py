@@ -21,7 +21,7 @@ from ..store.records import Loaded
 from ..store.work import read_data
 from . import parts
 from .folder import ModelFiles, damaged_model, find_model
-from .matching import NO_ENCODER, check_vectors, encoding_for_pictures, with_encoder_files
+from .matching import NO_ENCODER, check_vectors, encoding_for_pictures, on_device, with_encoder_files
 from .model import Model
 from .preparing import Centring
 from .row_encoder import RowEncoder
@@ -54,13 +54,14 @@ class Tagger:
         min_score: float | None = None,
         encoder: str | None = None,
         weights: str | None = None,
+        device: str = "auto",
     ) -> "Tagger":
         """Reads all of a model into memory, from an output folder or a copy of its `model/`. Raises `InputError`.
 
         `top_k` and `min_score` replace the model's own. `encoder` and `weights` say where its ONNX file or its folder
-        of weights lies now.
+        of weights lies now. `device` is "auto", "cpu" or "cuda".
         """
-        return cls.read(choose_model(model, top_k, min_score, encoder, weights))
+        return cls.read(choose_model(model, top_k, min_score, encoder, weights, device))
 
     @classmethod
     def read(cls, stored: ModelFiles) -> "Tagger":
@@ -147,9 +148,14 @@ class Tagger:
 
 
 def choose_model(
-    model: str | os.PathLike[str], top_k: int | None, min_score: float | None, encoder: str | None, weights: str | None
+    model: str | os.PathLike[str],
+    top_k: int | None,
+    min_score: float | None,
+    encoder: str | None,
+    weights: str | None,
+    device: str,
 ) -> ModelFiles:
     """Finds a model, and applies the options of `Tagger.load` to it."""
     stored = with_encoder_files(find_model(model).with_limits(top_k, min_score), encoder, weights)
     check_group(stored.settings)
-    return stored
+    return on_device(stored, device)

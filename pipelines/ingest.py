@@ -36,6 +36,8 @@ class Ingest(Loading):
         super().__init__(job)
         self._encoding, self._check, self._has_encoder = encoding, check, False
         self._encoder = encoders.identity(encoding)
+        if job.one_process and encoding.device == "cuda":  # only its own workers know whether a cluster has GPUs
+            encoders.uses_gpu(encoding)
         self._boxes = read_given_boxes(encoding.boxes, job.settings.reading) if encoding.boxes else None
         self._earlier = job.earlier.last_run().manifest if job.earlier else {}
 
@@ -46,7 +48,7 @@ class Ingest(Loading):
     def before_fetching(self) -> None:
         """Gets the encoder, since one that cannot be had must end the run before the crawl, not after it."""
         if not self._has_encoder:
-            encoders.download(self._encoding)
+            encoders.download(self._encoding, encodes_here=self.job.one_process)
             self._has_encoder = True
 
     def read_rows(self) -> None:

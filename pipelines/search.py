@@ -108,7 +108,8 @@ class Searcher:
         with self._lock:
             stored = self._open()[0].files
             if self._reader is None and stored.encoding and encoders.reads_words(stored.encoding):
-                self._reader = PhraseReader(encoding_for_pictures(stored), Centring.read(stored.trained).mean)
+                mean = Centring.read(stored.trained).mean
+                self._reader = PhraseReader(encoding_for_pictures(stored), mean, stored.words)
             return self._reader
 
 

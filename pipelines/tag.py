@@ -37,17 +37,18 @@ def tag(
     min_score: float | None = None,
     encoder: str | None = None,
     weights: str | None = None,
+    device: str = "auto",
     settings: Settings = DEFAULTS,
     beam_args: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Snapshot:
-    """Publishes keywords for the images of `source`. `model` and the next four options are as in `Tagger.load`.
+    """Publishes keywords for the images of `source`. `model` and the next five options are as in `Tagger.load`.
 
     Of the `settings`, those for reading, fetching and running count; the model has the others. Raises `InputError` or
     `RunError`.
     """
     check(settings)
-    stored = choose_model(model, top_k, min_score, encoder, weights)
+    stored = choose_model(model, top_k, min_score, encoder, weights, device)
     if (earlier := find_snapshot(files.absolute(out))) and earlier.last_run().manifest["command"] == "run":
         raise InputError(
             f"{os.fspath(out)} holds the results of `tagmine run`, which this would replace: give another --out"

@@ -101,10 +101,11 @@ class TagImages(beam.PTransform):
         min_score: float | None = None,
         encoder: str | None = None,
         weights: str | None = None,
+        device: str = "auto",
         fetching: FetchSettings | None = None,
     ) -> None:
         super().__init__()
-        self._model = choose_model(model, top_k, min_score, encoder, weights)
+        self._model = choose_model(model, top_k, min_score, encoder, weights, device)
         self._fetching = fetching or FetchSettings()
 
     def expand(self, input_or_inputs: Any) -> Any:

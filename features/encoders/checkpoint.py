@@ -101,9 +101,7 @@ class Checkpoint:
         precision = self.precision(settings)
 
         def model() -> object:
-            path = self.file(settings)
-            if file_hash(path) != self.weights_hash(settings):
-                raise InputError(f"{path.resolve()} is damaged: delete it and run again")
+            path = self.checked_file(settings)
             graph = Graph(dict(np.load(ranges_file(tower))) if precision == "int8" else {})
             try:
                 return graph.model(build(graph, Weights(path)))
@@ -111,6 +109,12 @@ class Checkpoint:
                 raise InputError(f"{path} is not a {self.name} network: {runtime.cause(error)}") from error
 
         return runtime.compile_once(identity, model, precision)
+
+    def checked_file(self, settings: EncoderSettings) -> Path:
+        path = self.file(settings)
+        if file_hash(path) != self.weights_hash(settings):
+            raise InputError(f"{path.resolve()} is damaged: delete it and run again")
+        return path
 
     def file(self, settings: EncoderSettings, name: str = WEIGHTS) -> Path:
         if not settings.weights:

@@ -14,6 +14,7 @@ CHECKPOINT = Checkpoint(
     "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
 )
 IMAGE_SIZE = 168
+COLOURS = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's mean and deviation
 MEAN_WEIGHT = 5  # the mean then varies between photos about 0.7 times as much as the class token
 
 
@@ -34,7 +35,7 @@ def late_tokens(cut: Patches, graph: Graph, weights: Weights) -> tuple[Node, Nod
     """Returns the tokens that enter the last layer, the class token first, and their mask."""
     positions = weights["embeddings.position_embeddings"][0]
     kernel = Linear.read(weights, "embeddings.patch_embeddings.projection")
-    x, mask = cut.embed(graph, kernel, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225), positions[1:])
+    x, mask = cut.embed(graph, kernel, *COLOURS, positions[1:])
     x = graph.op.concat([graph.constant(weights["embeddings.cls_token"] + positions[0]), x], 1)
     mask = graph.op.concat([graph.constant([[0]]), mask], 1)
     for name in weights.layers("encoder.layer")[:-1]:

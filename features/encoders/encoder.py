@@ -30,7 +30,8 @@ class Encoded:
 class Encoder(Protocol):
     """Turns image files into vectors.
 
-    The threads of a process share one encoder. A call uses one core, and a vector depends on its own image alone.
+    The threads of a process share one encoder. A vector depends on its own image alone. A call uses one core, except
+    that a PyTorch network runs apart, for all the threads together.
     """
 
     def encode(self, files: Sequence[bytes]) -> Encoded:

@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +16,59 @@ SILENT_WAITS = (1, 2)  # after no answer: a machine without a network should fai
 LONGEST_WAIT = 300  # the hub counts requests in windows of this length
 
 
+class Refused(InputError):
+    """The hub has answered that it has no such file, or none for this user."""
+
+
 def download(repository: str, revision: str, name: str) -> Path:
+    with _client() as hub:
+        return _cached(hub, repository, revision, name) or _download(hub, repository, revision, name)
+
+
+def download_any(repository: str, revision: str, names: Sequence[str]) -> Path | None:
+    """Returns the first of some files that a repository has. The hub is not asked if any of them is in the cache."""
+    with _client() as hub:
+        if cached := next(filter(None, (_cached(hub, repository, revision, name) for name in names)), None):
+            return cached
+        for name in names:
+            with suppress(Refused):
+                return _download(hub, repository, revision, name)
+    return None
+
+
+def commit_of(repository: str, revision: str) -> str:
+    """Returns the commit that a branch or tag stands for now or, out of the hub's reach, when it was last asked."""
+    with _client() as hub:
+        cached = _cached(hub, repository, revision, "config.json")
+        if cached and cached.parent.name == revision:  # the cache names its folders by commit
+            return revision
+        try:
+            return _download(hub, repository, revision, "config.json").parent.name
+        except InputError as error:
+            if cached is None or isinstance(error, Refused):
+                raise
+            return cached.parent.name
+
+
+@contextmanager
+def _client() -> Iterator[Any]:
     import huggingface_hub.constants
+    import huggingface_hub.errors
     import huggingface_hub.utils
 
     with borrowed("hub", lambda: _quieten(huggingface_hub)):
-        return _download(huggingface_hub, repository, revision, name)
+        try:
+            yield huggingface_hub
+        except huggingface_hub.errors.HFValidationError as error:
+            raise InputError(str(error)) from None
+
+
+def _cached(hub: Any, repository: str, revision: str, name: str) -> Path | None:
+    found = hub.try_to_load_from_cache(repository, name, revision=revision)
+    return Path(found) if isinstance(found, str) else None
 
 
 def _download(hub: Any, repository: str, revision: str, name: str) -> Path:
-    if isinstance(cached := hub.try_to_load_from_cache(repository, name, revision=revision), str):
-        return Path(cached)
     failures = 0
     while True:
         try:
@@ -33,17 +76,33 @@ def _download(hub: Any, repository: str, revision: str, name: str) -> Path:
             hub.get_hf_file_metadata(hub.hf_hub_url(repository, name, revision=revision), timeout=PATIENCE)
             return Path(hub.hf_hub_download(repository, name, revision=revision))
         except Exception as error:  # the hub's client raises its HTTP library's errors, which differ by version
+            failure = f"cannot download {repository} (or give --weights FOLDER)"
+            if getattr(_response(error), "status_code", None) in (401, 403, 404):
+                raise Refused(f"{failure}: {_refusal(hub, error, revision, name)}") from error
             if hub.constants.HF_HUB_OFFLINE or (wait := _wait_after(error, failures)) is None:
                 reason = str(error).strip().partition("\n")[0] or type(error).__name__
-                raise InputError(f"cannot download {repository} (or give --weights FOLDER): {reason}") from error
+                raise InputError(f"{failure}: {reason}") from error
         time.sleep(wait)
         failures += 1
 
 
+def _refusal(hub: Any, error: BaseException, revision: str, name: str) -> str:
+    if isinstance(error, hub.errors.GatedRepoError):
+        return "it is gated, so accept its terms on the hub and set HF_TOKEN"
+    if isinstance(error, hub.errors.RevisionNotFoundError):
+        return f"it has no revision {revision}"
+    if isinstance(error, hub.errors.EntryNotFoundError):
+        return f"it has no {name}"
+    return f"the hub answers {_response(error).status_code}: check the name, and set HF_TOKEN if the model is private"
+
+
+def _response(error: BaseException) -> Any:
+    return getattr(error, "response", None) or getattr(error.__cause__, "response", None)
+
+
 def _wait_after(error: BaseException, failures: int) -> float | None:
     """Returns the seconds to wait before another try, or None if there is no point in one."""
-    response = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
-    if response is None:
+    if (response := _response(error)) is None:
         return SILENT_WAITS[failures] if failures < len(SILENT_WAITS) else None
     if failures >= len(BUSY_WAITS) or not (response.status_code in (408, 429) or response.status_code >= 500):
         return None

@@ -49,9 +49,16 @@ class Patches:
         centre, spread = (np.tile(np.array(values, np.float32), self.pixels**2) for values in (mean, deviation))
         layer = Linear(kernel.weight.transpose(0, 2, 3, 1).reshape(len(kernel.bias), -1), kernel.bias)
         x = graph.linear(graph.op.convert(patches, "f32"), layer.after(1 / 255 / spread, -centre / spread))
-        tables = [self._padded(_interpolated(positions, rows, columns)) for rows, columns in self.grids]
-        masks = [np.where(np.arange(self.side**2) < rows * columns, 0, -1e4) for rows, columns in self.grids]
-        return x + graph.lookup(tables, grid), graph.lookup(masks, grid)
+        return x + graph.lookup(self.tables(positions), grid), graph.lookup(self.masks, grid)
+
+    def tables(self, positions: np.ndarray) -> list[np.ndarray]:
+        """Returns the position table of each grid."""
+        return [self._padded(_interpolated(positions, rows, columns)) for rows, columns in self.grids]
+
+    @property
+    def masks(self) -> list[np.ndarray]:
+        """Returns what each grid adds to the logits of attention, which hides its spare tokens."""
+        return [np.where(np.arange(self.side**2) < rows * columns, 0, -1e4) for rows, columns in self.grids]
 
     def _padded(self, tokens: np.ndarray) -> np.ndarray:
         return np.concatenate([tokens, tokens[: self.side**2 - len(tokens)]])

@@ -1,25 +1,24 @@
 """Encodes keywords and free text with the text tower of SigLIP or SigLIP 2."""
 
 import functools
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from tokenizers import CompiledTokenizer, Tokenizer
+from tokenizers import Tokenizer
 
 from ...store.errors import InputError
 from ...store.images import unit
 from ...store.process import cores
-from ...store.spelling import lowered
-from . import cache, runtime, siglip, siglip2
+from . import runtime, siglip, siglip2
 from .checkpoint import Checkpoint, Weights, file_hash
 from .settings import EncoderSettings
+from .text import cached_vectors, prompt
 from .transformer import Graph, Linear, Node
 
-PROMPT = "an image tagged {}"
 CONTEXT = 64  # tokens. The network computes in the padding too and its output is the last token, so none can be cut
 END = 1  # the token that ends a text
 _TOKENS, _POSITIONS = (f"text_model.embeddings.{kind}_embedding.weight" for kind in ("token", "position"))
@@ -40,30 +39,17 @@ class TextTower:
         """Returns the file of the everyday words' vectors, which benchmarks/everyday.py makes."""
         return Path(__file__).with_name(f"{self.checkpoint.name}-everyday.npz")
 
-    def can_read(self, text: str) -> bool:
-        """Tells whether the tower knows a text's script. To one that does not, all such texts are much the same."""
-        letters = (letter for letter in text if letter.isalpha() and not letter.isascii())
-        return self.is_multilingual or all("LATIN" in unicodedata.name(letter, "") for letter in letters)
+    def reader(self, settings: EncoderSettings) -> "TextReader":
+        return TextReader(self, settings)
 
     def encode(self, settings: EncoderSettings, words: Sequence[str]) -> np.ndarray:
         """Returns (words, dimensions) unit vectors, computed on every core and cached on disk."""
         identity = f"{self.checkpoint.identity(settings, self.name)} v1"
         if settings.weights:
             identity += " " + file_hash(self.checkpoint.file(settings, "tokenizer.json"))
-        asked = [*words] or [""]  # one vector at least, to know their length
         is_published = self.checkpoint.weights_hash(settings) == self.checkpoint.sha256
         ready = _ready_words(self.everyday_file) if is_published else {}
-        known = {word: ready.get(word) or cache.read("words", f"{identity} {PROMPT.format(word)}") for word in asked}
-        if missing := [word for word, vector in known.items() if not vector]:
-            reader = TextReader(self, settings)
-
-            def compute(word: str) -> None:
-                known[word] = vector = reader.vector(word).tobytes()
-                cache.write("words", f"{identity} {PROMPT.format(word)}", vector)
-
-            with ThreadPoolExecutor(cores()) as threads:
-                list(threads.map(compute, missing))
-        return np.array([np.frombuffer(known[word] or b"", np.float32) for word in asked])[: len(words)]
+        return cached_vectors(identity, words, ready, lambda: self.reader(settings))
 
 
 TOWERS = {  # by the encoder's name
@@ -86,9 +72,8 @@ class TextReader:
         self._weights = Weights(checkpoint.file(settings))
 
     def tokens(self, text: str) -> list[int]:
-        """Returns the padded token ids of a text's prompt. Both towers were trained on lower case."""
-        spaced = text.replace("_", " ").replace("-", " ")  # SigLIP's tokenizer would drop these, and join the parts
-        ids = self._tokenizer.encode(PROMPT.format(lowered(spaced))).ids
+        """Returns the padded token ids of a text's prompt."""
+        ids = self._tokenizer.encode(prompt(text)).ids
         ids = [*(token for token in ids if token not in (END, self.tower.padding))][: CONTEXT - 1]
         return [*ids, END, *[self.tower.padding] * (CONTEXT - len(ids) - 1)]
 
@@ -99,11 +84,17 @@ class TextReader:
     def vector(self, text: str) -> np.ndarray:
         return unit(self._network.run([text], self.inputs))[0]
 
+    def vectors(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
+        with ThreadPoolExecutor(cores()) as threads:
+            yield from threads.map(self.vector, texts)
 
-def load_tokenizer(checkpoint: Checkpoint, settings: EncoderSettings) -> CompiledTokenizer:
+
+def load_tokenizer(checkpoint: Checkpoint, settings: EncoderSettings) -> Any:
     path = checkpoint.file(settings, "tokenizer.json")
     try:
-        return Tokenizer.from_file(str(path)).compile()
+        tokenizer: Any = Tokenizer.from_file(str(path))
+        # Version 1 of the library needs this step. `transformers` holds it at 0.23, which lacks it.
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
     except Exception as error:  # the library has no error type of its own
         raise InputError(f"cannot read {path}: {runtime.cause(error)}") from error
 

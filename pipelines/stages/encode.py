@@ -29,6 +29,7 @@ from ..engine.stage import Output, Stage, Tally
 from .vectors import UNKNOWN, StoredVectors
 
 _BATCH_FILES, _BATCH_BYTES = 32, 32 << 20
+_GPU_FILES = 256  # a thread decodes nothing while the last of its files are on the GPU, so it takes more at once
 
 
 @dataclass(eq=False)
@@ -77,6 +78,9 @@ class StoreNewVectors(Stage):
         """Returns a function of some images' keys and files."""
         raise NotImplementedError
 
+    def batch_files(self) -> int:
+        return _BATCH_FILES
+
     def perform(self, task: Span, tally: Tally) -> Output:
         vectors = Checkpoints(self.work, self.kind)
         pictures = itertools.chain.from_iterable(map(self._pictures, read_span(self.unencoded, task)))
@@ -85,8 +89,8 @@ class StoreNewVectors(Stage):
         return Output({"replaced": vectors.close()})
 
     def _encoded(self, found: Iterator[tuple[dict, bytes]], tally: Tally) -> Iterator[pa.Table]:
-        encode = self.encoder()
-        for batch in constrained_batches(found, _BATCH_BYTES, _BATCH_FILES, lambda item: len(item[1]), strict=False):
+        most, encode = self.batch_files(), self.encoder()
+        for batch in constrained_batches(found, _BATCH_BYTES, most, lambda item: len(item[1]), strict=False):
             keys, sides = [row["content"] for row, _ in batch], pa.array([row["side"] for row, _ in batch], pa.int32())
             encoded = encode(keys, [data for _, data in batch])
             tally.add(len(keys))
@@ -112,6 +116,9 @@ class EncodeNewImages(StoreNewVectors):
     identity: str
     boxes: Piece | None  # the user's word boxes, which `identity` names after the encoder
     title = "Encoding"
+
+    def batch_files(self) -> int:
+        return _GPU_FILES if encoders.uses_gpu(self.encoding) and not self.encoding.crops else _BATCH_FILES
 
     def encoder(self) -> Callable[[list[int], list[bytes]], Encoded]:
         if encoders.identity(self.encoding) != self.identity.partition(" in the boxes ")[0]:

@@ -1,0 +1,58 @@
+"""Finds this machine's GPUs. It imports PyTorch, which takes seconds, only where there may be one."""
+
+import ctypes
+import functools
+import importlib.util
+import logging
+import sys
+import warnings
+
+from ...store.errors import InputError
+
+_INSTALL = 'run `pip install ".[torch]"` in a clone of tagmine'
+
+
+def gpus(device: str) -> tuple[str, ...]:
+    """Returns PyTorch's names of the GPUs that a `--device` stands for here, or none for the CPU."""
+    if device != "cuda":
+        return _usable() if device == "auto" else ()
+    check_extra("--device cuda")
+    if not (found := _visible()):
+        raise InputError("--device cuda: PyTorch finds no GPU on this machine; give --device auto or cpu")
+    return found
+
+
+def check_extra(user: str) -> None:
+    if not _has_extra():
+        raise InputError(f"{user} needs PyTorch and transformers: {_INSTALL}")
+
+
+def _has_extra() -> bool:
+    return all(map(importlib.util.find_spec, ("torch", "transformers")))
+
+
+def _has_driver() -> bool:
+    """Looks for NVIDIA's driver where CUDA itself does, which holds in a container and under WSL too."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+@functools.cache
+def _usable() -> tuple[str, ...]:
+    if not _has_driver():
+        return ()
+    if not (found := _visible() if _has_extra() else ()):
+        advice = "PyTorch finds no GPU that it can use" if _has_extra() else f"to use the GPU, {_INSTALL}"
+        logging.getLogger("tagmine").warning("Encoding on the CPU, though there is an NVIDIA driver: %s.", advice)
+    return found
+
+
+@functools.cache
+def _visible() -> tuple[str, ...]:
+    import torch
+
+    with warnings.catch_warnings(action="ignore"):  # of a driver that is too old
+        return tuple(f"cuda:{number}" for number in range(torch.cuda.device_count() * torch.cuda.is_available()))
