@@ -12,15 +12,15 @@ test: .venv/dev-installed
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m 'not slow'
 
 # The long tests, and those on Dask, and on the Flink, Spark and S3 server that .ci/install-tools installs.
-test-slow: .venv/dev-installed
+test-slow: .venv/torch-installed
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -q -n 2 --dist loadgroup -m slow
 
-lint: .venv/dev-installed
+lint: .venv/torch-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
-benchmarks: .venv/dev-installed
+benchmarks: .venv/torch-installed
 	benchmarks/run_all.sh $(ONLY)
 
 $(BIN)/python:
@@ -33,4 +33,9 @@ $(BIN)/tagmine: pyproject.toml constraints.txt | $(BIN)/python
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@
+
+# On Linux, PyTorch brings NVIDIA's libraries, which take 5.7 GB.
+.venv/torch-installed: .venv/dev-installed
+	$(BIN)/pip install -q -c constraints.txt -e '.[torch]'
 	touch $@

@@ -38,6 +38,7 @@ run accuracy "$scratch/accuracy" "${TAGMINE_DATA:-../shared/data}"/{corel5k,nusw
 run duplicates "$scratch/duplicates" "${TAGMINE_DATA:-../shared/data}/corel5k"
 run methods
 run encoder "${torch[@]}" --photos "$scratch/photos" --sizes 112
+run gpu "$scratch/gpu"
 run index "$scratch" "${autofaiss[@]}"
 run pages printed speed handwriting crops --work "$scratch/pages"
 run library "$scratch/library"

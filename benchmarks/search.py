@@ -81,7 +81,7 @@ def timed(title: str, call: Callable, asked: Sequence[str], best: np.ndarray) ->
 
 def at_scale(out: Path, texts: list[str], size: int) -> None:
     stored = open_published(open_snapshot(out)).files
-    reader = PhraseReader(stored.encoding, Centring.read(stored.trained).mean)
+    reader = PhraseReader(stored.encoding, Centring.read(stored.trained).mean, stored.words)
     if open_snapshot(out).manifest.get("blends") != size:
         blend(out, reader, size)
     searcher, targets = open_searcher(out), open_published(open_snapshot(out)).target_index()

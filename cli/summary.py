@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from ..features.encoders.devices import unused_gpu
 from .terminal import printable
 
 _MUCH_UNUSED = 0.2  # unused pictures or vectors are mentioned from this share of the images in use
@@ -47,6 +48,9 @@ def _keywords(manifest: dict[str, Any]) -> dict[str, str]:
         f"{counts['annotated']:,} images annotated, {counts['unannotated']:,} got no keyword",
         "Commonest": counted(counts["commonest"], 6) or "none was likely enough",
     }
+    could_use_gpu = manifest["settings"].get("device") == "auto" and re.search("siglip|dinov2|hf:", manifest["encoder"])
+    if counts["encoded"] and could_use_gpu and (reason := unused_gpu()):
+        lines["GPU"] = f"this machine's was not used: {reason}"
     if counts["duplicates"]:
         lines["Duplicates"] = f"{counts['duplicates']:,} images are copies of others; see duplicate_of in images/"
     if "corrections" in counts:

@@ -8,8 +8,9 @@ from ..features.encoders.text import can_read
 from ..mining.method import WordVectors
 from ..mining.vocabulary import everyday
 from ..store.shards import Piece
+from ..store.work import read_data
 from . import encoders
-from .model import read_words
+from .parts import restore_words
 from .reading import read_names
 
 
@@ -22,7 +23,7 @@ class PhraseReader:
         assert found
         self._tower, own = found
         # No everyday vectors are shipped for a hub model, and a new machine would take minutes over them.
-        kept = read_words(words, []).text if isinstance(self._tower, hub_model.TextTower) else None
+        kept = restore_words(read_data(words)).text if isinstance(self._tower, hub_model.TextTower) else None
         listed = kept.everyday if kept else read_names(encoding, [entry.name for entry in everyday.entries()])
         assert listed is not None
         self._reader = self._tower.reader(own)

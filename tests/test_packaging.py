@@ -46,7 +46,8 @@ def test_imports_point_down_and_only_pipelines_use_beam(folder):
                 assert LAYERS.index(other) >= LAYERS.index(folder), f"{path} imports {other}"
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 names = [node.module]
-            banned = {"tagmine", "torch"} | ({"apache_beam"} if folder != "pipelines" else set())
+            banned = {"tagmine"} | ({"apache_beam"} if folder != "pipelines" else set())
+            banned |= set() if path.parent.name == "pytorch" or path.name == "devices.py" else {"torch", "transformers"}
             assert not banned & {name.split(".")[0] for name in names}, path
 
 
@@ -59,7 +60,7 @@ def test_help_loads_neither_beam_nor_a_model():
     done = tagmine("run", "--help", prefix=[sys.executable, "-X", "importtime"])
     assert "--min-score" in done.stdout
     assert "argparse" in done.stderr
-    assert not re.search(r"apache_beam|openvino|faiss|huggingface", done.stderr)
+    assert not re.search(r"apache_beam|openvino|faiss|huggingface|torch", done.stderr)
 
 
 def test_the_default_job_contacts_only_the_image_host_and_listens_nowhere(tmp_path):

@@ -1,4 +1,4 @@
-"""The published networks. They are downloaded once; SigLIP 2 is 1.5 GB, so its test runs only if asked for."""
+"""The published networks. They are downloaded once."""
 
 import http.server
 import os
@@ -15,12 +15,10 @@ from shared_data import data
 from tagmine.features.encoders import dinov2, hub, siglip_text
 from tagmine.features.encoders.checkpoint import Checkpoint
 from tagmine.features.encoders.settings import EncoderSettings
+from tagmine.features.encoders.text import PROMPT
 from tagmine.features.pictures.decode import decode
 from tagmine.model import encoders
 from tagmine.store.images import unit
-
-TORCH = os.environ.get("TAGMINE_TORCH")
-needs_torch = pytest.mark.skipif(not TORCH, reason="TAGMINE_TORCH names no interpreter with transformers")
 
 ENCODE = """
 import sys
@@ -136,9 +134,10 @@ def test_siglip_matches_words_to_pictures_and_remembers_them(tmp_path, monkeypat
     np.testing.assert_array_equal(encoders.encode_text(settings, words[::-1]), text[::-1])
 
 
-@needs_torch
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dinov2", "siglip", "siglip2"])
 def test_the_networks_match_transformers(name, monkeypatch, tmp_path):
+    pytest.importorskip("transformers")
     monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
     from encoder import ask_peer
 
@@ -146,12 +145,12 @@ def test_the_networks_match_transformers(name, monkeypatch, tmp_path):
     settings, words, request = EncoderSettings(name, size), ["tiger", "Sunset", "tennis ball", "old stone bridge"], {}
     if tower := encoders.text_tower(settings):
         words += ["Fluß", "海滩上的狗", "ネコ"] * tower.is_multilingual
-        request["texts"] = [siglip_text.PROMPT.format(word).lower() for word in words]
+        request["texts"] = [PROMPT.format(word).lower() for word in words]
     files = [png(decode(path.read_bytes())) for path in photos(4)]  # the peer would ignore a colour profile
     paths = [tmp_path / f"{number}.png" for number in range(4)]
     for path, file in zip(paths, files, strict=True):
         path.write_bytes(file)
-    peer = ask_peer(TORCH, settings, paths, **request)
+    peer = ask_peer(sys.executable, settings, paths, **request)
     assert cosines(encode(files, name, image_size=size, precision="fp32"), peer["vectors"]).min() >= 0.9999
     assert cosines(encode(files, name, image_size=size, precision="int8"), peer["vectors"]).mean() >= 0.99
     if tower:

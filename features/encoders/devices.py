@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import importlib.util
-import logging
 import sys
 import warnings
 
@@ -15,11 +14,18 @@ _INSTALL = 'run `pip install ".[torch]"` in a clone of tagmine'
 def gpus(device: str) -> tuple[str, ...]:
     """Returns PyTorch's names of the GPUs that a `--device` stands for here, or none for the CPU."""
     if device != "cuda":
-        return _usable() if device == "auto" else ()
+        return _visible() if device == "auto" and _has_driver() and _has_extra() else ()
     check_extra("--device cuda")
     if not (found := _visible()):
         raise InputError("--device cuda: PyTorch finds no GPU on this machine; give --device auto or cpu")
     return found
+
+
+def unused_gpu() -> str | None:
+    """Returns why `auto` encodes on the CPU of a machine that has NVIDIA's driver. For any other machine it is None."""
+    if not _has_driver() or gpus("auto"):
+        return None
+    return "PyTorch finds none, or the driver is too old for it" if _has_extra() else f"to use it, {_INSTALL}"
 
 
 def check_extra(user: str) -> None:
@@ -27,10 +33,12 @@ def check_extra(user: str) -> None:
         raise InputError(f"{user} needs PyTorch and transformers: {_INSTALL}")
 
 
+@functools.cache
 def _has_extra() -> bool:
     return all(map(importlib.util.find_spec, ("torch", "transformers")))
 
 
+@functools.cache
 def _has_driver() -> bool:
     """Looks for NVIDIA's driver where CUDA itself does, which holds in a container and under WSL too."""
     try:
@@ -38,16 +46,6 @@ def _has_driver() -> bool:
     except OSError:
         return False
     return True
-
-
-@functools.cache
-def _usable() -> tuple[str, ...]:
-    if not _has_driver():
-        return ()
-    if not (found := _visible() if _has_extra() else ()):
-        advice = "PyTorch finds no GPU that it can use" if _has_extra() else f"to use the GPU, {_INSTALL}"
-        logging.getLogger("tagmine").warning("Encoding on the CPU, though there is an NVIDIA driver: %s.", advice)
-    return found
 
 
 @functools.cache

@@ -29,7 +29,7 @@ from ..engine.stage import Output, Stage, Tally
 from .vectors import UNKNOWN, StoredVectors
 
 _BATCH_FILES, _BATCH_BYTES = 32, 32 << 20
-_GPU_FILES = 256  # a thread decodes nothing while the last of its files are on the GPU, so it takes more at once
+GPU_FILES = 256  # a thread decodes nothing while the last of its files are on the GPU, so it takes more at once
 
 
 @dataclass(eq=False)
@@ -118,7 +118,7 @@ class EncodeNewImages(StoreNewVectors):
     title = "Encoding"
 
     def batch_files(self) -> int:
-        return _GPU_FILES if encoders.uses_gpu(self.encoding) and not self.encoding.crops else _BATCH_FILES
+        return GPU_FILES if encoders.uses_gpu(self.encoding) and not self.encoding.crops else _BATCH_FILES
 
     def encoder(self) -> Callable[[list[int], list[bytes]], Encoded]:
         if encoders.identity(self.encoding) != self.identity.partition(" in the boxes ")[0]:

@@ -79,7 +79,7 @@ def _batcher(build: Build, settings: EncoderSettings) -> Batcher:
 def picture_encoder(settings: EncoderSettings) -> TorchEncoder:
     files = HubFiles.of(settings)
     with reading(folder := files.preprocessing().parent):
-        processor = transformers.AutoImageProcessor.from_pretrained(
+        processor = getattr(transformers, family(files).processor).from_pretrained(
             folder, backend="pil", local_files_only=True, trust_remote_code=False
         )
         framing = _framing(processor, settings.image_size)
