@@ -23,7 +23,6 @@ class Family(NamedTuple):
     model: str  # the class in `transformers`
     has_text: bool = False
     takes_any_size: bool = False
-    processor: str = "AutoImageProcessor"  # the class that reads its preprocessing
 
 
 FAMILIES = {  # by the `model_type` in config.json
@@ -34,8 +33,7 @@ FAMILIES = {  # by the `model_type` in config.json
     "siglip_vision_model": Family("SiglipVisionModel"),
     "dinov2": Family("Dinov2Model", takes_any_size=True),
     "dinov2_with_registers": Family("Dinov2WithRegistersModel", takes_any_size=True),
-    # Its own processor needs torchvision, and takes the same steps as ViT's.
-    "dinov3_vit": Family("DINOv3ViTModel", takes_any_size=True, processor="ViTImageProcessorPil"),
+    "dinov3_vit": Family("DINOv3ViTModel", takes_any_size=True),
     "vit": Family("ViTModel"),  # as the first DINO is
 }
 

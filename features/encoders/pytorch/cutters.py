@@ -1,6 +1,6 @@
 """Decodes pictures in helper processes, to keep a GPU fed. Run as a program, it is one such helper.
 
-Threads would not do: a photo holds the GIL for about 0.2 ms, so together they could never pass 5,000 a second.
+Threads would not do: a photo holds the GIL for 0.2 ms or more, so together they could never pass 5,000 a second.
 `multiprocessing` would import the user's main module again, and Dask's workers may not use it.
 """
 

@@ -27,6 +27,7 @@ from .framing import Framing
 from .loading import Standardise, load_model, reading
 
 _TEXTS = 128  # that are padded to one length
+_LOCAL: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
 
 class _Pictures(Module):
@@ -79,9 +80,10 @@ def _batcher(build: Build, settings: EncoderSettings) -> Batcher:
 def picture_encoder(settings: EncoderSettings) -> TorchEncoder:
     files = HubFiles.of(settings)
     with reading(folder := files.preprocessing().parent):
-        processor = getattr(transformers, family(files).processor).from_pretrained(
-            folder, backend="pil", local_files_only=True, trust_remote_code=False
-        )
+        if files.config()["model_type"] == "dinov3_vit":  # its own processor takes the same steps, on torchvision
+            processor = transformers.ViTImageProcessorPil.from_pretrained(folder, **_LOCAL)
+        else:
+            processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", **_LOCAL)
         framing = _framing(processor, settings.image_size)
     batcher = _batcher(functools.partial(_Pictures, files, processor), settings)
     return TorchEncoder(framing.cut, batcher, Cutters() if devices.gpus(settings.device) else None)
@@ -106,12 +108,8 @@ class TextReader:
     def __init__(self, settings: EncoderSettings) -> None:
         files, self._lock = HubFiles.of(settings), threading.RLock()
         with reading(folder := files.tokenizer()[0].parent):
-            self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(
-                folder, local_files_only=True, trust_remote_code=False, padding_side="right"
-            )
-            config: Any = transformers.AutoConfig.from_pretrained(
-                folder, local_files_only=True, trust_remote_code=False
-            )
+            self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, padding_side="right", **_LOCAL)
+            config: Any = transformers.AutoConfig.from_pretrained(folder, **_LOCAL)
         if self._tokenizer.pad_token is None:
             raise InputError(f"the tokenizer in {folder} has no pad_token")
         self._context = config.text_config.max_position_embeddings
