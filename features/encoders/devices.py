@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib.metadata
 import importlib.util
 import sys
 import warnings
@@ -9,6 +10,7 @@ import warnings
 from ...store.errors import InputError
 
 _INSTALL = 'run `pip install ".[torch]"` in a clone of tagmine'
+_TRANSFORMERS = 5, 27  # the oldest that the extra allows
 
 
 def gpus(device: str) -> tuple[str, ...]:
@@ -30,12 +32,15 @@ def unused_gpu() -> str | None:
 
 def check_extra(user: str) -> None:
     if not _has_extra():
-        raise InputError(f"{user} needs PyTorch and transformers: {_INSTALL}")
+        raise InputError(f"{user} needs PyTorch and a recent transformers: {_INSTALL}")
 
 
 @functools.cache
 def _has_extra() -> bool:
-    return all(map(importlib.util.find_spec, ("torch", "transformers")))
+    """Checks the version too, since another program may have brought a `transformers` with other layers."""
+    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+        return False
+    return tuple(map(int, importlib.metadata.version("transformers").split(".")[:2])) >= _TRANSFORMERS
 
 
 @functools.cache

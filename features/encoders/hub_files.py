@@ -42,6 +42,8 @@ class HubFiles:
             own = Path(self.folder, self.repository.partition("/")[2])
             paths = ((own if own.is_dir() else Path(self.folder)) / name for name in names)
             found = next(filter(Path.is_file, paths), None)
+        elif len(names) == 1:  # whose error tells a missing file from a model that is gated or gone
+            found = hub.download(self.repository, self.revision or "main", names[0])
         else:
             found = hub.download_any(self.repository, self.revision or "main", names)
         if found is None:

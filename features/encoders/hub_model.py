@@ -62,7 +62,7 @@ def check(settings: EncoderSettings) -> None:
 
 def identity(settings: EncoderSettings) -> str:
     devices.check_extra(f"the encoder {settings.encoder}")  # every use of a kept model comes here first
-    files = HubFiles.of(settings)
+    family(files := HubFiles.of(settings))
     size = f" {settings.image_size}px" if settings.image_size else ""
     return f"{_identity(settings, [files.preprocessing()])}{size} v1"
 

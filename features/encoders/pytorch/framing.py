@@ -23,5 +23,5 @@ class Framing:
         scaled = size * self.scaled // size.min() if isinstance(self.scaled, int) else np.array(self.scaled)
         corner = (scaled - self.kept) // 2
         # Only the part that is kept is scaled, since a thin strip would otherwise become a huge picture.
-        box = np.clip([corner * size / scaled, (corner + self.kept) * size / scaled], 0, size)
-        return (np.asarray(image.resize(self.kept, self.resampling, tuple(box.ravel().tolist()))),)
+        (left, top), (right, bottom) = np.clip([corner * size / scaled, (corner + self.kept) * size / scaled], 0, size)
+        return (np.asarray(image.resize(self.kept, self.resampling, (left, top, right, bottom))),)
