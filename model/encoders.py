@@ -55,7 +55,7 @@ class _Part:
     """Stands for one of the encoders that the settings join."""
 
     name: str  # without its size or revision
-    settings: EncoderSettings  # a hub model's name it alone
+    settings: EncoderSettings  # for a hub model, their `encoder` names this part alone
 
     @property
     def is_from_hub(self) -> bool:
