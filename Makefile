@@ -16,15 +16,15 @@ test: .venv/dev-installed
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder -m 'not slow'
 
 # The long tests, and those on Dask, and on the Flink, Spark and S3 server that .ci/install-tools installs.
-test-slow: .venv/dev-installed
+test-slow: .venv/torch-installed
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -q -n 2 --dist loadgroup -m slow
 
-lint: .venv/dev-installed
+lint: .venv/torch-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
-benchmarks: .venv/dev-installed
+benchmarks: .venv/torch-installed
 	benchmarks/run_all.sh $(ONLY)
 
 $(BIN)/pip:
@@ -40,4 +40,9 @@ $(BIN)/tagmine: pyproject.toml constraints.txt | $(BIN)/pip
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing tagmine and the tools for its tests into .venv."
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	@touch $@
+
+.venv/torch-installed: .venv/dev-installed
+	@echo "Installing PyTorch into .venv. On Linux it brings NVIDIA's libraries, and takes 5.7 GB."
+	$(BIN)/pip install -q -c constraints.txt -e '.[torch]'
 	@touch $@

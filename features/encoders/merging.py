@@ -19,7 +19,7 @@ class Merge(NamedTuple):
 
 
 def merged(graph: Graph, x: Node, sizes: Node, merge: Merge) -> tuple[Node, Node]:
-    """Returns (1, keep, width) tokens and their (1, 1, keep) sizes. A size counts the patches that a token stands for."""
+    """Returns (1, keep, width) tokens and their (1, 1, keep) sizes: how many patches each stands for."""
     op, number = graph.op, graph.constant
     normal = graph.normalise(x)
     weights = sizes * op.exp(op.matmul(number([[merge.probe]]), normal, False, True))
