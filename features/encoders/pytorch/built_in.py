@@ -6,18 +6,19 @@ A change to one needs the same change to the other.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from torch.nn import Buffer, Module, functional
+from torch.nn import Buffer, Module, ModuleDict, functional
 
 from ....store.errors import InputError
 from .. import dinov2, siglip, siglip2
 from ..checkpoint import Weights
+from ..merging import Merge
 from ..patches import Patches
 from ..settings import EncoderSettings
 from ..transformer import HEAD_WIDTH
@@ -25,6 +26,7 @@ from .batching import Batcher
 from .cutters import Cutters
 from .encoder import TorchEncoder
 from .loading import Standardise, load_model
+from .merging import Merger
 
 
 class _Embedding(Module):
@@ -46,7 +48,7 @@ class _Embedding(Module):
 
 
 class Siglip(Module):
-    def __init__(self, cut: Patches, path: Path, kind: torch.dtype) -> None:
+    def __init__(self, cut: Patches, path: Path, kind: torch.dtype, merges: Mapping[int, Merge] = {}) -> None:
         super().__init__()
         weights, stem = Weights(path), "vision_model.encoder.layers"
         positions = weights["vision_model.embeddings.position_embedding.weight"]
@@ -59,12 +61,20 @@ class Siglip(Module):
         self.embed = _Embedding(cut, kernel, [0.5] * 3, [0.5] * 3, positions)
         self.registers = Buffer(torch.tensor(registers, dtype=kind) + kernel.bias.detach())
         self.layers, self.norm, self.head = model.encoder.layers, model.post_layernorm, model.head
+        self.mergers = ModuleDict({str(number): Merger(merge) for number, merge in merges.items()})
 
     def forward(self, patches: torch.Tensor, grid: torch.Tensor) -> torch.Tensor:
         x = torch.cat([self.embed(patches, grid), self.registers.expand(len(patches), -1, -1)], 1)
-        for layer in self.layers:
-            x = layer(x, None)  # the second argument is a mask, (N, 1, 1, tokens), that is added to the logits
-        return self.head(self.norm(x))
+        sizes, mask = torch.ones(len(x), 1, x.shape[1], device=x.device), None
+        for number, layer in enumerate(self.layers):
+            x = x + layer.self_attn(layer.layer_norm1(x), mask)[0]
+            if str(number) in self.mergers:
+                x, sizes = self.mergers[str(number)](x, sizes)
+                mask = sizes.log().to(x.dtype)[:, None]  # (N, 1, 1, tokens), which is added to the logits
+            x = x + layer.mlp(layer.layer_norm2(x))
+        x, head = self.norm(x), self.head
+        x = head.attention(head.probe.expand(len(x), -1, -1), x, x, None if mask is None else mask[:, 0, 0])[0]
+        return (x + head.mlp(head.layernorm(x)))[:, 0]
 
 
 class Dinov2(Module):
@@ -109,8 +119,9 @@ NETWORKS = {"siglip": (siglip, Siglip), "siglip2": (siglip2, Siglip), "dinov2": 
 def load(name: str, settings: EncoderSettings, gpus: Sequence[str]) -> TorchEncoder:
     module, network = NETWORKS[name]
     cut, path = module.patches(settings), module.CHECKPOINT.checked_file(settings)
+    options = {"merges": siglip.merges(settings)} if module is siglip else {}
     try:
-        batcher = Batcher.on_gpus(functools.partial(network, cut, path), gpus)
+        batcher = Batcher.on_gpus(functools.partial(network, cut, path, **options), gpus)
     except SafetensorError as error:
         raise InputError(f"{path} is not a {name} network: {error}") from error
     return TorchEncoder(cut.cut, batcher, Cutters())
