@@ -1,11 +1,12 @@
-"""From HTTPS URLs to keywords: tagmine against img2dataset, DINOv2-small on PyTorch, autofaiss and a plain vote.
+"""From HTTPS URLs to keywords: tagmine against img2dataset, ViT-B/32 on PyTorch, autofaiss and a plain vote.
 
-The photos are Corel5k's, from nginx on loopback, so that both results can be scored.
+The photos are Corel5k's, from nginx on loopback, so that tagmine's results can be scored.
 """
 
 import argparse
 import csv
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -15,11 +16,9 @@ from nginx import serve
 from photos import DATA
 from scipy import sparse
 
-from tagmine.evaluation.evaluate import evaluate as evaluate_run
-from tagmine.features.encoders.dinov2 import CHECKPOINT
-from tagmine.features.encoders.hub import download
+from tagmine.evaluation.evaluate import evaluate
+from tagmine.features.encoders.runtime import has_bf16
 from tagmine.features.encoders.settings import EncoderSettings
-from tagmine.mining.metrics import evaluate
 from tagmine.model import encoders
 from tagmine.store.process import cores
 
@@ -46,13 +45,14 @@ def tag_matrix(rows: list[dict[str, str]], words: list[str]) -> sparse.csr_array
 def ours(out: Path, job: list[object], encoder: str, env: dict) -> float:
     protocol = ["--vocabulary", COREL / "vocabulary.txt", "--min-score", 0]
     measured = measure(TAGMINE, "run", *job, *protocol, "--encoder", encoder, "--out", out, env=env)
-    quality = evaluate_run(out, COREL / "truth.csv").quality
+    quality = evaluate(out, COREL / "truth.csv").quality
     print(f"tagmine, {encoder}: {measured}; F1 {quality.f1:.1%}, micro F1 {quality.micro_f1:.1%}")
     print(f"  {stage_times(out)}", flush=True)
     return measured.seconds
 
 
-def peers(folder: Path, reference: list[dict], targets: list[dict], options: argparse.Namespace, env: dict) -> float:
+def peers(folder: Path, reference: list[dict], targets: list[dict], options: argparse.Namespace, env: dict) -> dict:
+    """Returns the seconds of all three steps, for each precision that PyTorch is run in."""
     words = (COREL / "vocabulary.txt").read_text().split()
     sparse.save_npz(folder / "tags.npz", tag_matrix(reference, words))
     fetching = {
@@ -65,31 +65,27 @@ def peers(folder: Path, reference: list[dict], targets: list[dict], options: arg
         "number_sample_per_shard": -(-len(reference + targets) // max(2, cores())),
         "disable_all_reencoding": True,
     }
-    steps = {
-        "img2dataset": [options.img2dataset / "bin/img2dataset", *(f"--{k}={v}" for k, v in fetching.items())],
-        "PyTorch": [options.torch, HERE / "peers/torch_embed.py", folder, len(reference), CHECKPOINT.revision],
-        "autofaiss and the vote": [options.autofaiss, HERE / "peers/autofaiss_vote.py", folder],
+    crawler = [options.img2dataset / "bin/img2dataset", *(f"--{name}={value}" for name, value in fetching.items())]
+    fetch = measure(*crawler, env=env).seconds
+    encode = {
+        kind: measure(sys.executable, HERE / "peers/torch_embed.py", folder, len(reference), kind, env=env).seconds
+        for kind in ["fp32", *["bf16"] * has_bf16()]
     }
-    seconds = {name: measure(*command, env=env).seconds for name, command in steps.items()}
-    keywords, truth = np.load(folder / "keywords.npy"), {row["id"]: row for row in rows_of("truth.csv")}
-    given = sparse.csr_array(np.array([np.isin(np.arange(len(words)), best) for best in keywords], np.float32))
-    quality = evaluate(tag_matrix([truth[row["id"]] for row in targets], words), given, given)
-    parts = ", ".join(f"{name} {time:.0f} s" for name, time in seconds.items())
-    print(f"peers: {sum(seconds.values()):.0f} s ({parts}); F1 {quality.f1:.1%}, micro F1 {quality.micro_f1:.1%}")
-    return sum(seconds.values())
+    vote = measure(options.autofaiss, HERE / "peers/autofaiss_vote.py", folder, env=env).seconds
+    for kind, seconds in encode.items():
+        print(f"peers: img2dataset {fetch:.0f} s, PyTorch {kind} {seconds:.0f} s, autofaiss and the vote {vote:.0f} s")
+    return {kind: fetch + seconds + vote for kind, seconds in encode.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--img2dataset", type=Path, required=True, metavar="VENV")
-    parser.add_argument("--torch", required=True, metavar="PYTHON", help="with torch, transformers and pyarrow")
     parser.add_argument("--autofaiss", required=True, metavar="PYTHON")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every N-th photo")
     parser.add_argument("--encoders", nargs="+", default=["siglip", "dinov2"], metavar="NAME")
     options = parser.parse_args()
     for encoder in options.encoders:  # downloading and compiling the model happen once a machine
         encoders.load(encoders.resolve(EncoderSettings(encoder)))
-    download(CHECKPOINT.repository, CHECKPOINT.revision, "config.json")  # which only the peer reads
     reference, targets = (rows_of(name)[:: options.every] for name in ("reference.csv", "targets.csv"))
     with tempfile.TemporaryDirectory() as scratch, serve(COREL) as server:
         folder, rows = Path(scratch), reference + targets
@@ -102,7 +98,8 @@ def main() -> None:
         seconds = {encoder: ours(folder / f"out-{encoder}", job, encoder, env) for encoder in options.encoders}
         theirs = peers(folder, reference, targets, options, env)
         for encoder, time in seconds.items():
-            print(f"{len(rows):,} URLs, {encoder}: tagmine is {theirs / time:.1f}x as fast")
+            ratios = ", ".join(f"{total / time:.1f}x the peers in {kind}" for kind, total in theirs.items())
+            print(f"{len(rows):,} URLs, {encoder}: tagmine is {ratios}")
 
 
 if __name__ == "__main__":

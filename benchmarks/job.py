@@ -1,6 +1,7 @@
 """Every feature, as a whole command and through the Python API, on collections of several sizes."""
 
 import argparse
+import functools
 import json
 import shutil
 import time
@@ -11,10 +12,24 @@ from pathlib import Path
 from collection import CAMERA, make_collection
 from measure import TAGMINE, manifest, measure, stage_times
 
-from tagmine.api import EncoderSettings, ReadSettings, Settings, crawl, diff, open_index, run, search_image, tag, why
+from tagmine.api import (
+    EncoderSettings,
+    ReadSettings,
+    Settings,
+    crawl,
+    diff,
+    export,
+    open_index,
+    run,
+    search,
+    search_image,
+    tag,
+    why,
+)
 from tagmine.evaluation.evaluate import evaluate
 from tagmine.mining.registry import METHODS
 from tagmine.sources.inspection import inspect
+from tagmine.store.upkeep.garbage import collect_garbage
 from tagmine.web.report import write_report
 
 TWICE = 5000  # a larger first run is not repeated through the API: it is the same function, less the imports
@@ -24,6 +39,11 @@ def timed(call: Callable[[], object]) -> str:
     started = time.perf_counter()
     call()
     return f"{time.perf_counter() - started:.2f} s"
+
+
+def emptied(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    return folder
 
 
 def compare(name: str, command: list[object], call: Callable[[], object] | None) -> None:
@@ -37,14 +57,10 @@ def features(photos: Path, scratch: Path, count: int, side: int, size: int | Non
     options = ["--out", out, *(["--image-size", size] if size else [])]
     print(f"{count:,} photos of {side} px")
 
-    def clear() -> None:
-        for folder in (out, other):
-            shutil.rmtree(folder, ignore_errors=True)
-
-    clear()
     compare("inspect", ["inspect", listed], lambda: inspect(str(listed), ReadSettings()))
-    compare("crawl", ["crawl", listed, "--out", out], lambda: crawl(listed, out=other))
-    clear()
+    compare("crawl", ["crawl", listed, "--out", emptied(out)], functools.partial(crawl, listed, out=emptied(other)))
+    for folder in (out, other):
+        emptied(folder)
     compare(
         "run",
         ["run", listed, *options],
@@ -57,9 +73,7 @@ def features(photos: Path, scratch: Path, count: int, side: int, size: int | Non
 
     compare("diff", ["diff", out], lambda: diff(out))
     if count <= TWICE:
-        places = [scratch / f"tagged-{name}" for name in ("command", "api")]
-        for place in places:
-            shutil.rmtree(place, ignore_errors=True)
+        places = [emptied(scratch / f"tagged-{name}") for name in ("command", "api")]
         compare("tag", ["tag", out, listed, "--out", places[0]], lambda: tag(out, listed, out=places[1]))
 
     words = open_index(out).keywords()["keyword"][:2].to_pylist()
@@ -72,6 +86,13 @@ def features(photos: Path, scratch: Path, count: int, side: int, size: int | Non
         lambda: search_image(out, new.with_name("0.jpg")),
     )
     compare("why", ["why", out, image, words[0]], lambda: why(out, image, words[0]))
+    text = "a dog on the beach"
+    compare("search", ["search", out, text], lambda: search(out, text))
+    for kind in ("csv", "files"):
+        places = [emptied(scratch / f"exported-{name}") for name in ("command", "api")]
+        command = ["export", out, "--to", places[0], "--format", kind]
+        compare(f"export, {kind}", command, functools.partial(export, out, to=places[1], format=kind))
+    compare("gc", ["gc", out], lambda: collect_garbage(out))
     compare("report", ["report", out], lambda: write_report(out))
     compare("evaluate", ["evaluate", out, "--truth", listed], lambda: evaluate(out, listed))
     print(f"  {json.dumps(manifest(out)['counts'])}", flush=True)

@@ -17,10 +17,8 @@ peer() {
 }
 peer img2dataset img2dataset==1.47.0
 peer autofaiss autofaiss==2.18.0 pyarrow==25.0.1 scipy
-peer torch torch==2.13.0 transformers pillow pyarrow
 img2dataset=(--img2dataset "$scratch/img2dataset")
 autofaiss=(--autofaiss "$scratch/autofaiss/bin/python")
-torch=(--torch "$scratch/torch/bin/python")
 
 failed=()
 run() {
@@ -28,7 +26,7 @@ run() {
   printf '\n== %s, after %d minutes\n' "$1" $((SECONDS / 60))
   .venv/bin/python -u "benchmarks/$1.py" "${@:2}" || failed+=("$1")
 }
-run end_to_end "${img2dataset[@]}" "${autofaiss[@]}" "${torch[@]}"
+run end_to_end "${img2dataset[@]}" "${autofaiss[@]}"
 run job "$scratch/job"
 run model "$scratch/model" "${TAGMINE_DATA:-../shared/data}/mirflickr"
 run query --keep "$scratch/query"
@@ -37,7 +35,7 @@ run export "$scratch/export"
 run accuracy "$scratch/accuracy" "${TAGMINE_DATA:-../shared/data}"/{corel5k,nuswide}
 run duplicates "$scratch/duplicates" "${TAGMINE_DATA:-../shared/data}/corel5k"
 run methods
-run encoder "${torch[@]}" --photos "$scratch/photos" --sizes 112
+run encoder "$scratch/job/500" --sizes 192
 run gpu "$scratch/gpu"
 run index "$scratch" "${autofaiss[@]}"
 run pages printed speed handwriting crops --work "$scratch/pages"

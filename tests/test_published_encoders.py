@@ -150,7 +150,7 @@ def test_the_networks_match_transformers(name, monkeypatch, tmp_path):
     paths = [tmp_path / f"{number}.png" for number in range(4)]
     for path, file in zip(paths, files, strict=True):
         path.write_bytes(file)
-    peer = ask_peer(sys.executable, settings, paths, **request)
+    peer = ask_peer(settings, paths, **request)
     assert cosines(encode(files, name, image_size=size, precision="fp32"), peer["vectors"]).min() >= 0.9999
     assert cosines(encode(files, name, image_size=size, precision="int8"), peer["vectors"]).mean() >= 0.99
     if tower:

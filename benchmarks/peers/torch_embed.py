@@ -1,6 +1,6 @@
-"""The peer's encoding step, run in an interpreter that has torch, transformers and pyarrow.
+"""The peer's encoding step: ViT-B/32, as in clip-retrieval. Its weights are random, so only its time counts.
 
-python torch_embed.py FOLDER COUNT REVISION. Encodes img2dataset's output in FOLDER/fetched, in the order of
+python torch_embed.py FOLDER COUNT fp32|bf16. Encodes img2dataset's output in FOLDER/fetched, in the order of
 FOLDER/urls.csv; the first COUNT images are the reference.
 """
 
@@ -12,28 +12,27 @@ import numpy as np
 import pyarrow.parquet as pq
 import torch
 import transformers
-from torch_encoder import embed, pixels
+from PIL import Image
+from torch_encoder import KINDS, pixels
 
-HAS_BF16 = torch.cpu._is_avx512_bf16_supported()  # then it is much the fastest, and elsewhere much the slowest
-BATCH = 16 if HAS_BF16 else 4
+BATCH = 32
 
 
 @torch.inference_mode()
-def main(folder: Path, count: int, revision: str) -> None:
+def main(folder: Path, count: int, kind: torch.dtype) -> None:
     tables = [pq.read_table(path, columns=["url", "jpg"]).to_pydict() for path in folder.glob("fetched/*.parquet")]
     fetched = {url: data for table in tables for url, data in zip(table["url"], table["jpg"], strict=True)}
     files = [io.BytesIO(fetched[url]) for url in (folder / "urls.csv").read_text().split()[1:]]
-    model = transformers.AutoModel.from_pretrained("facebook/dinov2-small", revision=revision).eval()
-    model = model.bfloat16() if HAS_BF16 else model
-    batches = (files[start : start + BATCH] for start in range(0, len(files), BATCH))
-    vectors = torch.cat(
-        [embed(model, torch.cat([pixels(model, file, (224, 224)) for file in batch])) for batch in batches]
+    model = transformers.CLIPVisionModelWithProjection(transformers.CLIPVisionConfig()).eval().to(kind)
+    batches = (
+        torch.cat([pixels(model, file, (224, 224), Image.Resampling.BICUBIC) for file in files[start : start + BATCH]])
+        for start in range(0, len(files), BATCH)
     )
-    vectors = torch.nn.functional.normalize(vectors.float()).numpy()
-    (folder / "reference").mkdir()
+    vectors = torch.nn.functional.normalize(torch.cat([model(batch).image_embeds for batch in batches]).float()).numpy()
+    (folder / "reference").mkdir(exist_ok=True)
     np.save(folder / "reference/0.npy", vectors[:count])
     np.save(folder / "targets.npy", vectors[count:])
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
+    main(Path(sys.argv[1]), int(sys.argv[2]), KINDS[sys.argv[3]])

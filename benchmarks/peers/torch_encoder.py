@@ -1,4 +1,4 @@
-"""`transformers` on PyTorch, run by benchmarks/encoder.py and the tests in an interpreter that has both.
+"""`transformers` on PyTorch, which benchmarks/encoder.py and the tests run in a process of its own.
 
 Reads a JSON request on standard input and prints a JSON answer.
 """
@@ -13,10 +13,15 @@ import torch
 import transformers
 from PIL import Image
 
-STANDARDISATION = {"dinov2": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), "siglip": (0.5, 0.5)}
+KINDS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+STANDARDISATION = {
+    "clip_vision_model": ((0.481, 0.458, 0.408), (0.269, 0.261, 0.276)),
+    "dinov2": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    "siglip": (0.5, 0.5),
+}
 
 
-def pixels(model: Any, path: str, size: tuple[int, int], resampling: int) -> torch.Tensor:
+def pixels(model: Any, path: Any, size: tuple[int, int], resampling: int) -> torch.Tensor:
     mean, deviation = STANDARDISATION[model.config.model_type]
     colours = np.asarray(Image.open(path).convert("RGB").resize(size, resampling)) / 255
     return torch.tensor((colours - mean) / deviation, dtype=model.dtype).permute(2, 0, 1)[None].contiguous()
@@ -54,9 +59,8 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
         result["token_ids"] = ids = tokenizer(texts, padding="max_length", max_length=64)["input_ids"]
         result["text"] = model.text_model(torch.tensor(ids)).pooler_output.tolist()
     for name in request.get("timed", []):
-        kind = {"fp32": torch.float32, "bf16": torch.bfloat16}[name]
         result[name] = best_rate(
-            model.to(kind),
+            model.to(KINDS[name]),
             pixels(model, request["pictures"][0][0], (224, 224), request["resampling"]),
             request["seconds"],
         )

@@ -1,7 +1,7 @@
-"""Merges a picture's tokens as they pass through a transformer, so that its later layers have less to do.
+"""Merges a picture's tokens part of the way through a transformer, so that its later layers have less to do.
 
 It follows token merging (Bolya et al. 2023), with one change: a linear probe says how far each token sways the final
-vector, and those that matter keep to themselves. benchmarks/importance.py fits the probes.
+vector, and those that matter stay apart. benchmarks/importance.py fits the probe.
 """
 
 from typing import NamedTuple
@@ -14,15 +14,16 @@ SHARPNESS = 50  # a token joins the most similar kept one. Near ties are shared,
 
 
 class Merge(NamedTuple):
+    layer: int  # the tokens are merged between this layer's attention and its perceptron
     keep: int  # tokens
     probe: np.ndarray  # (width,) from a normalised token to the logarithm of its importance
 
 
-def merged(graph: Graph, x: Node, sizes: Node, merge: Merge) -> tuple[Node, Node]:
-    """Returns (1, keep, width) tokens and their (1, 1, keep) sizes: how many patches each stands for."""
+def merged(graph: Graph, x: Node, merge: Merge) -> tuple[Node, Node]:
+    """Returns (1, keep, width) tokens, and a (1, 1, keep) mask that gives each the attention of all its parts."""
     op, number = graph.op, graph.constant
     normal = graph.normalise(x)
-    weights = sizes * op.exp(op.matmul(number([[merge.probe]]), normal, False, True))
+    weights = op.exp(op.matmul(number([[merge.probe]]), normal, False, True))
     cosines = op.matmul(normal, normal, False, True) * number(1 / len(merge.probe))
 
     # Losing a token costs its weight squared, times its distance from the nearest heavier one.
@@ -36,4 +37,5 @@ def merged(graph: Graph, x: Node, sizes: Node, merge: Merge) -> tuple[Node, Node
     blend /= op.reduce_sum(blend, [2], True)
     mean = op.matmul(blend, x, False, False)
     length = op.matmul(blend, op.reduce_l2(x, [2], True), False, False)  # a mean is shorter than its parts
-    return mean * (length / op.reduce_l2(mean, [2], True)), op.matmul(sizes, shares, False, True)
+    sizes = op.reshape(op.reduce_sum(shares, [2]), [1, 1, -1], False)
+    return mean * (length / op.reduce_l2(mean, [2], True)), op.log(sizes)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +19,9 @@ CHECKPOINT = Checkpoint(
     "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
     "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8",
 )
-IMAGE_SIZE = 208
-KEPT = {3: 124, 4: 100, 5: 76, 7: 56, 10: 40}  # at that size: the tokens, of 173, left after these layers' attention
-PROBES = Path(__file__).with_name("siglip-probes.npz")
+IMAGE_SIZE = 192
+MERGE_LAYER, MERGED_TOKENS = 5, 96  # of 148. Earlier layers need every patch, and fewer tokens lose small things
+PROBE = Path(__file__).with_name("siglip-probe.npy")
 TRAINED_SIZE = 224
 SIZES = range(128, 513)  # below these its vectors fall apart, and larger ones only cost more
 _REGISTER_LENGTH = 3  # a register's row of the position table is over this many times the median; the four have 5 to 9
@@ -40,27 +39,25 @@ def check(settings: EncoderSettings, name: str = "siglip", sizes: range = SIZES)
         )
 
 
-def merges(settings: EncoderSettings) -> dict[int, Merge]:
-    """Returns the merges by layer. There are none if the user names a size, or weights that the probes do not fit."""
-    if settings.image_size or not CHECKPOINT.is_published(settings):
-        return {}
-    with np.load(PROBES) as probes:
-        return {layer: Merge(keep, probes[str(layer)]) for layer, keep in KEPT.items()}
+def merging(settings: EncoderSettings) -> Merge | None:
+    """Returns how tokens are merged, or None if the user names a size, or weights that the probe does not fit."""
+    is_default = not settings.image_size and CHECKPOINT.is_published(settings)
+    return Merge(MERGE_LAYER, MERGED_TOKENS, np.load(PROBE)) if is_default else None
 
 
 def identity(settings: EncoderSettings) -> str:
     size = patches(settings).side * 16
-    merging = f" merged={file_hash(PROBES)[:6]}" if merges(settings) else ""
-    return f"{CHECKPOINT.identity(settings, 'siglip')} {size}px{merging} {'v1' if size == TRAINED_SIZE else 'v2'}"
+    tokens = f" merged={MERGED_TOKENS} probe={file_hash(PROBE)[:6]}" if merging(settings) else ""
+    return f"{CHECKPOINT.identity(settings, 'siglip')} {size}px{tokens} {'v1' if size == TRAINED_SIZE else 'v2'}"
 
 
 def load(settings: EncoderSettings) -> PatchEncoder:
     cut = patches(settings)
-    builder = functools.partial(build, cut, merges=merges(settings))
+    builder = functools.partial(build, cut, merge=merging(settings))
     return PatchEncoder(cut, CHECKPOINT.network(settings, "siglip", identity(settings), builder))
 
 
-def build(cut: Patches, graph: Graph, weights: Weights, merges: Mapping[int, Merge] = {}) -> Node:
+def build(cut: Patches, graph: Graph, weights: Weights, merge: Merge | None = None) -> Node:
     def read(part: str) -> Linear:
         return Linear.read(weights, f"vision_model.{part}")
 
@@ -69,13 +66,12 @@ def build(cut: Patches, graph: Graph, weights: Weights, merges: Mapping[int, Mer
     x, _ = cut.embed(graph, kernel, [0.5] * 3, [0.5] * 3, positions)
     if len(registers):  # each is a token of its own, as if on a grey patch
         x = graph.op.concat([x, graph.constant([registers + kernel.bias])], 1)
-    sizes, mask = graph.constant(np.ones((1, 1, x.shape[1]))), None
+    mask = None
     for number, name in enumerate(weights.layers("vision_model.encoder.layers")):
         layer = block(weights, name)
         x = graph.attention(x, layer, name, mask)
-        if number in merges:
-            x, sizes = merged(graph, x, sizes, merges[number])
-            mask = graph.op.log(sizes)  # a token draws the attention of all that it stands for
+        if merge and number == merge.layer:
+            x, mask = merged(graph, x, merge)
         x = graph.perceptron(x, layer.expand, layer.contract, name)
 
     # The head: one learnt probe attends to all the patches.

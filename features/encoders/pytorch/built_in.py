@@ -6,14 +6,14 @@ A change to one needs the same change to the other.
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from torch.nn import Buffer, Module, ModuleDict, functional
+from torch.nn import Buffer, Module, functional
 
 from ....store.errors import InputError
 from .. import dinov2, siglip, siglip2
@@ -48,7 +48,7 @@ class _Embedding(Module):
 
 
 class Siglip(Module):
-    def __init__(self, cut: Patches, path: Path, kind: torch.dtype, merges: Mapping[int, Merge] = {}) -> None:
+    def __init__(self, cut: Patches, path: Path, kind: torch.dtype, merge: Merge | None = None) -> None:
         super().__init__()
         weights, stem = Weights(path), "vision_model.encoder.layers"
         positions = weights["vision_model.embeddings.position_embedding.weight"]
@@ -61,16 +61,15 @@ class Siglip(Module):
         self.embed = _Embedding(cut, kernel, [0.5] * 3, [0.5] * 3, positions)
         self.registers = Buffer(torch.tensor(registers, dtype=kind) + kernel.bias.detach())
         self.layers, self.norm, self.head = model.encoder.layers, model.post_layernorm, model.head
-        self.mergers = ModuleDict({str(number): Merger(merge) for number, merge in merges.items()})
+        self.merger = Merger(merge) if merge else None
 
     def forward(self, patches: torch.Tensor, grid: torch.Tensor) -> torch.Tensor:
         x = torch.cat([self.embed(patches, grid), self.registers.expand(len(patches), -1, -1)], 1)
-        sizes, mask = torch.ones(len(x), 1, x.shape[1], device=x.device), None
+        mask = None
         for number, layer in enumerate(self.layers):
             x = x + layer.self_attn(layer.layer_norm1(x), mask)[0]
-            if str(number) in self.mergers:
-                x, sizes = self.mergers[str(number)](x, sizes)
-                mask = sizes.log().to(x.dtype)[:, None]  # (N, 1, 1, tokens), which is added to the logits
+            if self.merger and number == self.merger.layer:
+                x, mask = self.merger(x)
             x = x + layer.mlp(layer.layer_norm2(x))
         x, head = self.norm(x), self.head
         x = head.attention(head.probe.expand(len(x), -1, -1), x, x, None if mask is None else mask[:, 0, 0])[0]
@@ -119,7 +118,7 @@ NETWORKS = {"siglip": (siglip, Siglip), "siglip2": (siglip2, Siglip), "dinov2": 
 def load(name: str, settings: EncoderSettings, gpus: Sequence[str]) -> TorchEncoder:
     module, network = NETWORKS[name]
     cut, path = module.patches(settings), module.CHECKPOINT.checked_file(settings)
-    options = {"merges": siglip.merges(settings)} if module is siglip else {}
+    options = {"merge": siglip.merging(settings)} if module is siglip else {}
     try:
         batcher = Batcher.on_gpus(functools.partial(network, cut, path, **options), gpus)
     except SafetensorError as error:
