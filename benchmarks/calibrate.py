@@ -1,4 +1,4 @@
-"""Measure the ranges that 8-bit networks need, and write them to features/encoders/.
+"""Measure the ranges that 8-bit networks need, and write them to features/encoders/tables/.
 
 python benchmarks/calibrate.py TOWER...
 """
@@ -14,11 +14,12 @@ import numpy as np
 from photos import originals
 from PIL import Image, ImageDraw, ImageOps
 
-from tagmine.features.encoders import dinov2, runtime, siglip, siglip2, siglip_text
+from tagmine.features.encoders import dinov2, siglip, siglip2, siglip_text
 from tagmine.features.encoders.checkpoint import Checkpoint, Weights, ranges_file
-from tagmine.features.encoders.quantise import quantise
+from tagmine.features.encoders.graphs import runtime
+from tagmine.features.encoders.graphs.quantise import quantise
+from tagmine.features.encoders.graphs.transformer import Graph, Linear, Node
 from tagmine.features.encoders.settings import EncoderSettings
-from tagmine.features.encoders.transformer import Graph, Linear, Node
 
 MARGIN = 2  # other pictures go past the range seen here, and clipping costs far more than rounding
 # These layers stay in floats. In siglip2, a few tokens have huge values there, and 8 bits would leave the others with

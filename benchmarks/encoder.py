@@ -1,6 +1,7 @@
 """The encoders and the whole default job against `transformers` on eager PyTorch, on the same cores in one run.
 
-ONEDNN_MAX_CPU_ISA=AVX2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 holds both sides to AVX2.
+To hold both sides to AVX2, set ONEDNN_MAX_CPU_ISA, OV_CPU_MAX_ISA and MKL_ENABLE_INSTRUCTIONS to AVX2, and
+ATEN_CPU_CAPABILITY to avx2.
 """
 
 import argparse
@@ -20,7 +21,8 @@ from huggingface_hub.constants import HF_HOME
 from measure import TAGMINE, measure, stage_times
 from PIL import Image
 
-from tagmine.features.encoders import dinov2, runtime, siglip, siglip2
+from tagmine.features.encoders import dinov2, siglip, siglip2
+from tagmine.features.encoders.graphs import runtime
 from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.model import encoders
 from tagmine.store.images import unit

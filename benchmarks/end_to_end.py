@@ -17,7 +17,7 @@ from photos import DATA
 from scipy import sparse
 
 from tagmine.evaluation.evaluate import evaluate
-from tagmine.features.encoders.runtime import has_bf16
+from tagmine.features.encoders.graphs.runtime import has_bf16
 from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.model import encoders
 from tagmine.store.process import cores

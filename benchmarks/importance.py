@@ -1,4 +1,4 @@
-"""Fit the probe that tells which of SigLIP's tokens matter, and write it to features/encoders/.
+"""Fit the probe that tells which of SigLIP's tokens matter, and write it to features/encoders/tables/.
 
 python benchmarks/importance.py, with the `torch` extra. A token's importance is the length of the gradient, at that
 token, of the picture's match with a random mix of everyday words.

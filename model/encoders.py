@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from ..features.encoders import devices, hub_files, hub_model, runtime, siglip_text
+from ..features.encoders import devices, hub_files, hub_model, siglip_text
 from ..features.encoders.crops import Cropping
 from ..features.encoders.encoder import Encoded, Encoder
+from ..features.encoders.graphs import runtime
 from ..features.encoders.settings import EncoderSettings
 from ..features.encoders.text import Tower
 from ..store.errors import InputError, RunError

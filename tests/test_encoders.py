@@ -11,10 +11,11 @@ from encoder_inputs import WIDTH, encode, identity, noise, png, tiny_dinov2
 from safetensors.numpy import save_file
 from scipy.special import erf, softmax
 
-from tagmine.features.encoders import cache, dinov2, runtime
-from tagmine.features.encoders.quantise import quantise
+from tagmine.features.encoders import cache, dinov2
+from tagmine.features.encoders.graphs import runtime
+from tagmine.features.encoders.graphs.quantise import quantise
+from tagmine.features.encoders.graphs.transformer import Graph, Linear
 from tagmine.features.encoders.settings import EncoderSettings
-from tagmine.features.encoders.transformer import Graph, Linear
 from tagmine.model import encoders
 from tagmine.store.errors import InputError
 
@@ -122,7 +123,7 @@ def test_precision_falls_back_to_what_the_processor_has(monkeypatch):
         assert encoders.resolve(EncoderSettings()).precision == precision
 
 
-def test_a_network_is_built_once_unless_its_cache_entry_is_damaged(tmp_path):
+def test_a_network_is_built_once_unless_its_cache_entry_is_damaged(tmp_path, monkeypatch):
     built = []
 
     def build():
@@ -136,6 +137,8 @@ def test_a_network_is_built_once_unless_its_cache_entry_is_damaged(tmp_path):
     (entry,) = (tmp_path / "cache/tagmine/networks").iterdir()
     entry.write_bytes(entry.read_bytes()[:-9])
     assert run() == [[1, 2, 6]] and len(built) == 2
+    monkeypatch.setattr(cache, "read", lambda *_: b"whole, but not for this processor")
+    assert run() == [[1, 2, 6]] and len(built) == 3
 
 
 def test_a_cache_that_cannot_be_written_is_passed_by(tmp_path):

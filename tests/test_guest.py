@@ -9,7 +9,7 @@ HOST = """
 import logging, os, sys, threading, warnings
 import cv2, faiss, huggingface_hub, scipy.linalg, threadpoolctl
 from tagmine import api
-from tagmine.features.encoders import runtime
+from tagmine.features.encoders.graphs import runtime
 from tagmine.features.encoders.dinov2 import CHECKPOINT
 from tagmine.model import encoders
 

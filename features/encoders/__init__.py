@@ -1,1 +1,1 @@
-"""Holds the encoders, and the parts that their networks are built from."""
+"""Holds the encoders, which turn pictures and words into vectors."""

@@ -11,12 +11,13 @@ from safetensors import SafetensorError, safe_open
 
 from ...store.errors import InputError
 from ...store.files import stamp
-from . import runtime
+from .graphs import runtime
+from .graphs.transformer import Graph, Node
 from .hub import download
 from .settings import EncoderSettings
-from .transformer import Graph, Node
 
 WEIGHTS = "model.safetensors"
+TABLES = Path(__file__).with_name("tables")  # what the benchmarks measured of the published weights
 
 
 def file_hash(path: Path) -> str:
@@ -33,7 +34,7 @@ def _hash(path: Path, _stamp: str) -> str:
 
 
 def ranges_file(tower: str) -> Path:
-    return Path(__file__).with_name(f"{tower}-ranges.npz")
+    return TABLES / f"{tower}-ranges.npz"
 
 
 class Weights(Mapping[str, np.ndarray]):

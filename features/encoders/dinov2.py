@@ -3,9 +3,9 @@
 import functools
 
 from .checkpoint import Checkpoint, Weights
-from .patches import PatchEncoder, Patches
+from .graphs.patches import PatchEncoder, Patches
+from .graphs.transformer import Block, Graph, Linear, Node
 from .settings import EncoderSettings
-from .transformer import Block, Graph, Linear, Node
 
 CHECKPOINT = Checkpoint(
     "dinov2",

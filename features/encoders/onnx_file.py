@@ -13,9 +13,9 @@ from PIL import Image
 from ...store.errors import InputError
 from ...store.hashes import digest
 from ..pictures.decode import decode
-from . import runtime
 from .checkpoint import file_hash
 from .encoder import Encoded
+from .graphs import runtime
 from .settings import EncoderSettings
 
 IMAGE_SIZE = 224

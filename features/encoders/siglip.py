@@ -2,16 +2,15 @@
 
 import functools
 import math
-from pathlib import Path
 
 import numpy as np
 
 from ...store.errors import InputError
-from .checkpoint import Checkpoint, Weights, file_hash
-from .merging import Merge, merged
-from .patches import PatchEncoder, Patches
+from .checkpoint import TABLES, Checkpoint, Weights, file_hash
+from .graphs.merging import Merge, merged
+from .graphs.patches import PatchEncoder, Patches
+from .graphs.transformer import HEAD_WIDTH, Block, Graph, Linear, Node
 from .settings import EncoderSettings
-from .transformer import HEAD_WIDTH, Block, Graph, Linear, Node
 
 CHECKPOINT = Checkpoint(
     "siglip",
@@ -21,7 +20,7 @@ CHECKPOINT = Checkpoint(
 )
 IMAGE_SIZE = 192
 MERGE_LAYER, MERGED_TOKENS = 5, 96  # of 148. Earlier layers need every patch, and fewer tokens lose small things
-PROBE = Path(__file__).with_name("siglip-probe.npy")
+PROBE = TABLES / "siglip-probe.npy"
 TRAINED_SIZE = 224
 SIZES = range(128, 513)  # below these its vectors fall apart, and larger ones only cost more
 _REGISTER_LENGTH = 3  # a register's row of the position table is over this many times the median; the four have 5 to 9

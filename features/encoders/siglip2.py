@@ -6,7 +6,7 @@ from PIL import Image
 
 from . import siglip
 from .checkpoint import Checkpoint
-from .patches import PatchEncoder, Patches
+from .graphs.patches import PatchEncoder, Patches
 from .settings import EncoderSettings
 from .siglip import build
 

@@ -13,11 +13,12 @@ from tokenizers import Tokenizer
 from ...store.errors import InputError
 from ...store.images import unit
 from ...store.process import cores
-from . import runtime, siglip, siglip2
-from .checkpoint import Checkpoint, Weights, file_hash
+from . import siglip, siglip2
+from .checkpoint import TABLES, Checkpoint, Weights, file_hash
+from .graphs import runtime
+from .graphs.transformer import Graph, Linear, Node
 from .settings import EncoderSettings
 from .text import cached_vectors, prompt
-from .transformer import Graph, Linear, Node
 
 CONTEXT = 64  # tokens. The network computes in the padding too and its output is the last token, so none can be cut
 END = 1  # the token that ends a text
@@ -37,7 +38,7 @@ class TextTower:
     @property
     def everyday_file(self) -> Path:
         """Returns the file of the everyday words' vectors, which benchmarks/everyday.py makes."""
-        return Path(__file__).with_name(f"{self.checkpoint.name}-everyday.npz")
+        return TABLES / f"{self.checkpoint.name}-everyday.npz"
 
     def reader(self, settings: EncoderSettings) -> "TextReader":
         return TextReader(self, settings)

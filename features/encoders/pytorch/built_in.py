@@ -18,10 +18,10 @@ from torch.nn import Buffer, Module, functional
 from ....store.errors import InputError
 from .. import dinov2, siglip, siglip2
 from ..checkpoint import Weights
-from ..merging import Merge
-from ..patches import Patches
+from ..graphs.merging import Merge
+from ..graphs.patches import Patches
+from ..graphs.transformer import HEAD_WIDTH
 from ..settings import EncoderSettings
-from ..transformer import HEAD_WIDTH
 from .batching import Batcher
 from .cutters import Cutters
 from .encoder import TorchEncoder

@@ -15,7 +15,8 @@ from torch.nn import Module
 from ....store.errors import InputError
 from ....store.images import unit
 from ....store.process import cores
-from .. import devices, runtime
+from .. import devices
+from ..graphs import runtime
 from ..hub_files import HubFiles
 from ..hub_model import family
 from ..settings import EncoderSettings

@@ -1,9 +1,9 @@
-"""Merges the tokens of a batch of pictures, as `features/encoders/merging.py` does for one picture on a CPU."""
+"""Merges the tokens of a batch of pictures, as `graphs/merging.py` does for one picture on a CPU."""
 
 import torch
 from torch.nn import Buffer, Module, functional
 
-from ..merging import SHARPNESS, Merge
+from ..graphs.merging import SHARPNESS, Merge
 
 
 class Merger(Module):

@@ -6,12 +6,13 @@ import queue
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ...store.process import cores
-from . import cache
+from ....store.process import cores
+from .. import cache
 
 _CONVERTER = "openvino.tools.ovc"
 _first_use = threading.RLock()
@@ -46,7 +47,8 @@ def core() -> Any:
 
 
 def has_bf16() -> bool:
-    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    """Tells whether the processor computes in bfloat16. Without AVX-512, here WINOGRAD, it can only convert to it."""
+    return {"BF16", "WINOGRAD"} <= set(core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"))
 
 
 def cause(error: Exception) -> str:
@@ -119,7 +121,8 @@ def compile_once(identity: str, build: Callable[[], Any], precision: str) -> Net
         machine = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
         key = repr((identity, openvino().__version__, machine, _options(precision)["INFERENCE_PRECISION_HINT"]))
         if blob := cache.read("networks", key):
-            return Network(core().import_model(blob, "CPU", _options(precision)))
+            with suppress(RuntimeError):  # as when a virtual machine now hides some of the processor's instructions
+                return Network(core().import_model(blob, "CPU", _options(precision)))
         compiled = core().compile_model(build(), "CPU", _options(precision))
         cache.write("networks", key, compiled.export_model().getvalue())
         return Network(compiled)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from ..pictures.decode import decode
-from .encoder import Encoded
+from ...pictures.decode import decode
+from ..encoder import Encoded
 from .runtime import Network
 from .transformer import Graph, Linear, Node
 
