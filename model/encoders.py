@@ -5,7 +5,6 @@ Each is a module with `identity(settings)` and `load(settings)`, and perhaps `ch
 
 import functools
 import importlib
-import platform
 import re
 import threading
 from collections.abc import Mapping, Sequence
@@ -128,6 +127,16 @@ def resolve(settings: EncoderSettings) -> EncoderSettings:
     return settings
 
 
+def resolve_after(settings: EncoderSettings, manifest: Mapping[str, Any]) -> EncoderSettings:
+    """Does as `resolve`, but `auto` keeps the precision that it gave an earlier run on another kind of processor."""
+    here = resolve(settings)
+    if settings.precision == manifest.get("settings", {}).get("precision") == "auto":
+        elsewhere = replace(here, precision="fp32" if here.precision == "int8" else "int8")
+        if identity(here) != manifest.get("encoder") == identity(elsewhere):
+            return elsewhere
+    return here
+
+
 def identity(settings: EncoderSettings) -> str:
     """Returns text that changes whenever the vectors would."""
     parts = [part.module.identity(part.settings) for part in _parts(settings)]
@@ -246,8 +255,8 @@ def _module(name: str) -> ModuleType:
 
 
 def _precision(wanted: str) -> str:
-    if wanted == "auto":  # OpenVINO's 8-bit matrix products are made for x86
-        return "int8" if platform.machine().lower() in ("x86_64", "amd64") else "fp32"
+    if wanted == "auto":
+        return "int8" if runtime.has_int8() else "fp32"
     return "fp32" if wanted == "bf16" and not runtime.has_bf16() else wanted
 
 

@@ -43,9 +43,9 @@ def run(
     """
     check(settings)
     earlier = find_snapshot(files.absolute(out))
-    encoding = encoders.inherit(settings.encoding, earlier.last_run().manifest if earlier else {})
-    settings = for_scans(replace(settings, encoding=encoding))
-    mining, encoding = settings.mining, encoders.resolve(settings.encoding)
+    last_run = earlier.last_run().manifest if earlier else {}
+    settings = for_scans(replace(settings, encoding=encoders.inherit(settings.encoding, last_run)))
+    mining, encoding = settings.mining, encoders.resolve_after(settings.encoding, last_run)
     settings = replace(settings, encoding=replace(encoding, precision=settings.encoding.precision))  # as it is recorded
     make_method(mining)
     if mining.word_relation == "wordnet":

@@ -1,5 +1,6 @@
 """What a user gets with no options, from the real default encoder."""
 
+import platform
 from pathlib import Path
 
 import numpy as np
@@ -86,3 +87,14 @@ def test_the_shipped_vectors_are_the_text_towers(monkeypatch):
     shipped = encoders.encode_text(default, words)
     monkeypatch.setattr(siglip_text, "_ready_words", lambda _: {})
     assert np.sum(shipped * encoders.encode_text(default, words), axis=1).min() > 0.99
+
+
+@pytest.mark.parametrize("machines", [("x86_64", "arm64"), ("arm64", "x86_64")])
+def test_an_index_is_extended_on_another_kind_of_processor(tmp_path, monkeypatch, machines):
+    rows, manifests = pictures(tmp_path, 8), []
+    for machine, count in zip(machines, (6, 8), strict=True):
+        monkeypatch.setattr(platform, "machine", lambda machine=machine: machine)
+        listed = write_csv(tmp_path / "list.csv", rows[:count])
+        manifests.append(run(listed, out=tmp_path / "out", settings=settings(encoder="dinov2")).manifest)
+    assert [manifest["counts"]["encoded"] for manifest in manifests] == [6, 2]
+    assert (" int8 " in manifests[1]["encoder"]) == (machines[0] == "x86_64")

@@ -103,6 +103,8 @@ class Checkpoint:
         self, settings: EncoderSettings, tower: str, identity: str, build: Callable[[Graph, Weights], Node]
     ) -> runtime.Network:
         precision = self.precision(settings)
+        if precision == "int8" and not runtime.has_int8():
+            precision = "fp32"  # whose vectors mix with those of 8 bits, as a GPU's do
 
         def model() -> object:
             path = self.checked_file(settings)

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import platform
 import queue
 import sys
 import threading
@@ -44,6 +45,11 @@ def openvino() -> Any:
 @functools.cache
 def core() -> Any:
     return openvino().Core()
+
+
+def has_int8() -> bool:
+    """Tells whether this is an x86 processor, for which OpenVINO's 8-bit matrix products are made."""
+    return platform.machine().lower() in ("x86_64", "amd64")
 
 
 def has_bf16() -> bool:
@@ -119,7 +125,7 @@ def compile_once(identity: str, build: Callable[[], Any], precision: str) -> Net
     """Returns `compile_model(build(), precision)`, through the cache on disk."""
     with _first_use:
         machine = [core().get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-        key = repr((identity, openvino().__version__, machine, _options(precision)["INFERENCE_PRECISION_HINT"]))
+        key = repr((identity, openvino().__version__, machine, precision))
         if blob := cache.read("networks", key):
             with suppress(RuntimeError):  # as when a virtual machine now hides some of the processor's instructions
                 return Network(core().import_model(blob, "CPU", _options(precision)))
