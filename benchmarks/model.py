@@ -15,6 +15,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -30,7 +31,7 @@ from tagmine.model import encoders
 from tagmine.model.folder import find_model
 from tagmine.model.model import open_model
 from tagmine.model.preparing import Centring
-from tagmine.pipelines.ingest import Ingested, ingest
+from tagmine.pipelines.fitting import Fitting
 from tagmine.store.process import close_all, cores
 
 REFERENCES, PHOTOS, TARGETS, MILLION, STEP = 10_000, 1000, 20_000, 1_000_000, 50_000
@@ -100,10 +101,17 @@ def million(options: argparse.Namespace) -> None:
             pq.write_table(table, folder / f"rows/{first:09}.parquet", use_dictionary=False, compression="none")
         pq.write_table(table.slice(0, 10), folder / "targets.parquet")
 
-        def as_if_encoded(*arguments: object) -> Ingested:
-            return replace(ingest(*arguments), encoding=stored.encoding)
+        def as_if_encoded(ingest: Any, wishes: Any) -> Fitting:
+            """Only the fit is told of an encoder, since the other stages would then look for pictures."""
 
-        with mock.patch("tagmine.pipelines.job.ingest", as_if_encoded):
+            class Told:
+                def __getattr__(self, name: str) -> Any:
+                    own = getattr(ingest, name)
+                    return replace(own, encoding=stored.encoding) if name == "result" else own
+
+            return Fitting(Told(), wishes)
+
+        with mock.patch("tagmine.pipelines.job.Fitting", as_if_encoded):
             run(folder / "rows", targets=folder / "targets.parquet", out=folder / "out")
         close_all()
         print(stage_times(folder / "out"))
