@@ -38,15 +38,18 @@ def check(settings: EncoderSettings, name: str = "siglip", sizes: range = SIZES)
         )
 
 
+def is_merged(settings: EncoderSettings) -> bool:
+    """Tells whether tokens are merged: not if the user names a size, or weights that the probe does not fit."""
+    return not settings.image_size and CHECKPOINT.is_published(settings)
+
+
 def merging(settings: EncoderSettings) -> Merge | None:
-    """Returns how tokens are merged, or None if the user names a size, or weights that the probe does not fit."""
-    is_default = not settings.image_size and CHECKPOINT.is_published(settings)
-    return Merge(MERGE_LAYER, MERGED_TOKENS, np.load(PROBE)) if is_default else None
+    return Merge(MERGE_LAYER, MERGED_TOKENS, np.load(PROBE)) if is_merged(settings) else None
 
 
 def identity(settings: EncoderSettings) -> str:
     size = patches(settings).side * 16
-    tokens = f" merged={MERGED_TOKENS} probe={file_hash(PROBE)[:6]}" if merging(settings) else ""
+    tokens = f" merged={MERGED_TOKENS} probe={file_hash(PROBE)[:6]}" if is_merged(settings) else ""
     return f"{CHECKPOINT.identity(settings, 'siglip')} {size}px{tokens} {'v1' if size == TRAINED_SIZE else 'v2'}"
 
 
