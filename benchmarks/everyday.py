@@ -30,7 +30,7 @@ WELL_LEARNT = 15  # tagged images
 def write_vectors(encoder: str) -> None:
     words, tower = [entry.name for entry in everyday.entries()], siglip_text.TOWERS[encoder]
     with mock.patch.object(siglip_text, "_ready_words", return_value={}):
-        vectors = tower.encode(encoders.resolve(EncoderSettings(encoder)), words)
+        vectors = tower.encode(encoders.resolve(EncoderSettings(encoder, precision="fp32")), words)
     np.savez_compressed(tower.everyday_file, words=words, vectors=vectors.astype(np.float16))
 
 

@@ -86,7 +86,7 @@ def test_the_shipped_vectors_are_the_text_towers(monkeypatch):
     default, words = encoders.resolve(EncoderSettings()), ["dog", "hot air balloon"]
     shipped = encoders.encode_text(default, words)
     monkeypatch.setattr(siglip_text, "_ready_words", lambda _: {})
-    assert np.sum(shipped * encoders.encode_text(default, words), axis=1).min() > 0.98  # both are rounded to 8 bits
+    assert np.sum(shipped * encoders.encode_text(default, words), axis=1).min() > 0.99
 
 
 @pytest.mark.parametrize("machines", [("x86_64", "arm64"), ("arm64", "x86_64")])
