@@ -134,6 +134,18 @@ def test_siglip_matches_words_to_pictures_and_remembers_them(tmp_path, monkeypat
     np.testing.assert_array_equal(encoders.encode_text(settings, words[::-1]), text[::-1])
 
 
+@pytest.mark.parametrize("name", ["siglip", pytest.param("siglip2", marks=pytest.mark.slow)])
+def test_short_words_take_a_shortcut_to_the_same_vector_whatever_is_read_with_them(name):
+    tower, settings = siglip_text.TOWERS[name], EncoderSettings(name, precision="int8")
+    reader, shortcut = tower.reader(settings), tower.shortcut(settings)
+    words = ["narwhal", "two girls who ride a red tandem along the canal", "lisbon", "steam engine", "bokeh", "hdr"]
+    assert [shortcut.fits(reader.tokens(word)) for word in words] == [True, False, True, True, True, True]
+    together, whole = np.array([*reader.vectors(words)]), np.array([*map(reader.vector, words)])
+    assert cosines(together, whole).min() > 0.99
+    assert (together == whole).all(axis=1).tolist() == [False, True, False, False, False, False]
+    np.testing.assert_array_equal([next(reader.vectors([word])) for word in words], together)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["dinov2", "siglip", "siglip2"])
 def test_the_networks_match_transformers(name, monkeypatch, tmp_path):

@@ -17,7 +17,7 @@ from .hub import download
 from .settings import EncoderSettings
 
 WEIGHTS = "model.safetensors"
-TABLES = Path(__file__).with_name("tables")  # what the benchmarks measured of the published weights
+TABLES = Path(__file__).with_name("tables")  # what scripts/tables/ measured of the published weights
 
 
 def file_hash(path: Path) -> str:

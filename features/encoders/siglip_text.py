@@ -1,13 +1,15 @@
 """Encodes keywords and free text with the text tower of SigLIP or SigLIP 2."""
 
 import functools
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from more_itertools import chunked
 from tokenizers import Tokenizer
 
 from ...store.errors import InputError
@@ -22,7 +24,22 @@ from .text import cached_vectors, prompt
 
 CONTEXT = 64  # tokens. The network computes in the padding too and its output is the last token, so none can be cut
 END = 1  # the token that ends a text
+_BATCH = 4  # short texts. For one alone, the processor would mostly wait for the weights
 _TOKENS, _POSITIONS = (f"text_model.embeddings.{kind}_embedding.weight" for kind in ("token", "position"))
+
+
+class Shortcut(NamedTuple):
+    """Lets a tower compute only half of the tokens of a short text. scripts/tables/shortcut.py measures it.
+
+    The network uses some of the padding as scratch space. The rest, and the prompt, are much the same for every word.
+    """
+
+    is_computed: np.ndarray  # (CONTEXT,) bool
+    ids: np.ndarray  # (others,) the tokens that a text must have in the other places
+    fixed: np.ndarray  # (layers, others, width) those tokens' mean as they enter each layer, normalised
+
+    def fits(self, tokens: Sequence[int]) -> bool:
+        return np.array_equal(np.compress(~self.is_computed, tokens), self.ids)
 
 
 @dataclass(frozen=True)
@@ -31,21 +48,34 @@ class TextTower:
     padding: int  # the token that fills the context
     is_multilingual: bool
 
+    def name(self, shortcut: Shortcut | None = None) -> str:
+        """Returns the name of the whole network, or of the one that takes the shortcut."""
+        return f"{self.checkpoint.name}-{'words' if shortcut else 'text'}"
+
     @property
-    def name(self) -> str:
-        return f"{self.checkpoint.name}-text"
+    def shortcut_file(self) -> Path:
+        return TABLES / f"{self.checkpoint.name}-shortcut.npz"
 
     @property
     def everyday_file(self) -> Path:
-        """Returns the file of the everyday words' vectors, which benchmarks/everyday.py makes."""
+        """Returns the file of the everyday words' vectors, which scripts/tables/everyday.py makes."""
         return TABLES / f"{self.checkpoint.name}-everyday.npz"
+
+    def shortcut(self, settings: EncoderSettings) -> Shortcut | None:
+        """Returns the shortcut in 8 bits, whose rounding hides its error, and else None."""
+        return Shortcut(**np.load(self.shortcut_file)) if self.checkpoint.precision(settings) == "int8" else None
+
+    def identity(self, settings: EncoderSettings, shortcut: Shortcut | None = None) -> str:
+        """Returns text that changes whenever one of the two networks would."""
+        version = file_hash(self.shortcut_file)[:6] if shortcut else "v2"
+        return f"{self.checkpoint.identity(settings, self.name(shortcut))} {version}"
 
     def reader(self, settings: EncoderSettings) -> "TextReader":
         return TextReader(self, settings)
 
     def encode(self, settings: EncoderSettings, words: Sequence[str]) -> np.ndarray:
         """Returns (words, dimensions) unit vectors, computed on every core and cached on disk."""
-        identity = f"{self.checkpoint.identity(settings, self.name)} v1"
+        identity = f"{self.identity(settings)} {self.identity(settings, self.shortcut(settings))}"
         if settings.weights:
             identity += " " + file_hash(self.checkpoint.file(settings, "tokenizer.json"))
         ready = _ready_words(self.everyday_file) if self.checkpoint.is_published(settings) else {}
@@ -59,17 +89,16 @@ TOWERS = {  # by the encoder's name
 
 
 class TextReader:
-    """Holds a loaded text tower, which threads may share.
+    """Holds a text tower, which threads may share. Each of its two networks is loaded when a text first needs it.
 
     The table of token vectors stays in the weights' file, and only a text's own rows are read: SigLIP 2's is 786 MB.
     """
 
     def __init__(self, tower: TextTower, settings: EncoderSettings) -> None:
-        self.tower, checkpoint = tower, tower.checkpoint
-        self._tokenizer = load_tokenizer(checkpoint, settings)
-        identity = f"{checkpoint.identity(settings, tower.name)} v2"
-        self._network = checkpoint.network(settings, tower.name, identity, build)
-        self._weights = Weights(checkpoint.file(settings))
+        self.tower, self._settings, self._shortcut = tower, settings, tower.shortcut(settings)
+        self._tokenizer = load_tokenizer(tower.checkpoint, settings)
+        self._networks: dict[str, runtime.Network] = {}
+        self._loading = threading.Lock()
 
     def tokens(self, text: str) -> list[int]:
         """Returns the padded token ids of a text's prompt."""
@@ -77,16 +106,40 @@ class TextReader:
         ids = [*(token for token in ids if token not in (END, self.tower.padding))][: CONTEXT - 1]
         return [*ids, END, *[self.tower.padding] * (CONTEXT - len(ids) - 1)]
 
-    def inputs(self, text: str) -> list[np.ndarray]:
+    def inputs(self, tokens: Sequence[int], shortcut: Shortcut | None) -> list[np.ndarray]:
         """Returns the input that `build` declares."""
-        return [self._weights.rows(_TOKENS, self.tokens(text))]
+        computed = np.compress(shortcut.is_computed, tokens).tolist() if shortcut else tokens
+        return [self._weights.rows(_TOKENS, computed)]
 
     def vector(self, text: str) -> np.ndarray:
-        return unit(self._network.run([text], self.inputs))[0]
+        return self._run([self.tokens(text)], None)[0]
 
     def vectors(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
+        """Yields the texts' vectors, computed on every core and by the shortcut where a text fits it."""
         with ThreadPoolExecutor(cores()) as threads:
-            yield from threads.map(self.vector, texts)
+            for batch in threads.map(self._batch, chunked(texts, _BATCH)):
+                yield from batch
+
+    def _batch(self, texts: list[str]) -> list[np.ndarray]:
+        tokens = {text: self.tokens(text) for text in texts}
+        short = {text: own for text, own in tokens.items() if self._shortcut and self._shortcut.fits(own)}
+        found = dict(zip(short, self._run([*short.values()], self._shortcut), strict=True)) if short else {}
+        return [found[text] if text in found else self.vector(text) for text in texts]
+
+    def _run(self, texts: list[list[int]], shortcut: Shortcut | None) -> np.ndarray:
+        return unit(self._network(shortcut).run(texts, lambda tokens: self.inputs(tokens, shortcut)))
+
+    @functools.cached_property
+    def _weights(self) -> Weights:
+        return Weights(self.tower.checkpoint.file(self._settings))
+
+    def _network(self, shortcut: Shortcut | None) -> runtime.Network:
+        name, settings = self.tower.name(shortcut), self._settings
+        with self._loading:
+            if name not in self._networks:
+                identity, builder = self.tower.identity(settings, shortcut), functools.partial(build, shortcut)
+                self._networks[name] = self.tower.checkpoint.network(settings, name, identity, builder)
+            return self._networks[name]
 
 
 def load_tokenizer(checkpoint: Checkpoint, settings: EncoderSettings) -> Any:
@@ -106,11 +159,15 @@ def _ready_words(file: Path) -> dict[str, bytes]:
     return {word: vector.tobytes() for word, vector in zip(words, vectors, strict=True)}
 
 
-def build(graph: Graph, weights: Weights) -> Node:
-    positions = weights[_POSITIONS]
-    x = graph.parameter(np.float32, *positions.shape) + graph.constant(positions)
-    *layers, last = weights.layers("text_model.encoder.layers")
-    for name in layers:
-        x = graph.layer(x, siglip.block(weights, name), name)
+def build(shortcut: Shortcut | None, graph: Graph, weights: Weights) -> Node:
+    positions, names = weights[_POSITIONS], weights.layers("text_model.encoder.layers")
+    fixed: list[np.ndarray | None] = [None] * len(names)
+    if shortcut:
+        positions, fixed = positions[shortcut.is_computed], list(shortcut.fixed)
+    x = graph.parameter(np.float32, *positions.shape, batch=_BATCH if shortcut else 1) + graph.constant(positions)
+    for name, others in zip(names[:-1], fixed, strict=False):
+        layer = siglip.block(weights, name)
+        x = graph.perceptron(graph.attention(x, layer, name, None, others), layer.expand, layer.contract, name)
+    x = graph.last_layer(x, siglip.block(weights, names[-1]), len(positions) - 1, None, fixed[-1])
     head = Linear.read(weights, "text_model.head").after(*Linear.read(weights, "text_model.final_layer_norm"))
-    return graph.linear(graph.normalise(graph.last_layer(x, siglip.block(weights, last), CONTEXT - 1, None)), head)
+    return graph.linear(graph.normalise(x), head)

@@ -10,7 +10,7 @@ from scipy.special import expit
 from ..method import Words, WordVectors
 
 WEIGHTS = np.array([1.09, 1.93, 3.58], np.float32)  # of a word's log share, of its commonness, and the intercept
-CUT = 0.3  # benchmarks/everyday.py fits this and WEIGHTS
+CUT = 0.3  # scripts/tables/everyday.py fits this and WEIGHTS
 SHARPNESS = 60  # turns cosines into log odds among words
 INHERITED = 0.9  # the share of a word's chance that its kind gets: a picture of a poodle shows a dog
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_SIGLIP_SPREAD = 0.194  # the mean of 1 - cosine between its everyday words. SigLIP 2's lie a quarter closer
+_SIGLIP_SPREAD = 0.215  # the mean of 1 - cosine between its everyday words. SigLIP 2's lie a third closer
 
 
 def likeness(cosines: np.ndarray, everyday: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Merges a picture's tokens part of the way through a transformer, so that its later layers have less to do.
 
 It follows token merging (Bolya et al. 2023), with one change: a linear probe says how far each token sways the final
-vector, and those that matter stay apart. benchmarks/importance.py fits the probe.
+vector, and those that matter stay apart. scripts/tables/importance.py fits the probe.
 """
 
 from typing import NamedTuple

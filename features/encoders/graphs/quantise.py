@@ -1,4 +1,4 @@
-"""Quantises a linear layer statically to 8 bits. benchmarks/calibrate.py measures the ranges that this needs."""
+"""Quantises a linear layer statically to 8 bits. scripts/tables/calibrate.py measures the ranges that this needs."""
 
 from typing import NamedTuple
 

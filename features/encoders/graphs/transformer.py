@@ -1,4 +1,4 @@
-"""Builds a transformer's parts as OpenVINO nodes. Tokens are (1, count, width): one input at a time is fastest."""
+"""Builds a transformer's parts as OpenVINO nodes. Tokens are (batch, count, width)."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -24,6 +24,9 @@ class Linear(NamedTuple):
         """Returns a layer that does `x * scale + shift` and then this one."""
         return Linear(self.weight * scale, self.bias + self.weight @ shift)
 
+    def of(self, x: np.ndarray) -> np.ndarray:
+        return x @ self.weight.T + self.bias
+
     def times(self, scale: np.ndarray | float) -> "Linear":
         return Linear((self.weight.T * scale).T, self.bias * scale)
 
@@ -48,8 +51,9 @@ class Graph:
         self.parameters: list[Node] = []
         self.taps: dict[str, tuple[Node, Sequence[Linear]]] = {}  # each named input and its layers, for calibration
 
-    def parameter(self, kind: type, *shape: int) -> Node:
-        self.parameters.append(self.op.parameter([1, *shape], kind))
+    def parameter(self, kind: type, *shape: int, batch: int = 1) -> Node:
+        """Declares an input. One picture at a time is fastest, and only inputs with few tokens gain by a batch."""
+        self.parameters.append(self.op.parameter([batch, *shape], kind))
         return self.parameters[-1]
 
     def model(self, *outputs: Node) -> Any:
@@ -82,7 +86,7 @@ class Graph:
         op = self.op
         shape = list(query.shape)
         query, key, value = (
-            op.transpose(op.reshape(x, [1, -1, shape[2] // HEAD_WIDTH, HEAD_WIDTH], False), [0, 2, 1, 3])
+            op.transpose(op.reshape(x, [shape[0], -1, shape[2] // HEAD_WIDTH, HEAD_WIDTH], False), [0, 2, 1, 3])
             for x in (query, key, value)
         )
         logits = op.matmul(query, key, False, True)
@@ -94,10 +98,11 @@ class Graph:
     def layer(self, x: Node, block: Block, name: str, mask: Node | None = None) -> Node:
         return self.perceptron(self.attention(x, block, name, mask), block.expand, block.contract, name)
 
-    def attention(self, x: Node, block: Block, name: str, mask: Node | None) -> Node:
-        """Applies the first half of a layer."""
+    def attention(self, x: Node, block: Block, name: str, mask: Node | None, fixed: np.ndarray | None = None) -> Node:
+        """Applies the first half of a layer. `fixed` are normalised tokens that are attended to, but not computed."""
         layers = [block.query.times(HEAD_WIDTH**-0.5), block.key, block.value]
-        query, key, value = self.linears(self.normalise(x), layers, f"{name}.attend")
+        query, *others = self.linears(self.normalise(x), layers, f"{name}.attend")
+        key, value = self._with_fixed(others, block, fixed)
         return x + self.linear(self.attend(query, key, value, mask), block.mix, f"{name}.mix")
 
     def pool(self, x: Node, query: np.ndarray, key: Linear, value: Linear, mask: Node | None) -> Node:
@@ -109,9 +114,10 @@ class Graph:
         values = op.matmul(op.unsqueeze(means, 2), self.constant([value.weight.reshape(by_head)]), False, True)
         return op.reshape(values, [1, 1, -1], False) + self.constant(value.bias)
 
-    def last_layer(self, x: Node, block: Block, token: int, mask: Node | None) -> Node:
+    def last_layer(self, x: Node, block: Block, token: int, mask: Node | None, fixed: np.ndarray | None = None) -> Node:
         """Applies a layer to only the one token that is read afterwards. It costs too little to be worth quantising."""
-        key, value = self.linears(self.normalise(x), [block.key, block.value], "last.attend")
+        computed = self.linears(self.normalise(x), [block.key, block.value], "last.attend")
+        key, value = self._with_fixed(computed, block, fixed)
         x = self.op.gather(x, [token], 1)
         query = self.linear(self.normalise(x), block.query.times(HEAD_WIDTH**-0.5))
         x += self.linear(self.attend(query, key, value, mask), block.mix)
@@ -126,6 +132,12 @@ class Graph:
             (change,) = self._convolve(hidden, [contract], self.ranges[outer])
             return x + self._as_tokens(change)
         return x + self.linear(self.op.gelu(self.linear(self.normalise(x), expand, inner), "erf"), contract, outer)
+
+    def _with_fixed(self, key_and_value: list[Node], block: Block, fixed: np.ndarray | None) -> list[Node]:
+        if fixed is None:
+            return key_and_value
+        pairs = zip(key_and_value, (block.key, block.value), strict=True)
+        return [self.op.concat([own, self.constant([layer.of(fixed)] * own.shape[0])], 1) for own, layer in pairs]
 
     def _convolve(self, x: Node, layers: Sequence[Linear], ranges: np.ndarray) -> list[Node]:
         """Applies 8-bit linear layers as 1x1 convolutions, which AVX2 runs twice as fast as the matrix products."""
@@ -152,4 +164,4 @@ class Graph:
         return self.op.transpose(self._rounded(picture, self.ranges[name]), [0, 3, 1, 2])
 
     def _as_tokens(self, x: Node) -> Node:
-        return self.op.reshape(self.op.transpose(x, [0, 2, 3, 1]), [1, -1, x.shape[1]], False)
+        return self.op.reshape(self.op.transpose(x, [0, 2, 3, 1]), [x.shape[2], -1, x.shape[1]], False)

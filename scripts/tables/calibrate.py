@@ -1,18 +1,16 @@
 """Measure the ranges that 8-bit networks need, and write them to features/encoders/tables/.
 
-python benchmarks/calibrate.py TOWER...
+python -m scripts.tables.calibrate TOWER...
 """
 
 import functools
-import io
-import random
 import sys
 from collections.abc import Callable, Sequence
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
-from photos import originals
-from PIL import Image, ImageDraw, ImageOps
+from more_itertools import chunked
 
 from tagmine.features.encoders import dinov2, siglip, siglip2, siglip_text
 from tagmine.features.encoders.checkpoint import Checkpoint, Weights, ranges_file
@@ -21,6 +19,8 @@ from tagmine.features.encoders.graphs.quantise import quantise
 from tagmine.features.encoders.graphs.transformer import Graph, Linear, Node
 from tagmine.features.encoders.settings import EncoderSettings
 
+from .samples import pictures, words
+
 MARGIN = 2  # other pictures go past the range seen here, and clipping costs far more than rounding
 # These layers stay in floats. In siglip2, a few tokens have huge values there, and 8 bits would leave the others with
 # an error of a third. In siglip-text, they would cause two thirds of all the error.
@@ -28,38 +28,6 @@ UNROUNDED = {
     "siglip2": {f"vision_model.encoder.layers.{layer}.contract" for layer in (5, 9)},
     "siglip-text": {f"text_model.encoder.layers.{layer}.contract" for layer in (0, 1, 2)},
 }
-WORDS = (  # noqa: SIM905
-    "cat,dogs,horse,owl,butterfly,fish,rose,trees,moss,mountain,sea,river,desert,snow,rain,night,sunrise,fire,street,"
-    "cathedral,kitchen,bicycle,aeroplane,boat,chair,guitar,clock,bread,coffee,baby,woman,crowd,wedding,football,dancing,"
-    "red,blue,old,happy,macro,abstract,painting,map,logo,text,paris,japan,new york,2009,canon eos 400d,x,café,straße,"
-    "море,東京,black and white,tennis ball,golden gate bridge,a child running on wet sand,blackandwhitephotography"
-).split(",")
-OTHER_LANGUAGES = (  # noqa: SIM905
-    "vögel,eine alte brücke über den fluß,château,des enfants à la plage,montaña,un mercado de frutas,gatto,praia,"
-    "熊猫,一个人在街上骑自行车,桜,公園で遊ぶ犬,바다,кошка на окне,قمر,नदी,ดอกไม้,ağaç"
-).split(",")
-
-
-def pictures(count: int) -> list[bytes]:
-    """Photos at several degrees of sharpness, then drawings, print and blanks."""
-    rng = random.Random(0)
-    images = []
-    for number, path in enumerate(originals()[:count]):
-        photo = Image.open(path).convert("RGB")
-        photo.thumbnail([(500, 500), (240, 240), (120, 120)][number % 3])
-        images.append(ImageOps.grayscale(photo) if number % 10 == 0 else photo)
-    for number in range(count // 8):
-        drawing = Image.new("RGB", (200, 150), ("white", "black", tuple(rng.randbytes(3)))[number % 3])
-        pen = ImageDraw.Draw(drawing)
-        for _ in range(number):
-            x, y, size = rng.randrange(160), rng.randrange(120), rng.randrange(10, 70)
-            (pen.ellipse, pen.rectangle)[rng.randrange(2)]((x, y, x + size, y + size), tuple(rng.randbytes(3)))
-            pen.text((y, x), "Some print 123", tuple(rng.randbytes(3)), font_size=size // 2)
-        images.append(drawing)
-    streams = [io.BytesIO() for _ in images]
-    for image, stream in zip(images, streams, strict=True):
-        image.save(stream, "JPEG", quality=rng.randrange(60, 95))
-    return [stream.getvalue() for stream in streams]
 
 
 def observe(graph: Graph, samples: Sequence[Sequence[Any]]) -> dict[str, np.ndarray]:
@@ -68,9 +36,10 @@ def observe(graph: Graph, samples: Sequence[Sequence[Any]]) -> dict[str, np.ndar
         graph.model(*(node for node, _ in graph.taps.values())), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
     )
     seen: dict[str, list[Any]] = {name: [] for name in graph.taps}
-    for sample in samples:
-        outputs = model([np.array([value]) for value in sample]).to_tuple()
-        for name, (x,) in zip(graph.taps, outputs, strict=True):
+    for batch in chunked(samples, size := model.inputs[0].shape[0]):
+        outputs = model([np.array(values) for values in zip(*islice(cycle(batch), size), strict=True)]).to_tuple()
+        for name, output in zip(graph.taps, outputs, strict=True):
+            x = np.vstack(output)
             seen[name].append([x.min(axis=0), x.max(axis=0), x.mean(axis=0), (x * x).mean(axis=0)])
     statistics = {}
     for name, rows in seen.items():
@@ -114,11 +83,14 @@ def calibrate(
 
 def main() -> None:
     for tower in sys.argv[1:]:
-        if tower.endswith("-text"):
-            text = siglip_text.TOWERS[tower.removesuffix("-text")]
-            reader = siglip_text.TextReader(text, EncoderSettings(precision="fp32"))
-            words = WORDS + OTHER_LANGUAGES * text.is_multilingual
-            calibrate(tower, text.checkpoint, siglip_text.build, [*map(reader.inputs, words)])
+        encoder, _, kind = tower.partition("-")
+        if kind:
+            text = siglip_text.TOWERS[encoder]
+            shortcut = {"text": None, "words": text.shortcut(EncoderSettings(precision="int8"))}[kind]
+            reader = text.reader(EncoderSettings(precision="fp32"))
+            fitting = [own for own in map(reader.tokens, words(text)) if not shortcut or shortcut.fits(own)]
+            samples = [reader.inputs(own, shortcut) for own in fitting]
+            calibrate(tower, text.checkpoint, functools.partial(siglip_text.build, shortcut), samples)
             continue
         module, count = {"dinov2": (dinov2, 100), "siglip": (siglip, 48), "siglip2": (siglip2, 48)}[tower]
         cut = module.patches(EncoderSettings())

@@ -1,7 +1,7 @@
 """Remakes what tagmine knows of the everyday words. Run it after a change to everyday.txt, the prompt or the weights.
 
-python benchmarks/everyday.py           writes siglip-everyday.npz and siglip2-everyday.npz
-python benchmarks/everyday.py OUT...    prints WEIGHTS and CUT for mining/auto/text_alone.py
+python -m scripts.tables.everyday           writes siglip-everyday.npz and siglip2-everyday.npz
+python -m scripts.tables.everyday OUT...    prints WEIGHTS and CUT for mining/auto/text_alone.py
 
 Each OUT is a finished default run on tagged everyday photos. Only its reference is read, and no true labels.
 """

@@ -1,18 +1,19 @@
 """Fit the probe that tells which of SigLIP's tokens matter, and write it to features/encoders/tables/.
 
-python benchmarks/importance.py, with the `torch` extra. A token's importance is the length of the gradient, at that
+python -m scripts.tables.importance, with the `torch` extra. A token's importance is the length of the gradient, at that
 token, of the picture's match with a random mix of everyday words.
 """
 
 import numpy as np
 import torch
-from calibrate import pictures
 from more_itertools import chunked
 
 from tagmine.features.encoders import siglip, siglip_text
 from tagmine.features.encoders.pytorch.built_in import Siglip
 from tagmine.features.encoders.pytorch.cutters import cut_here
 from tagmine.features.encoders.settings import EncoderSettings
+
+from .samples import pictures
 
 CUT = siglip.patches(EncoderSettings())
 MIXES = 3  # of words, for each picture
