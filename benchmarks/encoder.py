@@ -50,7 +50,7 @@ def ask_peer(settings: EncoderSettings, photos: list[Path], **request: Any) -> d
 
 def encoder_rate(settings: EncoderSettings, files: list[bytes], seconds: float) -> float:
     """Images a second, decoding included."""
-    encoder = encoders.load(encoders.resolve(settings))
+    encoder = encoders.load(encoders.resolve(settings), in_bulk=True)
     encoder.encode(files[:2])
     start = time.perf_counter()
 

@@ -85,7 +85,7 @@ def main() -> None:
     parser.add_argument("--encoders", nargs="+", default=["siglip", "dinov2"], metavar="NAME")
     options = parser.parse_args()
     for encoder in options.encoders:  # downloading and compiling the model happen once a machine
-        encoders.load(encoders.resolve(EncoderSettings(encoder)))
+        encoders.load(encoders.resolve(EncoderSettings(encoder)), in_bulk=True)
     reference, targets = (rows_of(name)[:: options.every] for name in ("reference.csv", "targets.csv"))
     with tempfile.TemporaryDirectory() as scratch, serve(COREL) as server:
         folder, rows = Path(scratch), reference + targets

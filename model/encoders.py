@@ -33,7 +33,7 @@ ENCODERS = {  # name: module
     "words": "scans.encoder",
 }
 _ONNX = "features.encoders.onnx_file"
-_ON_GPU = ("dinov2", "siglip", "siglip2")  # those that pytorch/built_in.py has too
+_TRANSFORMERS = ("dinov2", "siglip", "siglip2")  # their `load` takes a batch size, and pytorch/built_in.py has them too
 
 _loading = threading.Lock()
 
@@ -67,17 +67,18 @@ class _Part:
 
     @property
     def can_use_gpu(self) -> bool:
-        return self.is_from_hub or self.name in _ON_GPU
+        return self.is_from_hub or self.name in _TRANSFORMERS
 
     @property
     def tower(self) -> Tower | None:
         return hub_model.text_tower(self.settings) if self.is_from_hub else siglip_text.TOWERS.get(self.name)
 
-    def load(self) -> Encoder:
+    def load(self, in_bulk: bool = False) -> Encoder:
         with _loading:
             gpus = devices.gpus(self.settings.device) if self.can_use_gpu else ()
             placed = replace(self, settings=replace(self.settings, device="cuda" if gpus else "cpu"))
-            return _load_once(placed, gpus, self.module.identity(self.settings))
+            is_batched = in_bulk and not gpus and self.name in _TRANSFORMERS
+            return _load_once(placed, gpus, is_batched, self.module.identity(self.settings))
 
 
 def inherit(settings: EncoderSettings, manifest: Mapping[str, Any]) -> EncoderSettings:
@@ -143,8 +144,9 @@ def identity(settings: EncoderSettings) -> str:
     return " + ".join(parts) + (" with crops" if settings.crops else "")
 
 
-def load(settings: EncoderSettings) -> Encoder:
-    parts = [part.load() for part in _parts(settings)]
+def load(settings: EncoderSettings, *, in_bulk: bool = False) -> Encoder:
+    """Loads the encoder. With `in_bulk` it gives the same vectors, sooner for many pictures and later for one."""
+    parts = [part.load(in_bulk) for part in _parts(settings)]
     encoder = parts[0] if len(parts) == 1 else Joined(parts)
     return Cropping(encoder) if settings.crops else encoder
 
@@ -261,11 +263,11 @@ def _precision(wanted: str) -> str:
 
 
 @functools.lru_cache(maxsize=4)
-def _load_once(part: _Part, gpus: tuple[str, ...], _identity: str) -> Encoder:
+def _load_once(part: _Part, gpus: tuple[str, ...], is_batched: bool, _identity: str) -> Encoder:
     """Loads an encoder once a process.
 
     The identity is in the cache's key because a worker may outlive a change to a file that the settings name.
     """
     if gpus and not part.is_from_hub:
         return _module("features.encoders.pytorch.built_in").load(part.name, part.settings, gpus)
-    return part.module.load(part.settings)
+    return part.module.load(part.settings, runtime.BATCH) if is_batched else part.module.load(part.settings)

@@ -121,6 +121,16 @@ def test_a_busy_hub_is_asked_again(tmp_path):
         server.shutdown()
 
 
+@pytest.mark.parametrize("name", ["dinov2", "siglip"])
+def test_a_batch_gives_each_picture_the_vector_that_it_gets_alone(name):
+    files = [path.read_bytes() for path in photos(4)] + [png(noise(0, 40, 90)), png(noise(1, 90, 40))]
+    in_bulk = encoders.load(encoders.resolve(EncoderSettings(name)), in_bulk=True)
+    assert in_bulk.network.batch > 1
+    together = in_bulk.encode(files).vectors
+    np.testing.assert_array_equal(in_bulk.encode(files[::-1]).vectors[::-1], together)
+    assert cosines(together, encode(files, name)).min() > 0.999
+
+
 def test_siglip_matches_words_to_pictures_and_remembers_them(tmp_path, monkeypatch):
     settings = encoders.resolve(EncoderSettings("classic+siglip"))
     words = ["red", "green", "blue", "x" * 500, "東京"]

@@ -100,7 +100,12 @@ class Checkpoint:
         return f"{tower} weights={self.weights_hash(settings)[:12]} {precision}{ranges}"
 
     def network(
-        self, settings: EncoderSettings, tower: str, identity: str, build: Callable[[Graph, Weights], Node]
+        self,
+        settings: EncoderSettings,
+        tower: str,
+        identity: str,
+        build: Callable[[Graph, Weights], Node],
+        batch: int = 1,
     ) -> runtime.Network:
         precision = self.precision(settings)
         if precision == "int8" and not runtime.has_int8():
@@ -108,13 +113,13 @@ class Checkpoint:
 
         def model() -> object:
             path = self.checked_file(settings)
-            graph = Graph(dict(np.load(ranges_file(tower))) if precision == "int8" else {})
+            graph = Graph(dict(np.load(ranges_file(tower))) if precision == "int8" else {}, batch)
             try:
                 return graph.model(build(graph, Weights(path)))
             except (SafetensorError, ValueError, TypeError, RuntimeError) as error:
                 raise InputError(f"{path} is not a {self.name} network: {runtime.cause(error)}") from error
 
-        return runtime.compile_once(identity, model, precision)
+        return runtime.compile_once(f"{identity} batch={batch}", model, precision)
 
     def checked_file(self, settings: EncoderSettings) -> Path:
         path = self.file(settings)

@@ -26,9 +26,10 @@ def identity(settings: EncoderSettings) -> str:
     return f"{CHECKPOINT.identity(settings, 'dinov2')} {patches(settings).side * 14}px v1"
 
 
-def load(settings: EncoderSettings) -> PatchEncoder:
+def load(settings: EncoderSettings, batch: int = 1) -> PatchEncoder:
     cut = patches(settings)
-    return PatchEncoder(cut, CHECKPOINT.network(settings, "dinov2", identity(settings), functools.partial(build, cut)))
+    builder = functools.partial(build, cut)
+    return PatchEncoder(cut, CHECKPOINT.network(settings, "dinov2", identity(settings), builder, batch))
 
 
 def late_tokens(cut: Patches, graph: Graph, weights: Weights) -> tuple[Node, Node]:
@@ -36,8 +37,8 @@ def late_tokens(cut: Patches, graph: Graph, weights: Weights) -> tuple[Node, Nod
     positions = weights["embeddings.position_embeddings"][0]
     kernel = Linear.read(weights, "embeddings.patch_embeddings.projection")
     x, mask = cut.embed(graph, kernel, *COLOURS, positions[1:])
-    x = graph.op.concat([graph.constant(weights["embeddings.cls_token"] + positions[0]), x], 1)
-    mask = graph.op.concat([graph.constant([[0]]), mask], 1)
+    x = graph.op.concat([graph.for_each(weights["embeddings.cls_token"][0] + positions[0]), x], 1)
+    mask = graph.op.concat([graph.for_each([0]), mask], 1)
     for name in weights.layers("encoder.layer")[:-1]:
         x = graph.layer(x, _block(weights, name), name, mask)
     return x, mask
@@ -49,7 +50,7 @@ def build(cut: Patches, graph: Graph, weights: Weights) -> Node:
     scale, shift = map(graph.constant, Linear.read(weights, "layernorm"))
     first = graph.normalise(graph.last_layer(x, _block(weights, last), 0, mask)) * scale + shift
     # The class token favours objects, and the mean adds their surroundings. Before the last layer it costs nothing.
-    shares = graph.op.unsqueeze(graph.op.softmax(mask, 1), 0) * graph.constant(MEAN_WEIGHT)
+    shares = graph.op.unsqueeze(graph.op.softmax(mask, 1), 1) * graph.constant(MEAN_WEIGHT)
     return graph.op.concat([first, graph.op.matmul(shares, graph.normalise(x), False, False)], 2)
 
 

@@ -53,10 +53,10 @@ def identity(settings: EncoderSettings) -> str:
     return f"{CHECKPOINT.identity(settings, 'siglip')} {size}px{tokens} {'v1' if size == TRAINED_SIZE else 'v2'}"
 
 
-def load(settings: EncoderSettings) -> PatchEncoder:
+def load(settings: EncoderSettings, batch: int = 1) -> PatchEncoder:
     cut = patches(settings)
     builder = functools.partial(build, cut, merge=merging(settings))
-    return PatchEncoder(cut, CHECKPOINT.network(settings, "siglip", identity(settings), builder))
+    return PatchEncoder(cut, CHECKPOINT.network(settings, "siglip", identity(settings), builder, batch))
 
 
 def build(cut: Patches, graph: Graph, weights: Weights, merge: Merge | None = None) -> Node:
@@ -67,7 +67,7 @@ def build(cut: Patches, graph: Graph, weights: Weights, merge: Merge | None = No
     positions, registers = (positions, positions[:0]) if len(positions) == cut.side**2 else split_registers(positions)
     x, _ = cut.embed(graph, kernel, [0.5] * 3, [0.5] * 3, positions)
     if len(registers):  # each is a token of its own, as if on a grey patch
-        x = graph.op.concat([x, graph.constant([registers + kernel.bias])], 1)
+        x = graph.op.concat([x, graph.for_each(registers + kernel.bias)], 1)
     mask = None
     for number, name in enumerate(weights.layers("vision_model.encoder.layers")):
         layer = block(weights, name)

@@ -30,6 +30,7 @@ def identity(settings: EncoderSettings) -> str:
     return f"{CHECKPOINT.identity(settings, 'siglip2')} {patches(settings).side * 16}px v1"
 
 
-def load(settings: EncoderSettings) -> PatchEncoder:
+def load(settings: EncoderSettings, batch: int = 1) -> PatchEncoder:
     cut = patches(settings)
-    return PatchEncoder(cut, CHECKPOINT.network(settings, "siglip2", identity(settings), functools.partial(build, cut)))
+    builder = functools.partial(build, cut)
+    return PatchEncoder(cut, CHECKPOINT.network(settings, "siglip2", identity(settings), builder, batch))

@@ -24,7 +24,6 @@ from .text import cached_vectors, prompt
 
 CONTEXT = 64  # tokens. The network computes in the padding too and its output is the last token, so none can be cut
 END = 1  # the token that ends a text
-_BATCH = 4  # short texts. For one alone, the processor would mostly wait for the weights
 _TOKENS, _POSITIONS = (f"text_model.embeddings.{kind}_embedding.weight" for kind in ("token", "position"))
 
 
@@ -117,7 +116,7 @@ class TextReader:
     def vectors(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
         """Yields the texts' vectors, computed on every core and by the shortcut where a text fits it."""
         with ThreadPoolExecutor(cores()) as threads:
-            for batch in threads.map(self._batch, chunked(texts, _BATCH)):
+            for batch in threads.map(self._batch, chunked(texts, runtime.BATCH)):
                 yield from batch
 
     def _batch(self, texts: list[str]) -> list[np.ndarray]:
@@ -138,7 +137,8 @@ class TextReader:
         with self._loading:
             if name not in self._networks:
                 identity, builder = self.tower.identity(settings, shortcut), functools.partial(build, shortcut)
-                self._networks[name] = self.tower.checkpoint.network(settings, name, identity, builder)
+                batch = runtime.BATCH if shortcut else 1
+                self._networks[name] = self.tower.checkpoint.network(settings, name, identity, builder, batch)
             return self._networks[name]
 
 
@@ -164,7 +164,7 @@ def build(shortcut: Shortcut | None, graph: Graph, weights: Weights) -> Node:
     fixed: list[np.ndarray | None] = [None] * len(names)
     if shortcut:
         positions, fixed = positions[shortcut.is_computed], list(shortcut.fixed)
-    x = graph.parameter(np.float32, *positions.shape, batch=_BATCH if shortcut else 1) + graph.constant(positions)
+    x = graph.parameter(np.float32, *positions.shape) + graph.constant(positions)
     for name, others in zip(names[:-1], fixed, strict=False):
         layer = siglip.block(weights, name)
         x = graph.perceptron(graph.attention(x, layer, name, None, others), layer.expand, layer.contract, name)

@@ -123,7 +123,7 @@ class EncodeNewImages(StoreNewVectors):
     def encoder(self) -> Callable[[list[int], list[bytes]], Encoded]:
         if encoders.identity(self.encoding) != self.identity.partition(" in the boxes ")[0]:
             raise RunError(f"a worker's encoder is not the driver's, {self.identity}")
-        encoder, boxes = encoders.load(self.encoding), read_boxes(self.boxes) if self.boxes else {}
+        encoder, boxes = encoders.load(self.encoding, in_bulk=True), read_boxes(self.boxes) if self.boxes else {}
 
         def encode(keys: list[int], pictures: list[bytes]) -> Encoded:
             encoded = encode_in_boxes(encoder, pictures, [boxes.get(key) for key in keys])

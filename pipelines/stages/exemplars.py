@@ -49,7 +49,7 @@ class ReplaceExemplars(Reduction):
             )
             good = filter(None, (load_bytes("", data, self.settings.pictures).data for data in pictures))
             if chosen := list(itertools.islice(good, most)):
-                found[word] = centring.vectors(encoders.load(self.encoding).encode(chosen).vectors)
+                found[word] = centring.vectors(encoders.load(self.encoding, in_bulk=True).encode(chosen).vectors)
             tally.add(1)
         return found
 

@@ -6,11 +6,9 @@ python -m scripts.tables.calibrate TOWER...
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
-from more_itertools import chunked
 
 from tagmine.features.encoders import dinov2, siglip, siglip2, siglip_text
 from tagmine.features.encoders.checkpoint import Checkpoint, Weights, ranges_file
@@ -36,10 +34,9 @@ def observe(graph: Graph, samples: Sequence[Sequence[Any]]) -> dict[str, np.ndar
         graph.model(*(node for node, _ in graph.taps.values())), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
     )
     seen: dict[str, list[Any]] = {name: [] for name in graph.taps}
-    for batch in chunked(samples, size := model.inputs[0].shape[0]):
-        outputs = model([np.array(values) for values in zip(*islice(cycle(batch), size), strict=True)]).to_tuple()
-        for name, output in zip(graph.taps, outputs, strict=True):
-            x = np.vstack(output)
+    for sample in samples:
+        outputs = model([np.array([value]) for value in sample]).to_tuple()
+        for name, (x,) in zip(graph.taps, outputs, strict=True):
             seen[name].append([x.min(axis=0), x.max(axis=0), x.mean(axis=0), (x * x).mean(axis=0)])
     statistics = {}
     for name, rows in seen.items():

@@ -20,7 +20,7 @@ class Merge(NamedTuple):
 
 
 def merged(graph: Graph, x: Node, merge: Merge) -> tuple[Node, Node]:
-    """Returns (1, keep, width) tokens, and a (1, 1, keep) mask that gives each the attention of all its parts."""
+    """Returns (batch, keep, width) tokens, and a (batch, 1, keep) mask that gives each its parts' attention."""
     op, number = graph.op, graph.constant
     normal = graph.normalise(x)
     weights = op.exp(op.matmul(number([[merge.probe]]), normal, False, True))
@@ -29,13 +29,13 @@ def merged(graph: Graph, x: Node, merge: Merge) -> tuple[Node, Node]:
     # Losing a token costs its weight squared, times its distance from the nearest heavier one.
     is_heavier = op.greater(op.transpose(weights, [0, 2, 1]), weights)
     nearest = op.reduce_max(op.select(is_heavier, cosines, number(-1)), [1], True)
-    costs = op.reshape((number(1) - nearest) * weights * weights, [-1], False)
-    kept = op.topk(costs, merge.keep, 0, "max", "none").output(1)
+    costs = op.reshape((number(1) - nearest) * weights * weights, [0, -1], True)
+    kept = op.topk(costs, merge.keep, 1, "max", "none").output(1)
 
-    shares = op.softmax(op.gather(cosines, kept, 1) * number(SHARPNESS), 1)  # (1, keep, tokens)
+    shares = op.softmax(op.gather(cosines, kept, 1, 1) * number(SHARPNESS), 1)  # (batch, keep, tokens)
     blend = shares * weights
     blend /= op.reduce_sum(blend, [2], True)
     mean = op.matmul(blend, x, False, False)
     length = op.matmul(blend, op.reduce_l2(x, [2], True), False, False)  # a mean is shorter than its parts
-    sizes = op.reshape(op.reduce_sum(shares, [2]), [1, 1, -1], False)
+    sizes = op.reshape(op.reduce_sum(shares, [2]), [0, 1, -1], True)
     return mean * (length / op.reduce_l2(mean, [2], True)), op.log(sizes)

@@ -15,6 +15,7 @@ import numpy as np
 from ....store.process import cores
 from .. import cache
 
+BATCH = 4  # items at a time, where there are many: the weights are then read from memory a quarter as often
 _CONVERTER = "openvino.tools.ovc"
 _first_use = threading.RLock()
 

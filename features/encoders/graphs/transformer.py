@@ -43,17 +43,16 @@ class Block(NamedTuple):
 
 
 class Graph:
-    """Builds a model. A linear layer runs in 8 bits if `ranges` has the name of its input."""
+    """Builds a model for `batch` items at a time. A linear layer runs in 8 bits if `ranges` has its input's name."""
 
-    def __init__(self, ranges: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, ranges: Mapping[str, np.ndarray], batch: int = 1) -> None:
         self.op = openvino().opset13
-        self.ranges = ranges
+        self.ranges, self.batch = ranges, batch
         self.parameters: list[Node] = []
         self.taps: dict[str, tuple[Node, Sequence[Linear]]] = {}  # each named input and its layers, for calibration
 
-    def parameter(self, kind: type, *shape: int, batch: int = 1) -> Node:
-        """Declares an input. One picture at a time is fastest, and only inputs with few tokens gain by a batch."""
-        self.parameters.append(self.op.parameter([batch, *shape], kind))
+    def parameter(self, kind: type, *shape: int) -> Node:
+        self.parameters.append(self.op.parameter([self.batch, *shape], kind))
         return self.parameters[-1]
 
     def model(self, *outputs: Node) -> Any:
@@ -62,8 +61,13 @@ class Graph:
     def constant(self, value: Any) -> Node:
         return self.op.constant(np.ascontiguousarray(value, np.float32))
 
+    def for_each(self, value: Any) -> Node:
+        """Returns a constant that has the value once for each item of the batch."""
+        return self.constant([value] * self.batch)
+
     def lookup(self, table: Any, index: Node) -> Node:
-        return self.op.gather(self.constant(table), index, 0)
+        """Returns a table's rows. A lone row is a constant, which OpenVINO then folds alike at every batch size."""
+        return self.op.gather(self.constant(table), index, 0) if len(table) > 1 else self.constant(table)
 
     def normalise(self, x: Node) -> Node:
         return self.op.mvn(x, [2], True, 1e-6, "inside_sqrt")
@@ -81,19 +85,17 @@ class Graph:
     def attend(self, query: Node, key: Node, value: Node, mask: Node | None) -> Node:
         """Applies multi-head attention.
 
-        `query` is already divided by the root of the head width. `mask` is (1, keys), added to the logits.
+        `query` is already divided by the root of the head width. `mask` is (batch, keys), added to the logits.
         """
         op = self.op
-        shape = list(query.shape)
         query, key, value = (
-            op.transpose(op.reshape(x, [shape[0], -1, shape[2] // HEAD_WIDTH, HEAD_WIDTH], False), [0, 2, 1, 3])
-            for x in (query, key, value)
+            op.transpose(op.reshape(x, [0, 0, -1, HEAD_WIDTH], True), [0, 2, 1, 3]) for x in (query, key, value)
         )
         logits = op.matmul(query, key, False, True)
         if mask is not None:
-            logits += op.reshape(mask, [1, 1, 1, -1], False)
+            logits += op.reshape(mask, [0, 1, 1, -1], True)
         mixed = op.matmul(op.softmax(logits, 3), value, False, False)
-        return op.reshape(op.transpose(mixed, [0, 2, 1, 3]), shape, False)
+        return op.reshape(op.transpose(mixed, [0, 2, 1, 3]), [0, 0, -1], True)
 
     def layer(self, x: Node, block: Block, name: str, mask: Node | None = None) -> Node:
         return self.perceptron(self.attention(x, block, name, mask), block.expand, block.contract, name)
@@ -112,7 +114,7 @@ class Graph:
         logits = op.matmul(self.constant([probes]), x, False, True)
         means = op.matmul(op.softmax(logits if mask is None else logits + mask, 2), x, False, False)
         values = op.matmul(op.unsqueeze(means, 2), self.constant([value.weight.reshape(by_head)]), False, True)
-        return op.reshape(values, [1, 1, -1], False) + self.constant(value.bias)
+        return op.reshape(values, [0, 1, -1], True) + self.constant(value.bias)
 
     def last_layer(self, x: Node, block: Block, token: int, mask: Node | None, fixed: np.ndarray | None = None) -> Node:
         """Applies a layer to only the one token that is read afterwards. It costs too little to be worth quantising."""
@@ -137,7 +139,7 @@ class Graph:
         if fixed is None:
             return key_and_value
         pairs = zip(key_and_value, (block.key, block.value), strict=True)
-        return [self.op.concat([own, self.constant([layer.of(fixed)] * own.shape[0])], 1) for own, layer in pairs]
+        return [self.op.concat([own, self.for_each(layer.of(fixed))], 1) for own, layer in pairs]
 
     def _convolve(self, x: Node, layers: Sequence[Linear], ranges: np.ndarray) -> list[Node]:
         """Applies 8-bit linear layers as 1x1 convolutions, which AVX2 runs twice as fast as the matrix products."""
@@ -160,8 +162,8 @@ class Graph:
         Rounded before the transposition, they need no copy. Rounded before the reshape too, they come out wrong, since
         OpenVINO then fuses the rounding into the normalisation along another axis.
         """
-        picture = self.op.reshape(x, [1, *x.shape], False)
+        picture = self.op.unsqueeze(x, 0)
         return self.op.transpose(self._rounded(picture, self.ranges[name]), [0, 3, 1, 2])
 
     def _as_tokens(self, x: Node) -> Node:
-        return self.op.reshape(self.op.transpose(x, [0, 2, 3, 1]), [x.shape[2], -1, x.shape[1]], False)
+        return self.op.squeeze(self.op.transpose(x, [0, 2, 3, 1]), 0)
