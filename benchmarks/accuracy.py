@@ -21,7 +21,7 @@ from measure import TAGMINE
 from more_itertools import map_reduce
 
 from tagmine.mining.vocabulary import everyday
-from tagmine.store.spelling import word_key
+from tagmine.store.text.spelling import word_key
 
 HELD_OUT = ("horse", "cat", "elephant", "train", "airplane", "bird")
 MARKS, WEAK = 20, 70  # corrections a keyword, and the F1 under which it gets them

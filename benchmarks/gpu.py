@@ -22,7 +22,7 @@ from tagmine.features.encoders import devices
 from tagmine.features.encoders.encoder import Encoder
 from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.model import encoders
-from tagmine.pipelines.stages.encode import GPU_FILES
+from tagmine.pipelines.stages.ingest.encode import GPU_FILES
 from tagmine.store.images import unit
 from tagmine.store.process import cores
 

@@ -13,10 +13,10 @@ from ..index.keywords import KeywordIndex
 from ..mining import metrics
 from ..sources.inputs import read_input
 from ..sources.settings import ReadSettings
-from ..store.casing import with_lower_tags
 from ..store.errors import InputError
 from ..store.snapshot import Snapshot, open_snapshot
-from ..store.spelling import fold, word_finder
+from ..store.text.casing import with_lower_tags
+from ..store.text.spelling import fold, word_finder
 
 
 @dataclass(frozen=True)

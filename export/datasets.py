@@ -11,7 +11,7 @@ from typing import Any
 from more_itertools import peekable
 
 from ..store.errors import InputError
-from ..store.spreadsheets import to_cell
+from ..store.text.spreadsheets import to_cell
 from ..store.work import Work
 from .folder import Folder
 from .names import file_stem

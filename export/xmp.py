@@ -10,7 +10,7 @@ from xml.parsers import expat
 from xml.sax.saxutils import escape, quoteattr
 
 from ..sources.photos.xmp import ADDED, HIERARCHY, RDF, SUBJECT, TAGS_LIST, Property
-from ..store.spelling import normalise
+from ..store.text.spelling import normalise
 
 _EMPTY = f'<x:xmpmeta xmlns:x="adobe:ns:meta/">\n<rdf:RDF xmlns:rdf="{RDF}">\n</rdf:RDF>\n</x:xmpmeta>\n'.encode()
 _NOT_XML = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")

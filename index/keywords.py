@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from ..store.errors import InputError
 from ..store.schemas import KEYWORDS
 from ..store.snapshot import Snapshot, open_snapshot
-from ..store.spelling import normalise, spellings, word_key
+from ..store.text.spelling import normalise, spellings, word_key
 from .intersection import Candidates, Intersector
 from .row_groups import Layout, RowGroup, Run, count_rows, open_table, to_arrow, to_numpy
 

@@ -14,8 +14,8 @@ from ..store.spans import Span, spans
 from .encoding import Encoding
 from .engine.stage import Output, Outputs
 from .ingest import Ingest
-from .stages.duplicates import ChooseOriginals, FindDuplicates, MarkDuplicates, SignImages
-from .stages.encode import SketchNewImages
+from .stages.ingest.encode import SketchNewImages
+from .stages.tag.duplicates import ChooseOriginals, FindDuplicates, MarkDuplicates, SignImages
 
 _SHARD_BYTES = 32 << 20
 

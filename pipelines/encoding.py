@@ -8,9 +8,9 @@ from ..store.spans import spans
 from ..store.work import Work
 from .engine.executor import Executor
 from .engine.stage import Output, Outputs, Stage
-from .stages.edits import CarryVectors
-from .stages.encode import FindUnencoded
-from .stages.vectors import BUCKET_BYTES, GatherVectors, StoredVectors
+from .stages.ingest.edits import CarryVectors
+from .stages.ingest.encode import FindUnencoded
+from .stages.ingest.vectors import BUCKET_BYTES, GatherVectors, StoredVectors
 
 _LEAST_IMAGES = 4  # for a task
 

@@ -13,15 +13,15 @@ from ..store.shards import LAST_KEY, Piece, Shard, shard_count, total_rows
 from .engine.stage import Outputs
 from .indexing import Indexing
 from .ingest import Ingest
-from .stages.audit import AuditTags
-from .stages.exemplars import replace_exemplars
-from .stages.fit import FitMethod, TrainCentres
-from .stages.head import FitHead
-from .stages.prepare import prepare_targets
-from .stages.reference_rows import choose_reference
-from .stages.render import render_keywords
-from .stages.vocabulary import ChooseVocabulary
-from .stages.words import CorrelateWords, SurveyWords
+from .stages.fit.audit import AuditTags
+from .stages.fit.exemplars import replace_exemplars
+from .stages.fit.head import FitHead
+from .stages.fit.method import FitMethod, TrainCentres
+from .stages.fit.reference_rows import choose_reference
+from .stages.fit.render import render_keywords
+from .stages.fit.vocabulary import ChooseVocabulary
+from .stages.fit.words import CorrelateWords, SurveyWords
+from .stages.tag.prepare import prepare_targets
 
 _HEAD_TASK_BYTES = 256 << 20
 _STRAY_IMAGES, _STRAY_SHARE = 100, 0.5  # a folder with fewer tagged photos than both gets the everyday words

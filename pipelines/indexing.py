@@ -11,8 +11,8 @@ from ..index.settings import IndexSettings
 from ..store.shards import Piece, even_shards, shard_count
 from .engine.executor import Executor
 from .engine.stage import Output, Outputs
-from .stages.index import FillIndex, TrainIndex, TuneSearch
-from .stages.reference_rows import ReferenceRows
+from .stages.fit.index import FillIndex, TrainIndex, TuneSearch
+from .stages.fit.reference_rows import ReferenceRows
 
 _SHARD_BYTES = 64 << 20
 

@@ -13,10 +13,10 @@ from ..store.shards import EVERYTHING, Piece, count_shard, total_rows
 from .encoding import Encoding
 from .lifecycle import Job
 from .loading import Loading
-from .stages.encode import EncodeNewImages
-from .stages.pool import Pooled, PoolImages, pooled_of
-from .stages.read import Rows
-from .stages.vectors import vector_kind
+from .stages.ingest.encode import EncodeNewImages
+from .stages.ingest.pool import Pooled, PoolImages, pooled_of
+from .stages.ingest.read import Rows
+from .stages.ingest.vectors import vector_kind
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from .ingest import Ingest
 from .lifecycle import DEFAULTS, Job, Location, find_inputs, run_job
 from .settings import Settings, for_scans, with_corrections
 from .shrinkage import check_tags_remain
-from .stages.read import Rows
+from .stages.ingest.read import Rows
 from .tagging import Tagging
 
 

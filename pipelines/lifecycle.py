@@ -29,7 +29,7 @@ from .engine.runners import make_runner
 from .engine.steps import Stepped
 from .settings import Settings
 from .shrinkage import full_name
-from .stages.read import Inputs
+from .stages.ingest.read import Inputs
 
 Location = str | os.PathLike[str]
 DEFAULTS = Settings()

@@ -11,12 +11,12 @@ from ..store.spans import spans
 from .engine.stage import Outputs
 from .lifecycle import Job
 from .shrinkage import check_shrinkage
-from .stages.catalog import Catalog, CatalogImages, catalog_of, one_schema
-from .stages.compact import CompactPacks, compaction_tasks, small_packs
-from .stages.fetch import FetchUrls, settings_stamp
-from .stages.outages import ReconsiderFailures
-from .stages.plan import PlanLoads
-from .stages.read import ReadRows, Rows, mixed_tasks, read_tasks, rows_of
+from .stages.ingest.catalog import Catalog, CatalogImages, catalog_of, one_schema
+from .stages.ingest.compact import CompactPacks, compaction_tasks, small_packs
+from .stages.ingest.fetch import FetchUrls, settings_stamp
+from .stages.ingest.outages import ReconsiderFailures
+from .stages.ingest.plan import PlanLoads
+from .stages.ingest.read import ReadRows, Rows, mixed_tasks, read_tasks, rows_of
 
 _LEAST_FILES = 4  # for a task. Each may be a large file, so even a few get several workers
 

@@ -23,8 +23,8 @@ from .engine.stage import Outputs
 from .ingest import Ingest
 from .lifecycle import DEFAULTS, Job, Location, find_inputs, run_job
 from .settings import Settings, with_corrections
-from .stages.prepare import prepare_targets
-from .stages.read import USER, Rows
+from .stages.ingest.read import USER, Rows
+from .stages.tag.prepare import prepare_targets
 from .tagging import Tagging
 
 

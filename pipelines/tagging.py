@@ -16,11 +16,11 @@ from .deduplicating import Deduplicating
 from .engine.stage import Outputs
 from .ingest import Ingest
 from .lifecycle import Draft, table_files
-from .stages.annotate import annotate_targets
-from .stages.corrections import LearnCorrections
-from .stages.rank import rank_keywords
-from .stages.target_index import index_targets
-from .stages.vocabulary import open_vocabulary
+from .stages.fit.vocabulary import open_vocabulary
+from .stages.tag.annotate import annotate_targets
+from .stages.tag.corrections import LearnCorrections
+from .stages.tag.rank import rank_keywords
+from .stages.tag.target_index import index_targets
 
 _COMMONEST = 20  # keywords that the manifest names
 _UNUSED = ("no_image", "no_keyword")  # why a correction could not be obeyed

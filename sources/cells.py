@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..store.casing import lower_texts
 from ..store.errors import InputError
 from ..store.lists import list_rows, lists_by_row
-from ..store.spelling import tidied
+from ..store.text.casing import lower_texts
+from ..store.text.spelling import tidied
 from .tags.items import NOT_A_TAG, UNREADABLE, items_of_text, items_of_value, pieces_of, undecorate
 from .tags.objects import words_in
 from .tags.separators import PUNCTUATION, choose_marks

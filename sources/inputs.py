@@ -15,7 +15,7 @@ from ..crawl.settings import FetchSettings
 from ..crawl.urls import WEB
 from ..store import files
 from ..store.errors import InputError
-from ..store.spelling import normalise
+from ..store.text.spelling import normalise
 from . import cells, serials
 from .columns import choose_columns
 from .datasets import exiftool, hugging_face

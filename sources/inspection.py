@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from ..store import files
-from ..store.casing import with_lower_tags
 from ..store.schemas import ROWS
+from ..store.text.casing import with_lower_tags
 from .columns import carried_columns, choose_columns
 from .formats.flickr import Search, licence_name
 from .formats.image_folders import count_subfolders

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..crawl.settings import FetchSettings
-from ..store.casing import with_lower_tags
 from ..store.columns import pack
 from ..store.errors import InputError
 from ..store.hashes import keys_of
+from ..store.text.casing import with_lower_tags
 from .inputs import find_parts, read_part
 from .logins import hide_logins
 from .settings import ReadSettings

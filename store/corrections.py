@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 from . import files
 from .errors import InputError
-from .spelling import normalise
-from .spreadsheets import from_cell, to_cell
+from .text.spelling import normalise
+from .text.spreadsheets import from_cell, to_cell
 
 CORRECTIONS = "corrections.csv"  # in OUT, unless --corrections names another file
 VERDICTS = ("right", "wrong", "undone")  # the last takes an earlier verdict back

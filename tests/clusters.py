@@ -49,7 +49,7 @@ for file in files.list_files(sys.argv[1]):
 # Run by a worker as it starts. The task of the annotation stage that takes the file `../linger` never ends.
 LINGERING = """
 import os, time
-from tagmine.pipelines.stages.annotate import AnnotateTargets
+from tagmine.pipelines.stages.tag.annotate import AnnotateTargets
 
 def linger(self, task, tally, perform=AnnotateTargets.perform):
     try:

@@ -5,8 +5,8 @@ import pyarrow as pa
 from tagmine.crawl.settings import FetchSettings
 from tagmine.sources.inputs import find_parts, read_part
 from tagmine.sources.settings import ReadSettings
-from tagmine.store.casing import with_lower_tags
 from tagmine.store.schemas import ROWS
+from tagmine.store.text.casing import with_lower_tags
 
 LOOPBACK = FetchSettings(allow_private_hosts=True)
 

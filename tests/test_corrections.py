@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tagmine.store.corrections import Correction, add_verdicts, read_corrections
 from tagmine.store.errors import InputError
-from tagmine.store.spreadsheets import from_cell, to_cell
+from tagmine.store.text.spreadsheets import from_cell, to_cell
 
 SAVED = {
     "plain": "image_id,keyword,verdict\n1,sky,right\n2,café,wrong\n",

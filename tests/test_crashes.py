@@ -158,7 +158,7 @@ def test_all_that_is_published_is_synced_before_the_switch(change, tmp_path, mon
 def test_ctrl_c_within_a_stage_is_an_interrupt(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     stalling = (
-        "import sys; from tagmine.cli.main import main; from tagmine.pipelines.stages.pool import PoolImages\n"
+        "import sys; from tagmine.cli.main import main; from tagmine.pipelines.stages.ingest.pool import PoolImages\n"
         f"PoolImages.perform = lambda *_: open({str(pipe)!r}).read()\nmain()"
     )
     job = ["run", write_parquet(tmp_path / "list.parquet", embeddings(50)), "--out", tmp_path / "out"]

@@ -12,7 +12,7 @@ from jobs import assert_same_keywords, draw, embeddings, pictures, served, setti
 from tagmine.api import InputError, RunError, crawl, run, tag
 from tagmine.pipelines import lifecycle
 from tagmine.pipelines.engine.distributed import Mailbox, Steps
-from tagmine.pipelines.stages.annotate import AnnotateTargets
+from tagmine.pipelines.stages.tag.annotate import AnnotateTargets
 from tagmine.store.work import Work
 
 

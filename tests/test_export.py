@@ -23,7 +23,7 @@ from tagmine.cli.main import execute
 from tagmine.export.folder import locked
 from tagmine.export.names import file_stem
 from tagmine.store import files
-from tagmine.store.spreadsheets import from_cell
+from tagmine.store.text.spreadsheets import from_cell
 
 ODD_IDS = ["../up", "/root", "Photo", "photo", "PHOTO", "a.b", "a_b", "con", "é", "e\u0301", "x" * 400, "=1+1", "."]
 

@@ -15,7 +15,7 @@ from jobs import assert_same_keywords, embeddings, pictures, program, read, serv
 
 from tagmine.pipelines.crawl import crawl
 from tagmine.pipelines.job import run
-from tagmine.pipelines.stages.compact import MOST_SMALL_PACKS
+from tagmine.pipelines.stages.ingest.compact import MOST_SMALL_PACKS
 from tagmine.store import checkpoints, shards
 from tagmine.store.upkeep.garbage import collect_garbage
 from tagmine.store.work import Work

@@ -114,7 +114,7 @@ def test_three_images_are_enough_and_none_is_its_own_neighbour(tmp_path):
 def test_ranks_run_on_across_files_and_shards_do_not_change_the_result(tmp_path, monkeypatch):
     reference = write_parquet(tmp_path / "reference.parquet", embeddings(3000))
     run(reference, out=tmp_path / "whole", settings=settings(exact_up_to=1000, keep=("even",), workers=1))
-    monkeypatch.setattr("tagmine.pipelines.stages.rank.SHARD_PAIRS", 500)
+    monkeypatch.setattr("tagmine.pipelines.stages.tag.rank.SHARD_PAIRS", 500)
     split = run(reference, out=tmp_path / "split", settings=settings(exact_up_to=1000, keep=("even",), workers=5))
     assert "IVF" in split.manifest["index"]["factory"]
     assert split.manifest["index"]["recall_at_10"] >= 0.95

@@ -19,7 +19,7 @@ from tagmine.mining.vocabulary.terms import count_terms
 from tagmine.mining.vocabulary.words import Wishes, choose_vocabulary
 from tagmine.model.reading import readable
 from tagmine.pipelines.job import run
-from tagmine.store.spelling import word_key
+from tagmine.store.text.spelling import word_key
 
 
 def choose(tags, **wishes):

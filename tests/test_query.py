@@ -16,7 +16,7 @@ from tagmine.index import intersection
 from tagmine.index.keywords import UnknownWord, open_index
 from tagmine.store.errors import InputError
 from tagmine.store.schemas import KEYWORD_INDEX
-from tagmine.store.spelling import IRREGULAR, fold, spellings
+from tagmine.store.text.spelling import IRREGULAR, fold, spellings
 from tagmine.store.upkeep.ownership import claim
 from tagmine.store.upkeep.publishing import publish
 

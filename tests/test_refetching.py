@@ -10,7 +10,7 @@ from jobs import read, settings, write_csv
 from tagmine.features.pictures import loading
 from tagmine.features.pictures.bad_image import BadImage
 from tagmine.pipelines.crawl import crawl
-from tagmine.pipelines.stages.outages import PROBES
+from tagmine.pipelines.stages.ingest.outages import PROBES
 from tagmine.store.records import DAY
 
 ROBOTS = "/robots.txt"
@@ -117,7 +117,7 @@ def test_what_older_decoders_refused_is_judged_again_once(tmp_path, site, monkey
 
     monkeypatch.setattr(loading, "examine", examine)
     with monkeypatch.context() as older:
-        for module in "features.pictures.loading", "pipelines.stages.fetch":
+        for module in "features.pictures.loading", "pipelines.stages.ingest.fetch":
             older.setattr(f"tagmine.{module}.judged_stamp", lambda stamp: stamp)
         assert attempt()[2] == 1
     assert attempt() == (paths[:3], 4, 5)

@@ -13,7 +13,7 @@ from tagmine.sources import text_files
 from tagmine.sources.formats import json_files
 from tagmine.sources.inputs import read_word_list
 from tagmine.store.errors import InputError
-from tagmine.store.spelling import lowered
+from tagmine.store.text.spelling import lowered
 
 A, B, C = (f"http://photos.test/{name}.jpg" for name in "abc")
 CLEAN = f'id,url,tags,caption\n007,{A},Cat;polar bear,"A café, a cat"\n8,{B},,\n'

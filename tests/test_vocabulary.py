@@ -16,7 +16,7 @@ from tagmine.mining.vocabulary.synonyms import merge_synonyms
 from tagmine.mining.vocabulary.terms import count_terms, image_terms
 from tagmine.mining.vocabulary.words import Vocabulary, Wishes, choose_vocabulary
 from tagmine.store.errors import InputError
-from tagmine.store.spelling import fold
+from tagmine.store.text.spelling import fold
 
 
 def choose(terms, listed=None, owners=None, **wishes):

@@ -9,7 +9,7 @@ from ..crawl.urls import WEB
 from ..index.keywords import KeywordIndex
 from ..index.lookups import Row, among
 from ..store.logins import without_logins
-from ..store.spelling import spellings
+from ..store.text.spelling import spellings
 
 _TAGS, _LONGEST_TEXT = 100, 1000
 _RELATED, _WITH_RELATED = 8, 2000  # how many related keywords the commonest keywords have, and how many have any

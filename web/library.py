@@ -20,7 +20,7 @@ from ..store.errors import InputError
 from ..store.hashes import content_keys
 from ..store.shards import Shard, read_shard
 from ..store.snapshot import Snapshot
-from ..store.spelling import lowered, word_key
+from ..store.text.spelling import lowered, word_key
 from .describing import describe_image, describe_keywords, first_box
 from .originals import Originals
 from .overview import describe_run, summarise

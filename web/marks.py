@@ -7,7 +7,7 @@ from ..store import files
 from ..store.corrections import CORRECTIONS, VERDICTS, Correction, add_verdicts, read_corrections
 from ..store.errors import InputError
 from ..store.snapshot import Snapshot
-from ..store.spelling import normalise
+from ..store.text.spelling import normalise
 from .library import Library
 
 _LONGEST_KEYWORD = 100

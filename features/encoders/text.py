@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ...store.spelling import lowered
+from ...store.text.spelling import lowered
 from . import cache
 from .settings import EncoderSettings
 

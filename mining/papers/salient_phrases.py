@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.special import entr, expit
 
 from ...store.images import Images, unit
-from ...store.spelling import fold, normalise
+from ...store.text.spelling import fold, normalise
 from ..logistic import fit_logistic
 from ..method import Context, Fitted, Scores
 from ..vocabulary.phrases import LONGEST, MOST_WORDS

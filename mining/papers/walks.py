@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ...store.errors import InputError
 from ...store.images import Images
-from ...store.spelling import normalise, word_finder
+from ...store.text.spelling import normalise, word_finder
 from ..method import Context, Fitted, Scores
 from ..ranking import top_entries
 from .composed import Composed, Grid, width

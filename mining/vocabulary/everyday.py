@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ...store.spelling import word_key
+from ...store.text.spelling import word_key
 
 # A thing of one of these kinds is of only one of its sorts. With others it is not so: a man may be a cyclist too, and a
 # landscape has both a lake and a hill.

@@ -2,7 +2,7 @@
 
 import re
 
-from ...store.dictionaries import entry
+from ...store.text.dictionaries import entry
 
 # What may be cut from a lemma, and the endings that may then follow. The dictionary says which of the results exist.
 _ENDINGS = {

@@ -2,7 +2,7 @@
 
 import re
 
-from ...store.spelling import fold
+from ...store.text.spelling import fold
 from . import everyday
 from .languages import FUNCTION_WORDS
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ...store.dictionaries import entry, lemma
+from ...store.text.dictionaries import entry, lemma
 from . import everyday, translations
 
 SPACED = ("de", "fr", "es")  # besides English

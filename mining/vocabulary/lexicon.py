@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import cache, cached_property
 
-from ...store import dictionaries
-from ...store.spelling import lowered, normalise, unmarked, word_key
+from ...store.text import dictionaries
+from ...store.text.spelling import lowered, normalise, unmarked, word_key
 from . import everyday, translations
 from .everyday import Entry
 from .inflections import inflections

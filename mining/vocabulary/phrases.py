@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from ...store.dictionaries import entry
-from ...store.spelling import lowered, tidied
+from ...store.text.dictionaries import entry
+from ...store.text.spelling import lowered, tidied
 from .languages import FUNCTION_WORDS, KANA, SPACED, UNSPACED, caption_language
 from .segmenting import Word, segment
 

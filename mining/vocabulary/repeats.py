@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...store.spelling import fold
+from ...store.text.spelling import fold
 from ..method import WordVectors
 from ..ranking import places
 from . import everyday

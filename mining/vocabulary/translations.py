@@ -3,8 +3,8 @@
 from functools import cache
 from pathlib import Path
 
-from ...store.dictionaries import entry
-from ...store.spelling import word_key
+from ...store.text.dictionaries import entry
+from ...store.text.spelling import word_key
 from . import everyday
 from .everyday import Entry
 

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from ...store.errors import InputError
 from ...store.lists import list_rows
-from ...store.spelling import fold, normalise, unmarked, word_key
+from ...store.text.spelling import fold, normalise, unmarked, word_key
 from . import everyday
 from .languages import SPACED
 from .lexicon import Lexicon

@@ -6,25 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ...features.encoders.settings import EncoderSettings
-from ...index.reference import lowest_keys
-from ...mining.head import head_words
-from ...mining.held_out import SAMPLE
-from ...mining.vocabulary import everyday
-from ...mining.vocabulary.likeness import likeness
-from ...mining.vocabulary.synonyms import LEAST_IMAGES, merge_synonyms
-from ...mining.vocabulary.words import MOST_WORDS, Vocabulary, Wishes, choose_vocabulary
-from ...model.parts import restore_vocabulary, store_vocabulary
-from ...model.reading import read_names, readable
-from ...store.images import unit
-from ...store.lists import whole
-from ...store.process import open_once
-from ...store.shards import Piece
-from ...store.spans import Span, read_span
-from ...store.work import read_data
-from ..engine.stage import Output, Reduction, Tally
+from ....features.encoders.settings import EncoderSettings
+from ....index.reference import lowest_keys
+from ....mining.head import head_words
+from ....mining.held_out import SAMPLE
+from ....mining.vocabulary import everyday
+from ....mining.vocabulary.likeness import likeness
+from ....mining.vocabulary.synonyms import LEAST_IMAGES, merge_synonyms
+from ....mining.vocabulary.words import MOST_WORDS, Vocabulary, Wishes, choose_vocabulary
+from ....model.parts import restore_vocabulary, store_vocabulary
+from ....model.reading import read_names, readable
+from ....store.images import unit
+from ....store.lists import whole
+from ....store.process import open_once
+from ....store.shards import Piece
+from ....store.spans import Span, read_span
+from ....store.work import read_data
+from ...engine.stage import Output, Reduction, Tally
+from ..ingest.vectors import sampled_vectors
 from .reference_rows import ReferenceRows
-from .vectors import sampled_vectors
 
 
 def open_vocabulary(vocabulary: Piece) -> Vocabulary:

@@ -5,22 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ...features.encoders.settings import EncoderSettings
-from ...index.reference import ReferenceFiles, open_reference
-from ...mining.correlations import correlate
-from ...mining.describing import describe_words, words_to_read
-from ...mining.exemplars import Survey, merge_surveys, survey
-from ...mining.method import Words
-from ...mining.ranking import entry_rows
-from ...model.parts import restore_head, restore_words, store_correlations, store_words
-from ...model.preparing import Centring
-from ...model.reading import read_word_vectors
-from ...store.columns import images_of, tags_of
-from ...store.process import open_once
-from ...store.schemas import WORD_CORRELATIONS
-from ...store.shards import Piece, Shard, read_shard
-from ...store.work import read_data
-from ..engine.stage import Output, Reduction, Stage, Tally
+from ....features.encoders.settings import EncoderSettings
+from ....index.reference import ReferenceFiles, open_reference
+from ....mining.correlations import correlate
+from ....mining.describing import describe_words, words_to_read
+from ....mining.exemplars import Survey, merge_surveys, survey
+from ....mining.method import Words
+from ....mining.ranking import entry_rows
+from ....model.parts import restore_head, restore_words, store_correlations, store_words
+from ....model.preparing import Centring
+from ....model.reading import read_word_vectors
+from ....store.columns import images_of, tags_of
+from ....store.process import open_once
+from ....store.schemas import WORD_CORRELATIONS
+from ....store.shards import Piece, Shard, read_shard
+from ....store.work import read_data
+from ...engine.stage import Output, Reduction, Stage, Tally
 from .head import tag_counts
 from .vocabulary import open_vocabulary
 

@@ -6,18 +6,18 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from ...index.lookups import find_targets
-from ...index.reference import lowest_keys
-from ...mining.feedback import ANCHORS, learn
-from ...model.folder import ModelFiles
-from ...model.model import Model, open_model
-from ...model.parts import store_feedback
-from ...store.columns import images_of
-from ...store.corrections import Correction
-from ...store.images import Images
-from ...store.shards import Piece
-from ..engine.stage import Output, Reduction, Tally
-from .vocabulary import open_vocabulary
+from ....index.lookups import find_targets
+from ....index.reference import lowest_keys
+from ....mining.feedback import ANCHORS, learn
+from ....model.folder import ModelFiles
+from ....model.model import Model, open_model
+from ....model.parts import store_feedback
+from ....store.columns import images_of
+from ....store.corrections import Correction
+from ....store.images import Images
+from ....store.shards import Piece
+from ...engine.stage import Output, Reduction, Tally
+from ..fit.vocabulary import open_vocabulary
 
 _FEW_ANCHORS = 1000  # a smaller reference is no fair sample of pictures, and the targets serve instead
 

@@ -7,18 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...store.columns import unpack
-from ...store.errors import RunError
-from ...store.hashes import digest
-from ...store.records import ORIGINAL
-from ...store.shards import (
+from ....store.columns import unpack
+from ....store.errors import RunError
+from ....store.hashes import digest
+from ....store.records import ORIGINAL
+from ....store.shards import (
     Piece,
     Shard,
     read_shard,
     schema_of,
 )
-from ...store.spans import Span, read_span
-from ..engine.stage import Output, Stage, Tally
+from ....store.spans import Span, read_span
+from ...engine.stage import Output, Stage, Tally
 
 BUCKET_BYTES = 48 << 20
 UNKNOWN = ORIGINAL - 1  # the `side` of a vector that was stored without one

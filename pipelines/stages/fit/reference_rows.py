@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from ...store.columns import pack
-from ...store.hashes import digest
-from ...store.shards import Piece, schema_of, total_rows
-from ...store.work import Work
-from .pool import Pooled
+from ....store.columns import pack
+from ....store.hashes import digest
+from ....store.shards import Piece, schema_of, total_rows
+from ....store.work import Work
+from ..ingest.pool import Pooled
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...crawl.download import may_be_outage
-from ...crawl.urls import host_of, login_name
-from ...features.pictures.loading import file_stamp, is_file, load_file
-from ...features.pictures.settings import PictureSettings
-from ...features.pictures.verdicts import DOUBTFUL, RAW_URL, judged_stamp
-from ...store.errors import InputError
-from ...store.hashes import keys_of
-from ...store.records import DAY, Loaded, look_up, newest_in, store_as_they_come
-from ...store.shards import Piece
-from ...store.spans import Span, read_span
-from ..engine.stage import Output, Stage, Tally
+from ....crawl.download import may_be_outage
+from ....crawl.urls import host_of, login_name
+from ....features.pictures.loading import file_stamp, is_file, load_file
+from ....features.pictures.settings import PictureSettings
+from ....features.pictures.verdicts import DOUBTFUL, RAW_URL, judged_stamp
+from ....store.errors import InputError
+from ....store.hashes import keys_of
+from ....store.records import DAY, Loaded, look_up, newest_in, store_as_they_come
+from ....store.shards import Piece
+from ....store.spans import Span, read_span
+from ...engine.stage import Output, Stage, Tally
 from .edits import with_earlier
 
 FAILURES_EXPIRE = 30 * DAY

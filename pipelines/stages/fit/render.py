@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from ...features.encoders.settings import EncoderSettings
-from ...model import encoders
-from ...model.parts import store_words
-from ...scans.checks import check_renderable
-from ...store import files
-from ...store.images import Regions
-from ...store.shards import Piece
-from ..engine.executor import Executor
-from ..engine.stage import Output, Outputs, Reduction, Tally
+from ....features.encoders.settings import EncoderSettings
+from ....model import encoders
+from ....model.parts import store_words
+from ....scans.checks import check_renderable
+from ....store import files
+from ....store.images import Regions
+from ....store.shards import Piece
+from ...engine.executor import Executor
+from ...engine.stage import Output, Outputs, Reduction, Tally
 from .words import open_described
 
 if TYPE_CHECKING:  # It imports OpenCV, which photos do without.
-    from ...scans.encoder import WordEncoder
+    from ....scans.encoder import WordEncoder
 
 
 @dataclass(eq=False)
@@ -31,7 +31,7 @@ class RenderKeywords(Reduction):
     title = "Rendering keywords"
 
     def perform(self, task: range, tally: Tally) -> dict[int, np.ndarray]:
-        from ...scans.word_rendering import open_fonts, render, why_not_rendered
+        from ....scans.word_rendering import open_fonts, render, why_not_rendered
 
         words, fonts = open_described(self.words), open_fonts(self.encoding.font)
         encoder, found = cast("WordEncoder", encoders.load(self.encoding)), {}

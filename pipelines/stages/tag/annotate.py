@@ -7,18 +7,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...mining.hits import Hits, locate
-from ...mining.ranking import entry_rows
-from ...mining.registry import make_method
-from ...mining.reverse import find_matches, regions_of, target_scores
-from ...model.folder import ModelFiles
-from ...model.model import Model, open_model
-from ...store.columns import images_of
-from ...store.lists import list_rows, lists
-from ...store.schemas import BOX
-from ...store.shards import Piece, Shard, even_shards, read_shard, total_rows
-from ..engine.executor import Executor
-from ..engine.stage import Output, Outputs, Stage, Tally
+from ....mining.hits import Hits, locate
+from ....mining.ranking import entry_rows
+from ....mining.registry import make_method
+from ....mining.reverse import find_matches, regions_of, target_scores
+from ....model.folder import ModelFiles
+from ....model.model import Model, open_model
+from ....store.columns import images_of
+from ....store.lists import list_rows, lists
+from ....store.schemas import BOX
+from ....store.shards import Piece, Shard, even_shards, read_shard, total_rows
+from ...engine.executor import Executor
+from ...engine.stage import Output, Outputs, Stage, Tally
 from .rank import pair_keys
 
 _BLOCK = 2048

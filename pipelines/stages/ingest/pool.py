@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...mining.vocabulary.terms import count_terms, image_terms
-from ...store.hashes import keys_of, paired_hash
-from ...store.lists import list_rows, whole
-from ...store.pooling import names_of, pool_rows
-from ...store.records import ORIGINAL
-from ...store.shards import Piece
-from ...store.spans import Span, read_span
-from ..engine.stage import Output, Outputs, Stage, Tally
+from ....mining.vocabulary.terms import count_terms, image_terms
+from ....store.hashes import keys_of, paired_hash
+from ....store.lists import list_rows, whole
+from ....store.pooling import names_of, pool_rows
+from ....store.records import ORIGINAL
+from ....store.shards import Piece
+from ....store.spans import Span, read_span
+from ...engine.stage import Output, Outputs, Stage, Tally
 
 
 @dataclass(eq=False)

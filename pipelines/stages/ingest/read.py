@@ -8,23 +8,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from more_itertools import constrained_batches
 
-from ...crawl.settings import FetchSettings
-from ...features.pictures.loading import load_bytes
-from ...features.pictures.settings import PictureSettings
-from ...sources.confinement import confine
-from ...sources.inputs import read_part
-from ...sources.logins import hide_logins
-from ...sources.parts import METADATA_ERROR, Part
-from ...sources.row_names import name_rows
-from ...sources.settings import ReadSettings
-from ...store.checkpoints import PIECE_BYTES
-from ...store.columns import pack
-from ...store.errors import InputError
-from ...store.hashes import content_keys, keys_of, vector_hash
-from ...store.records import OUTCOME, RECORDS, store_pictures
-from ...store.schemas import ROWS
-from ...store.shards import Piece, scaled, total_rows
-from ..engine.stage import Output, Outputs, Stage, Tally
+from ....crawl.settings import FetchSettings
+from ....features.pictures.loading import load_bytes
+from ....features.pictures.settings import PictureSettings
+from ....sources.confinement import confine
+from ....sources.inputs import read_part
+from ....sources.logins import hide_logins
+from ....sources.parts import METADATA_ERROR, Part
+from ....sources.row_names import name_rows
+from ....sources.settings import ReadSettings
+from ....store.checkpoints import PIECE_BYTES
+from ....store.columns import pack
+from ....store.errors import InputError
+from ....store.hashes import content_keys, keys_of, vector_hash
+from ....store.records import OUTCOME, RECORDS, store_pictures
+from ....store.schemas import ROWS
+from ....store.shards import Piece, scaled, total_rows
+from ...engine.stage import Output, Outputs, Stage, Tally
 
 Inputs = dict[str, tuple[str, list[Part]]]  # by collection: the input as it was typed, and its parts
 USER = "user:"  # in front of the user's own columns, which may be named like any of ours

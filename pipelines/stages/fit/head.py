@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...index.reference import ReferenceFiles
-from ...mining.head import Head, Sums, head_words
-from ...model.parts import store_head
-from ...store.columns import images_of
-from ...store.shards import Piece, read_shard
-from ...store.work import read_data
-from ..engine.stage import Output, Reduction, Tally
+from ....index.reference import ReferenceFiles
+from ....mining.head import Head, Sums, head_words
+from ....model.parts import store_head
+from ....store.columns import images_of
+from ....store.shards import Piece, read_shard
+from ....store.work import read_data
+from ...engine.stage import Output, Reduction, Tally
 from .vocabulary import open_vocabulary
 
 _BLOCK = 16_384  # images whose products are added in single precision

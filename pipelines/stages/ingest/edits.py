@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...store.hashes import content_keys
-from ...store.lists import list_rows, whole
-from ...store.records import Loaded
-from ...store.shards import Piece
-from ...store.spans import Span, read_span
-from ..engine.stage import Output, Stage, Tally
+from ....store.hashes import content_keys
+from ....store.lists import list_rows, whole
+from ....store.records import Loaded
+from ....store.shards import Piece
+from ....store.spans import Span, read_span
+from ...engine.stage import Output, Stage, Tally
 from .vectors import StoredVectors
 
 _MOST_EARLIER = 8  # the last version may have no vector, if only `crawl` or another encoder saw it

@@ -4,17 +4,17 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from ...index.build import POINTS_A_LIST, encode_shard, list_count, train_index, with_projection
-from ...index.recall import QUERIES, tune_effort
-from ...index.reference import ReferenceFiles, lowest_keys, open_reference
-from ...model.preparing import Centring
-from ...store.columns import images_of, images_table
-from ...store.shards import Piece, Shard, read_shard
-from ...store.work import read_data
-from ..engine.stage import Output, Stage, Tally
-from .prepare import prepared_images
+from ....index.build import POINTS_A_LIST, encode_shard, list_count, train_index, with_projection
+from ....index.recall import QUERIES, tune_effort
+from ....index.reference import ReferenceFiles, lowest_keys, open_reference
+from ....model.preparing import Centring
+from ....store.columns import images_of, images_table
+from ....store.shards import Piece, Shard, read_shard
+from ....store.work import read_data
+from ...engine.stage import Output, Stage, Tally
+from ..ingest.vectors import sampled_vectors
+from ..tag.prepare import prepared_images
 from .reference_rows import ReferenceRows
-from .vectors import sampled_vectors
 
 _MEAN_SAMPLE = 30_000
 

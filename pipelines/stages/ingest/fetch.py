@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...crawl.download import DEPENDS_ON_SETTINGS, Download, Request, is_temporary, is_unanswered
-from ...crawl.fetch import fetch
-from ...crawl.settings import FetchSettings
-from ...crawl.urls import host_of
-from ...features.pictures.loading import load_bytes
-from ...features.pictures.settings import PictureSettings
-from ...features.pictures.verdicts import is_doubtful, judged_stamp
-from ...store.hashes import digest, keys_of
-from ...store.records import RECORDS, Loaded, store_as_they_come
-from ...store.shards import Piece, Shard, read_shard
-from ..engine.stage import Output, Stage, Tally
+from ....crawl.download import DEPENDS_ON_SETTINGS, Download, Request, is_temporary, is_unanswered
+from ....crawl.fetch import fetch
+from ....crawl.settings import FetchSettings
+from ....crawl.urls import host_of
+from ....features.pictures.loading import load_bytes
+from ....features.pictures.settings import PictureSettings
+from ....features.pictures.verdicts import is_doubtful, judged_stamp
+from ....store.hashes import digest, keys_of
+from ....store.records import RECORDS, Loaded, store_as_they_come
+from ....store.shards import Piece, Shard, read_shard
+from ...engine.stage import Output, Stage, Tally
 from .plan import pending_table
 
 Record = dict[str, Any]

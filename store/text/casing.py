@@ -5,7 +5,7 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .lists import lists, offsets_of, whole
+from ..lists import lists, offsets_of, whole
 from .spelling import lowered
 
 Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...crawl.urls import host_of
-from ...features.pictures.loading import is_file
-from ...store import files
-from ...store.casing import with_lower_tags
-from ...store.errors import InputError, RunError
-from ...store.hashes import content_keys
-from ...store.records import OUTCOME, look_up, newest_in
-from ...store.schemas import IMAGES, common_type
-from ...store.shards import Piece, schema_of
-from ...store.spans import Span, read_span
-from ..engine.stage import Output, Outputs, Stage, Tally
+from ....crawl.urls import host_of
+from ....features.pictures.loading import is_file
+from ....store import files
+from ....store.errors import InputError, RunError
+from ....store.hashes import content_keys
+from ....store.records import OUTCOME, look_up, newest_in
+from ....store.schemas import IMAGES, common_type
+from ....store.shards import Piece, schema_of
+from ....store.spans import Span, read_span
+from ....store.text.casing import with_lower_tags
+from ...engine.stage import Output, Outputs, Stage, Tally
 from .edits import edits_of
 from .read import USER
 

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...mining.ranking import places
-from ...store.schemas import KEYWORD_INDEX
-from ...store.shards import Piece, Shard, balanced_shards, count_shard, shard_count, total_rows
-from ...store.spans import Span, read_span, spans
-from ..engine.executor import Executor
-from ..engine.stage import Output, Outputs, Stage, Tally
+from ....mining.ranking import places
+from ....store.schemas import KEYWORD_INDEX
+from ....store.shards import Piece, Shard, balanced_shards, count_shard, shard_count, total_rows
+from ....store.spans import Span, read_span, spans
+from ...engine.executor import Executor
+from ...engine.stage import Output, Outputs, Stage, Tally
 
 SHARD_PAIRS = 500_000
 _SCORE_BITS, _TIE_BITS = 30, 12

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...index.duplicates import BANDS, LONG, SHORT, Signer, band_keys, chains, connected, originals
-from ...store import files
-from ...store.columns import pack, unpack
-from ...store.shards import Piece, read_shard
-from ...store.spans import Span, covering, read_span
-from ..engine.stage import Output, Reduction, Stage, Tally
+from ....index.duplicates import BANDS, LONG, SHORT, Signer, band_keys, chains, connected, originals
+from ....store import files
+from ....store.columns import pack, unpack
+from ....store.shards import Piece, read_shard
+from ....store.spans import Span, covering, read_span
+from ...engine.stage import Output, Reduction, Stage, Tally
 
 _LINKS = pa.schema({"key": pa.int64(), "other": pa.int64()})
 _SIGNED_LINKS = _LINKS.append(pa.field("signature", pa.binary(LONG // 8)))

@@ -6,17 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...mining.auto.audit import UNJUDGED, VERDICTS, Audit, audit
-from ...mining.auto.method import Auto
-from ...mining.vocabulary.words import Vocabulary
-from ...model.folder import ModelFiles
-from ...model.model import open_model
-from ...store.casing import with_lower_tags
-from ...store.columns import images_of
-from ...store.lists import list_rows, whole
-from ...store.schemas import TAG_AUDIT
-from ...store.shards import Piece, Shard, read_shard
-from ..engine.stage import Output, Stage, Tally
+from ....mining.auto.audit import UNJUDGED, VERDICTS, Audit, audit
+from ....mining.auto.method import Auto
+from ....mining.vocabulary.words import Vocabulary
+from ....model.folder import ModelFiles
+from ....model.model import open_model
+from ....store.columns import images_of
+from ....store.lists import list_rows, whole
+from ....store.schemas import TAG_AUDIT
+from ....store.shards import Piece, Shard, read_shard
+from ....store.text.casing import with_lower_tags
+from ...engine.stage import Output, Stage, Tally
 from .vocabulary import open_vocabulary
 
 _BLOCK = 8192

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...store.checkpoints import PIECE_BYTES
-from ...store.records import RECORDS, write_pack
-from ...store.shards import ROW_GROUPS, Piece, even_shards, read_shard, scaled, shard_count
-from ...store.spans import Span, covering, read_span, spans
-from ..engine.executor import Executor
-from ..engine.stage import Output, Stage, Tally
+from ....store.checkpoints import PIECE_BYTES
+from ....store.records import RECORDS, write_pack
+from ....store.shards import ROW_GROUPS, Piece, even_shards, read_shard, scaled, shard_count
+from ....store.spans import Span, covering, read_span, spans
+from ...engine.executor import Executor
+from ...engine.stage import Output, Stage, Tally
 
 MOST_SMALL_PACKS = 2 * ROW_GROUPS
 

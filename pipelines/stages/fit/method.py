@@ -4,18 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...index.reference import ReferenceFiles, lowest_keys, open_reference
-from ...mining.method import Context
-from ...mining.registry import make_method
-from ...mining.reverse import SAMPLE_REGIONS, cluster_mass, link_keywords, train_centres
-from ...mining.settings import MiningSettings
-from ...model.model import read_words
-from ...model.parts import store_clusters, store_fitted
-from ...model.wordnet import with_wordnet
-from ...store.columns import images_of
-from ...store.shards import Piece, Shard, read_shard, total_rows
-from ...store.work import read_data
-from ..engine.stage import Output, Reduction, Stage, Tally
+from ....index.reference import ReferenceFiles, lowest_keys, open_reference
+from ....mining.method import Context
+from ....mining.registry import make_method
+from ....mining.reverse import SAMPLE_REGIONS, cluster_mass, link_keywords, train_centres
+from ....mining.settings import MiningSettings
+from ....model.model import read_words
+from ....model.parts import store_clusters, store_fitted
+from ....model.wordnet import with_wordnet
+from ....store.columns import images_of
+from ....store.shards import Piece, Shard, read_shard, total_rows
+from ....store.work import read_data
+from ...engine.stage import Output, Reduction, Stage, Tally
 
 _SAMPLE_BYTES = 256 << 20
 

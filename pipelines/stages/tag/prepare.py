@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ...features.encoders.encoder import Encoded
-from ...model.preparing import Centring
-from ...store.columns import images_table, stored_regions, unpack
-from ...store.images import Images
-from ...store.lists import whole
-from ...store.shards import Piece, Shard, read_shard, total_rows
-from ..engine.executor import Executor
-from ..engine.stage import Output, Outputs, Stage, Tally
-from .vectors import vectors_of
-from .vocabulary import open_vocabulary
+from ....features.encoders.encoder import Encoded
+from ....model.preparing import Centring
+from ....store.columns import images_table, stored_regions, unpack
+from ....store.images import Images
+from ....store.lists import whole
+from ....store.shards import Piece, Shard, read_shard, total_rows
+from ...engine.executor import Executor
+from ...engine.stage import Output, Outputs, Stage, Tally
+from ..fit.vocabulary import open_vocabulary
+from ..ingest.vectors import vectors_of
 
 _SHARD_BYTES = 64 << 20
 

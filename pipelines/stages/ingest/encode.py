@@ -10,22 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from more_itertools import constrained_batches
 
-from ...features.encoders.encoder import Encoded
-from ...features.encoders.settings import EncoderSettings
-from ...features.pictures.sketch import sketch_pictures
-from ...model import encoders
-from ...scans.boxes import encode_in_boxes, read_boxes
-from ...store import files
-from ...store.checkpoints import Checkpoints, timed_batches
-from ...store.columns import pack, region_columns
-from ...store.errors import RunError
-from ...store.hashes import keys_of
-from ...store.shards import (
+from ....features.encoders.encoder import Encoded
+from ....features.encoders.settings import EncoderSettings
+from ....features.pictures.sketch import sketch_pictures
+from ....model import encoders
+from ....scans.boxes import encode_in_boxes, read_boxes
+from ....store import files
+from ....store.checkpoints import Checkpoints, timed_batches
+from ....store.columns import pack, region_columns
+from ....store.errors import RunError
+from ....store.hashes import keys_of
+from ....store.shards import (
     Piece,
     read_shard,
 )
-from ...store.spans import Span, read_span
-from ..engine.stage import Output, Stage, Tally
+from ....store.spans import Span, read_span
+from ...engine.stage import Output, Stage, Tally
 from .vectors import UNKNOWN, StoredVectors
 
 _BATCH_FILES, _BATCH_BYTES = 32, 32 << 20

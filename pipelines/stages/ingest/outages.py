@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...mining.ranking import places
-from ...store.records import DAY
-from ...store.shards import Piece, read_shard
-from ...store.spans import Span, covering, read_span
-from ..engine.stage import Output, Stage, Tally
+from ....mining.ranking import places
+from ....store.records import DAY
+from ....store.shards import Piece, read_shard
+from ....store.spans import Span, covering, read_span
+from ...engine.stage import Output, Stage, Tally
 
 PROBES = 3  # the failed URLs that each run requests again from each host
 LONGEST_OUTAGE = 7 * DAY  # a failure that has been seen to last longer is believed, until it expires

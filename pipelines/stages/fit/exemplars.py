@@ -6,22 +6,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...crawl.download import Request
-from ...crawl.fetch import fetch
-from ...features.encoders.settings import EncoderSettings
-from ...features.pictures.loading import load_bytes
-from ...model import encoders
-from ...model.parts import store_words
-from ...model.preparing import Centring
-from ...sources.formats.flickr import top_photos
-from ...store import files
-from ...store.errors import InputError
-from ...store.images import Regions
-from ...store.shards import Piece
-from ...store.spelling import word_finder
-from ..engine.executor import Executor
-from ..engine.stage import Output, Outputs, Reduction, Tally
-from ..settings import Settings
+from ....crawl.download import Request
+from ....crawl.fetch import fetch
+from ....features.encoders.settings import EncoderSettings
+from ....features.pictures.loading import load_bytes
+from ....model import encoders
+from ....model.parts import store_words
+from ....model.preparing import Centring
+from ....sources.formats.flickr import top_photos
+from ....store import files
+from ....store.errors import InputError
+from ....store.images import Regions
+from ....store.shards import Piece
+from ....store.text.spelling import word_finder
+from ...engine.executor import Executor
+from ...engine.stage import Output, Outputs, Reduction, Tally
+from ...settings import Settings
 from .words import open_described
 
 VectorsByWord = dict[int, np.ndarray]

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ...index.target_shards import TargetShard
-from ...store.shards import Piece, total_rows
-from ..engine.executor import Executor
-from ..engine.stage import Output, Outputs, Stage, Tally
+from ....index.target_shards import TargetShard
+from ....store.shards import Piece, total_rows
+from ...engine.executor import Executor
+from ...engine.stage import Output, Outputs, Stage, Tally
 
 
 @dataclass(eq=False)

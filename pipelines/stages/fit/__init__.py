@@ -1,0 +1,1 @@
+"""Holds the stages that turn the reference into a model."""

@@ -1,0 +1,1 @@
+"""Holds the stages that turn the inputs into distinct images and their vectors."""

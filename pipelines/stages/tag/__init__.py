@@ -1,0 +1,1 @@
+"""Holds the stages that turn a model and the targets into the published tables."""

@@ -1,0 +1,1 @@
+"""Defines how words are spelled, and how text is written for spreadsheets."""
