@@ -7,6 +7,7 @@ SET is a folder with reference.csv, targets.csv and target-texts.csv, which has 
 
 import argparse
 import csv
+import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -68,6 +69,14 @@ def exact(out: Path, queries: Sequence[np.ndarray], restore: Callable[[np.ndarra
     return np.array([np.argpartition(-own, 10)[:10] for own in scores])
 
 
+def evict(out: Path) -> None:
+    """Drops the targets' index from the page cache, but for the pages that some process has mapped."""
+    os.sync()
+    for piece in open_published(open_snapshot(out)).indexes:
+        with open(piece.location, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def timed(title: str, call: Callable, asked: Sequence[str], best: np.ndarray) -> None:
     call(asked[0], top=10)
     times, recalls = [], []
@@ -85,8 +94,12 @@ def at_scale(out: Path, texts: list[str], size: int) -> None:
     if open_snapshot(out).manifest.get("blends") != size:
         blend(out, reader, size)
     searcher, targets = open_searcher(out), open_published(open_snapshot(out)).target_index()
-    for title, asked in (("captions", texts), ("three words", [" ".join(text.split()[:3]) for text in texts])):
-        timed(title, searcher.text, asked, exact(out, list(map(reader.direction, asked)), reader.uncentred))
+    starts = [" ".join(text.split()[:3]) for text in texts]
+    best, best_starts = (exact(out, list(map(reader.direction, own)), reader.uncentred) for own in (texts, starts))
+    evict(out)
+    timed("captions, from the disk", searcher.text, texts, best)
+    timed("captions", searcher.text, texts, best)
+    timed("three words", searcher.text, starts, best_starts)
     names = [f"{number:016}" for number in range(0, size, size // QUERIES)]
     timed("like a target", searcher.like, names, exact(out, list(map(targets.vector, names)), np.asarray))
     print(

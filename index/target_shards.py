@@ -22,13 +22,16 @@ from ..store.shards import Piece, read_shard
 # The best four levels for a normal variable (Max 1960), and the boundary between the two on each side of zero.
 _LEVELS, _BOUNDARY = np.array([-1.510, -0.4528, 0.4528, 1.510], np.float32), 0.9816
 _BLOCK_VALUES = 1 << 18  # so that a block of vectors stays in the processor's cache
+# Unlike CDLL, PyDLL keeps the GIL, which a thread would otherwise have to win back after each of thousands of calls.
+_madvise = ctypes.PyDLL(None).madvise
+_madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 class TargetShard:
     """Holds some targets, one row for each distinct image. Threads may share it."""
 
-    def __init__(self, rows: pa.RecordBatch) -> None:
-        self._rows = rows
+    def __init__(self, rows: pa.RecordBatch, is_mapped: bool = False) -> None:
+        self._rows, self._is_mapped = rows, is_mapped
         self.ids, self.uris = rows["image_id"], rows["uri"]  # lists, since one image may have several ids
         self._halves = unpack(rows["vector"], np.uint8)
 
@@ -50,11 +53,11 @@ class TargetShard:
         try:
             rows = pa.ipc.open_file(data).get_batch(0)
             rows.validate(full=True)
-            shard = cls(rows)
+            shard = cls(rows, files.is_local(stored.location))
         except (OSError, ValueError, KeyError):
             raise damaged(stored.location) from None
-        if files.is_local(stored.location):
-            _expect_scattered_reads(shard._halves)
+        if shard._is_mapped:  # reading ahead of each vector would fetch the whole file for one shortlist
+            _advise(mmap.MADV_RANDOM, [shard._halves.ctypes.data], shard._halves.nbytes)
         return shard
 
     def with_codes(self) -> pa.Buffer:
@@ -71,6 +74,9 @@ class TargetShard:
 
     def vectors(self, rows: np.ndarray | slice) -> np.ndarray:
         """Returns some rows' (rows, dimensions) vectors. FAISS widens them faster than NumPy does."""
+        if self._is_mapped and not isinstance(rows, slice):  # the disk then reads them side by side, and not in turn
+            width = self._halves.shape[1]
+            _advise(mmap.MADV_WILLNEED, (self._halves.ctypes.data + width * rows.astype(np.int64)).tolist(), width)
         return faiss.ScalarQuantizer(self._halves.shape[1] // 2, faiss.ScalarQuantizer.QT_fp16).decode(
             self._halves[rows]
         )
@@ -93,11 +99,11 @@ class TargetShard:
         return _scanner(unpack(self._rows["code"], np.uint8))
 
 
-def _expect_scattered_reads(mapped: np.ndarray) -> None:
-    """Stops the system from reading ahead of each vector, which would fetch the whole file for one shortlist."""
-    before = mapped.ctypes.data % mmap.PAGESIZE
-    start, length = ctypes.c_void_p(mapped.ctypes.data - before), ctypes.c_size_t(before + mapped.nbytes)
-    ctypes.CDLL(None).madvise(start, length, mmap.MADV_RANDOM)
+def _advise(advice: int, addresses: list[int], length: int) -> None:
+    """Tells the system how some parts of a mapped file will be read."""
+    for address in addresses:
+        before = address % mmap.PAGESIZE
+        _madvise(address - before, before + length, advice)
 
 
 def _code(offsets: np.ndarray, spread: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import zip_longest
 from typing import Any, Protocol
 
@@ -92,7 +93,12 @@ class WordVectors:
         """
         along = vectors @ self.mean
         distance = np.sqrt(np.maximum(along**2 + 1 - self.mean @ self.mean, 0)) - along  # from the mean to length 1
-        return unit((self.mean + distance[:, None] * vectors) * self.everyday.any(axis=0))
+        return unit((self.mean + distance[:, None] * vectors) * self.columns)
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        """Tells which dimensions the text tower has. Joined encoders have the others."""
+        return np.count_nonzero(self.everyday, axis=0) > 0
 
 
 @dataclass(frozen=True)

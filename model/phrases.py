@@ -27,8 +27,8 @@ class PhraseReader:
         listed = kept.everyday if kept else read_names(encoding, [entry.name for entry in everyday.entries()])
         assert listed is not None
         self._reader = self._tower.reader(own)
-        self.uncentred = WordVectors.of([], np.empty(0, np.int64), listed[:0], listed, mean).uncentred
-        self._usual, self._columns = listed.mean(axis=0), listed.any(axis=0)  # joined encoders have the other columns
+        text = WordVectors.of([], np.empty(0, np.int64), listed[:0], listed, mean)
+        self.uncentred, self._usual, self._columns = text.uncentred, listed.mean(axis=0), text.columns
 
     def direction(self, text: str) -> np.ndarray:
         """Returns what sets a text apart from words in general. It is to be multiplied with `uncentred` vectors.
