@@ -4,18 +4,18 @@ import contextlib
 import os
 import zlib
 
-from ...store.files import read_bytes, write_bytes
+from ...store.files import open_input, write_bytes
 from ...store.hashes import digest
 
 
 def read(kind: str, key: str) -> bytes | None:
     """Returns a cached entry, or None if it is missing or damaged."""
     try:
-        entry = read_bytes(_path(kind, key))
+        with open_input(_path(kind, key)) as stream:
+            checksum, data = stream.read(4), stream.read()
     except OSError:
         return None
-    data = entry[4:]
-    return data if entry[:4] == _checksum(data) else None
+    return data if checksum == _checksum(data) else None
 
 
 def write(kind: str, key: str, data: bytes) -> None:
