@@ -56,7 +56,7 @@ def describe_words(
 def words_to_read(vocabulary: Vocabulary, counts: np.ndarray, head: Head, reference_size: int) -> np.ndarray:
     """Returns the words for the text tower to encode.
 
-    These are only the ones that may become keywords, since a word costs half as much as a photo.
+    These are only the ones that may become keywords, since a word costs a quarter as much as a photo.
     """
     has_chance = (counts >= LEAST_TO_READ) | (counts >= RAREST * reference_size)
     # The text alone would score a rare word, and may have misread one that could not be translated.
