@@ -4,6 +4,7 @@ import csv
 import os
 import random
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from PIL import Image, ImageOps
@@ -23,14 +24,17 @@ def make_photos(folder: Path, count: int) -> Path:
     """Write `folder/N.jpg` and return their manifest. Each is a crop of a real photo; files made before are kept."""
     folder.mkdir(parents=True, exist_ok=True)
     sources = originals()
-    rows = [("path", "tags")]
-    for number in range(count):
+
+    def row(number: int) -> tuple[str, str]:
         source = sources[number % len(sources)]
         path = folder / f"{number}.jpg"
         if not path.exists():
             vary(Image.open(source).convert("RGB"), random.Random(number)).save(path, quality=90)
         tags = random.Random(source.name).sample(WORDS, 3) + random.Random(number).sample(WORDS, 2)
-        rows.append((path.name, ";".join(tags)))
+        return path.name, ";".join(tags)
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        rows = [("path", "tags"), *threads.map(row, range(count))]
     manifest = folder / f"first-{count}.csv"
     with manifest.open("w", newline="") as stream:
         csv.writer(stream).writerows(rows)
