@@ -1,6 +1,6 @@
 CHECK := scripts/check_platform.py
 # The first supported Python on the PATH. Failing that it is python3, for which the check then gives the reason.
-PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11,\
+PYTHON ?= $(firstword $(foreach name,python3 python3.14,\
 	$(shell $(name) $(CHECK) >/dev/null 2>&1 && echo $(name))) python3)
 BIN := .venv/bin
 
@@ -27,17 +27,18 @@ lint: .venv/torch-installed
 benchmarks: .venv/torch-installed
 	benchmarks/run_all.sh $(ONLY)
 
-$(BIN)/pip:
+$(BIN)/pip3.14:
 	@"$(PYTHON)" $(CHECK)
+	@test ! -e $(BIN)/pip || { echo ".venv was made with another Python than 3.14. Delete it, and run make again." >&2; exit 1; }
 	"$(PYTHON)" -m venv .venv
 
-$(BIN)/tagmine: pyproject.toml constraints.txt | $(BIN)/pip
+$(BIN)/tagmine: pyproject.toml constraints.txt | $(BIN)/pip3.14
 	@echo "Installing into .venv: this downloads about 450 MB of Python packages, which take 1.6 GB there."
 	@$(if $(MODEL_NOTE),echo "$(MODEL_NOTE)")
 	$(BIN)/pip install -q --only-binary :all: -c constraints.txt -e .
 	@touch $@
 
-.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip3.14
 	@echo "Installing tagmine and the tools for its tests into .venv."
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
 	@touch $@

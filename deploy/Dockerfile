@@ -1,15 +1,15 @@
 # One image for the driver and for Dask, Dataflow and Flink workers. Build it from the repository's root:
 #   docker build -f deploy/Dockerfile -t tagmine .
 # The tag must be the version of apache-beam in constraints.txt.
-FROM apache/beam_python3.11_sdk:2.79.0 AS beam
+FROM apache/beam_python3.14_sdk:2.79.0 AS beam
 
 # The driver uploads this jar to Flink, and needs no Java itself.
-FROM maven:3.9-eclipse-temurin-17 AS flink
+FROM maven:3.10-eclipse-temurin-25 AS flink
 WORKDIR /src
 COPY deploy/pom.xml .
 RUN mvn -B -q -P flink -Dto=/opt package
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 COPY --from=beam /opt/apache/beam /opt/apache/beam
 COPY --from=flink /opt/beam-flink.jar /opt/beam-flink.jar
 COPY . /src

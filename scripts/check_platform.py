@@ -7,6 +7,8 @@ import platform
 import sys
 import sysconfig
 
+PYTHON = (3, 14)  # the newest for which Apache Beam has wheels
+
 
 def why_unsupported(system: str, machine: str, release: tuple, python: tuple) -> str:
     """Returns the cause, or nothing. `release` is the version of macOS or of glibc, and is empty without either."""
@@ -21,13 +23,14 @@ def why_unsupported(system: str, machine: str, release: tuple, python: tuple) ->
             return f"it needs an x86-64 or a 64-bit Arm processor, and this is {machine}"
         if not release:
             return "Apache Beam and OpenVINO need glibc, which Alpine and other musl systems lack"
-        least = (2, 28) if machine == "x86_64" else (2, 31)
+        least = (2, 28) if machine == "x86_64" else (2, 35)
         if release < least:
             return f"on {machine} it needs glibc {_dotted(least)} or later, and this system has {_dotted(release)}"
-    newest = (3, 13) if machine == "aarch64" and release < (2, 35) else (3, 14)
-    if not (3, 11) <= python <= newest:
-        wanted = f"it needs Python 3.11 to {_dotted(newest)} on this system, and this is {_dotted(python)}"
-        return f"{wanted}. Name another, as in `make install PYTHON=/path/to/python{_dotted(newest)}`"
+    if python != PYTHON:
+        wanted = _dotted(PYTHON)
+        reason = ", for which Apache Beam has no wheels" if python > PYTHON else ""
+        advice = f"Install {wanted}, or name it, as in `make install PYTHON=/path/to/python{wanted}`"
+        return f"it needs Python {wanted}, and this is {_dotted(python)}{reason}. {advice}"
     return ""
 
 

@@ -103,7 +103,7 @@ def test_launch_settings_are_beam_options(name):
 
 
 def test_the_image_has_the_pinned_beam():
-    [version] = re.findall(r"beam_python3\.11_sdk:(\S+)", (ROOT / "deploy/Dockerfile").read_text())
+    [version] = re.findall(r"beam_python3\.14_sdk:(\S+)", (ROOT / "deploy/Dockerfile").read_text())
     assert f"apache-beam=={version}\n" in (ROOT / "constraints.txt").read_text()
 
 

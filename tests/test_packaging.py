@@ -61,24 +61,32 @@ def test_the_version_is_the_projects():
     ("system", "machine", "release", "python", "cause"),
     [
         ("Linux", "x86_64", (2, 28), (3, 14), "^$"),
-        ("Linux", "aarch64", (2, 31), (3, 13), "^$"),
         ("Linux", "aarch64", (2, 35), (3, 14), "^$"),
-        ("Darwin", "arm64", (14, 0), (3, 11), "^$"),
-        ("Linux", "x86_64", (2, 36), (3, 15), "Python 3.11 to 3.14 .* is 3.15"),
-        ("Darwin", "arm64", (26, 1), (3, 9), "Python 3.11 to 3.14 .* is 3.9"),
-        ("Linux", "aarch64", (2, 34), (3, 14), "Python 3.11 to 3.13"),
-        ("Linux", "aarch64", (2, 28), (3, 11), "glibc 2.31"),
-        ("Linux", "x86_64", (2, 17), (3, 11), "glibc 2.28"),
-        ("Linux", "x86_64", (), (3, 11), "musl"),
-        ("Linux", "armv7l", (2, 36), (3, 11), "armv7l"),
-        ("Darwin", "arm64", (13, 7), (3, 11), "macOS 14"),
-        ("Darwin", "x86_64", (15, 0), (3, 11), "Intel"),
-        ("Windows", "AMD64", (), (3, 11), "Windows"),
+        ("Darwin", "arm64", (14, 0), (3, 14), "^$"),
+        ("Linux", "x86_64", (2, 36), (3, 15), "Python 3.14, and this is 3.15, for which Apache Beam has no wheels"),
+        ("Darwin", "arm64", (26, 1), (3, 13), r"Python 3.14, and this is 3.13\. Install"),
+        ("Linux", "aarch64", (2, 34), (3, 14), "glibc 2.35"),
+        ("Linux", "x86_64", (2, 17), (3, 14), "glibc 2.28"),
+        ("Linux", "x86_64", (), (3, 14), "musl"),
+        ("Linux", "armv7l", (2, 36), (3, 14), "armv7l"),
+        ("Darwin", "arm64", (13, 7), (3, 14), "macOS 14"),
+        ("Darwin", "x86_64", (15, 0), (3, 14), "Intel"),
+        ("Windows", "AMD64", (), (3, 14), "Windows"),
     ],
 )
 def test_an_unsupported_platform_is_told_the_cause(system, machine, release, python, cause):
     why_unsupported = runpy.run_path(ROOT / "scripts/check_platform.py")["why_unsupported"]
     assert re.search(cause, why_unsupported(system, machine, release, python))
+
+
+def test_every_file_asks_for_the_same_python():
+    version = (ROOT / ".python-version").read_text().strip()
+    major, minor = runpy.run_path(ROOT / "scripts/check_platform.py")["PYTHON"]
+    assert version == f"{major}.{minor}"
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert project["requires-python"] == f">={version},<{major}.{minor + 1}"
+    for name in ("Makefile", "deploy/Dockerfile"):
+        assert set(re.findall(r"(?:python|pip):?(3\.\d+)", (ROOT / name).read_text())) == {version}, name
 
 
 def test_help_loads_neither_beam_nor_a_model():
