@@ -15,7 +15,7 @@ spec:
       volumes: [{name: settings, configMap: {name: tagmine-flink}}]
       containers:
         - name: jobmanager
-          image: flink:2.0.2-java17
+          image: flink:2.1.3-java17
           command: [/opt/flink/bin/jobmanager.sh, start-foreground]
           volumeMounts: [{name: settings, subPath: flink-config.yaml, mountPath: /opt/flink/conf/config.yaml}]
           resources: {requests: {cpu: 500m, memory: 2Gi}, limits: {cpu: "2", memory: 2Gi}}
@@ -40,7 +40,7 @@ spec:
       volumes: [{name: settings, configMap: {name: tagmine-flink}}]
       containers:
         - name: taskmanager
-          image: flink:2.0.2-java17
+          image: flink:2.1.3-java17
           command: [/opt/flink/bin/taskmanager.sh, start-foreground, -D, taskmanager.host=$(POD_IP)]
           env: [{name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}]
           volumeMounts: [{name: settings, subPath: flink-config.yaml, mountPath: /opt/flink/conf/config.yaml}]

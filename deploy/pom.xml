@@ -8,7 +8,7 @@
 
   <properties>
     <beam.version>2.77.0</beam.version>
-    <spark.version>3.5.7</spark.version>
+    <spark.version>4.3.0</spark.version>
     <to>${project.basedir}/../build</to>
   </properties>
 
@@ -23,7 +23,7 @@
       <dependencies>
         <dependency>
           <groupId>org.apache.beam</groupId>
-          <artifactId>beam-runners-flink-2.0</artifactId>
+          <artifactId>beam-runners-flink-2.1</artifactId>
           <version>${beam.version}</version>
           <exclusions>
             <exclusion><groupId>org.apache.flink</groupId><artifactId>*</artifactId></exclusion>
@@ -40,15 +40,27 @@
         <jar>beam-spark</jar>
         <main>org.apache.beam.runners.spark.SparkJobServerDriver</main>
       </properties>
+      <!-- Spark's version of Jackson. Maven would mix it with Beam's older one. -->
+      <dependencyManagement>
+        <dependencies>
+          <dependency>
+            <groupId>com.fasterxml.jackson</groupId>
+            <artifactId>jackson-bom</artifactId>
+            <version>2.21.2</version>
+            <type>pom</type>
+            <scope>import</scope>
+          </dependency>
+        </dependencies>
+      </dependencyManagement>
       <dependencies>
         <dependency>
           <groupId>org.apache.spark</groupId>
-          <artifactId>spark-streaming_2.12</artifactId>
+          <artifactId>spark-streaming_2.13</artifactId>
           <version>${spark.version}</version>
         </dependency>
         <dependency>
           <groupId>org.apache.beam</groupId>
-          <artifactId>beam-runners-spark-3</artifactId>
+          <artifactId>beam-runners-spark-4</artifactId>
           <version>${beam.version}</version>
           <exclusions>
             <exclusion><groupId>org.apache.spark</groupId><artifactId>*</artifactId></exclusion>
@@ -62,8 +74,23 @@
     <directory>${to}/${jar}</directory>
     <plugins>
       <plugin>
+        <artifactId>maven-enforcer-plugin</artifactId>
+        <version>3.8.0</version>
+        <executions>
+          <execution>
+            <goals><goal>enforce</goal></goals>
+            <configuration>
+              <rules>
+                <requireJavaVersion><version>25</version></requireJavaVersion>
+                <requireMavenVersion><version>3.10</version></requireMavenVersion>
+              </rules>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
         <artifactId>maven-shade-plugin</artifactId>
-        <version>3.6.0</version>
+        <version>3.6.2</version>
         <executions>
           <execution>
             <phase>package</phase>

@@ -52,6 +52,7 @@ class Flink:
         home, hosts = self.net.folder / name, self.net.folder / f"{name}.hosts"
         hosts.write_text(f"127.0.0.1 flink-jobmanager {os.uname().nodename}\n{localhost} localhost\n")
         environment = {
+            "JAVA_HOME": str(self.home.parent / "java"),  # .ci/install-tools links the Java 17 that Flink needs
             "FLINK_CONF_DIR": str(self.net.folder / "conf"),
             "FLINK_LOG_DIR": str(home),
             "FLINK_PID_DIR": str(home),
