@@ -15,6 +15,7 @@ from jobs import read as read_table
 from tagmine.pipelines.job import run
 from tagmine.store.errors import InputError
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("costly_files")]
 DEEP = '{"url": "a.jpg", "x": ' + "[" * 20_000 + "]" * 20_000 + "}\n"
 GOOD = '{"url": "b.jpg", "x": [1]}\n'
 

@@ -30,6 +30,8 @@ from jobs import (
 from tagmine.pipelines.job import run
 from tagmine.pipelines.why import why
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("crashes")]
+
 
 @pytest.fixture(scope="module")
 def change(tmp_path_factory):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from jobs import tagmine
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("docs")]
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [

@@ -83,6 +83,7 @@ def test_a_rerun_fetches_and_encodes_nothing_and_keeps_the_old_snapshot(stored):
     assert not stored_anywhere(out, b"first bytes")
 
 
+@pytest.mark.slow
 def test_a_kill_while_it_is_rewritten_loses_nothing(stored):
     def migrate(out, moment):
         shutil.copytree(stored / "out", stored / out, symlinks=True)

@@ -1,6 +1,5 @@
 """The page in headless Chromium, both as a report and served, against the commands' answers."""
 
-import functools
 import io
 import json
 import shlex
@@ -24,11 +23,11 @@ from tagmine.pipelines.search import Searcher
 from tagmine.store.corrections import Correction, read_corrections
 from tagmine.web.report import write_report
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("page")]
 __all__ = ["browser"]
 MARKUP = '</script><!--<img src="x" onerror="console.log(1)">$style&a=#'
 LONG = "donaudampfschifffahrtsgesellschaftskapitän"
 BOTH = pytest.mark.parametrize("kind", ["report", "served"])
-slow = functools.partial(pytest.param, marks=pytest.mark.slow)
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +92,7 @@ def focused(page):
     ("collection", "queries"),
     [
         ("scenes", ["Cities", "sea boats", "snow -night", "sunset -sea -mountain"]),
-        slow("photos", ["sky -clouds", "sea fish", "Animals water -bird", "german shepherd", 'white -"polar bears"']),
+        ("photos", ["sky -clouds", "sea fish", "Animals water -bird", "german shepherd", 'white -"polar bears"']),
     ],
 )
 def test_the_page_answers_as_the_commands_do(browser, request, capsys, kind, collection, queries):
@@ -238,7 +237,7 @@ def test_a_hit_on_a_scanned_page_has_its_box(browser, tmp_path, publish):
             assert rows.mean() / pixels.shape[0] == pytest.approx(222 / 400, abs=0.03)
 
 
-@pytest.mark.parametrize(("collection", "text"), [("scenes", "a boat on the sea"), slow("photos", "dog on the beach")])
+@pytest.mark.parametrize(("collection", "text"), [("scenes", "a boat on the sea"), ("photos", "dog on the beach")])
 def test_the_served_page_ranks_by_text_and_likeness_and_shows_the_audit(browser, request, capsys, collection, text):
     site = request.getfixturevalue(collection)
     with opened(browser, site["served"] + "#" + urlencode({"q": text})) as page:

@@ -151,6 +151,7 @@ def test_an_index_of_format_1_or_of_a_model_is_served(folder, tmp_path):
             assert ask(url, "why", status, id=name, keyword="red")
 
 
+@pytest.mark.slow
 def test_eight_clients_meet_no_error_while_runs_publish_and_prune(tmp_path):
     out, done, totals = tmp_path / "out", threading.Event(), {}
 
