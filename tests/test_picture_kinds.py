@@ -1,5 +1,6 @@
 """The files of instruments, editors and phones give the picture that they hold."""
 
+import io
 import random
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from PIL import Image, ImageCms
 
 from tagmine.features.pictures import limits
 from tagmine.features.pictures.bad_image import BadImage
-from tagmine.features.pictures.decode import decode, decode_pages
+from tagmine.features.pictures.decode import decode, decode_pages, opened
 from tagmine.features.pictures.examine import Copying, examine
 from tagmine.features.pictures.extensions import is_image
 from tagmine.features.pictures.settings import MAX_PIXELS
@@ -178,7 +179,15 @@ def test_a_phones_jpeg_may_be_larger_but_a_claim_may_not():
     assert status(file[:2_000_000]) == "truncated"
 
 
-@pytest.mark.parametrize("kind", ["PNG", "TIFF", "HEIF"])
+def test_pillow_keeps_its_own_limit_for_other_callers():
+    file = grey_jpeg(*PHONE)
+    with opened(file) as image:
+        assert image.size == PHONE
+        with pytest.raises(Image.DecompressionBombError):
+            Image.open(io.BytesIO(file))
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "HEIF", "AVIF"])
 def test_a_large_picture_is_shrunk_in_bands_to_the_same_picture(kind, monkeypatch):
     pillow_heif.register_heif_opener()
     monkeypatch.setattr("tagmine.features.pictures.decode.LARGE", 1)

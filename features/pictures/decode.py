@@ -13,7 +13,7 @@ from .bad_image import BadImage, reading
 from .colours import as_srgb, load
 from .extensions import RAW_EXTENSIONS
 from .jpeg import read_jpeg
-from .limits import LARGE, check_size, room_for
+from .limits import LARGE, any_size, check_size, room_for
 from .png import PNG_SIGNATURE, without_long_text
 from .raw import preview, raw_format
 from .shrinking import shrunk
@@ -103,7 +103,8 @@ def _open(data: bytes) -> Image.Image:
     for name in _with_heif() if data[4:8] == b"ftyp" else _FORMATS:
         read_header, accepts = Image.OPEN.get(name, (None, None))
         if read_header and accepts and accepts(data[:16]) is True:
-            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # how Pillow says "not of this format"
+            # These errors are how Pillow says "not of this format".
+            with suppress(SyntaxError, IndexError, TypeError, struct.error), any_size(name):
                 return read_header(io.BytesIO(data), "")
     raise UnidentifiedImageError
 
@@ -122,7 +123,8 @@ def _pages(image: Image.Image) -> Iterator[Image.Image]:
         return
     for number in range(1, _MAX_PAGES + 1):
         try:
-            image.seek(number)
+            with any_size("TIFF"):
+                image.seek(number)
         except EOFError:
             return
         if not image.getexif().get(ExifTags.Base.NewSubfileType, 0) & 0b101:  # A thumbnail or a mask is no page.
@@ -141,7 +143,8 @@ def _check_pages(image: Image.Image, max_pixels: int, size: int) -> None:
         if (left := left - page.width * page.height) < 0:
             raise BadImage("too_many_pixels", "the pages hold too many pixels for so small a file")
     if image.format == "TIFF":
-        image.seek(0)
+        with any_size("TIFF"):
+            image.seek(0)
 
 
 def shown(image: Image.Image, data: bytes, min_side: int | None = None) -> Image.Image:
@@ -150,7 +153,7 @@ def shown(image: Image.Image, data: bytes, min_side: int | None = None) -> Image
     With `min_side` a large picture is scaled down, but with no side below that.
     """
     pixels = image.width * image.height
-    with room_for(pixels):
+    with room_for(2 * pixels if image.format == "AVIF" else pixels):  # Pillow allows an AVIF half of its limit.
         picture = shrunk(image, data, min_side) if min_side and pixels >= LARGE else as_srgb(load(image))
         turn = _UPRIGHT.get(orientation(image))  # After loading, since some decoders turn the picture themselves.
         return picture if turn is None else picture.transpose(turn)

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
 
 from PIL import Image
 
@@ -13,7 +15,30 @@ LARGE = 64_000_000  # pixels, from which a picture is decoded alone
 # The phones' formats, and the most pixels that a byte of each can stand for, even in a picture of one colour.
 _PIXELS_A_BYTE = {"JPEG": 512, "MPO": 512, "HEIF": 10_000}
 
+# Pillow checks their size as it reads the header, and decodes nothing then. Others, such as ICO, decode as they open.
+_ONLY_MEASURED = ("JPEG", "TIFF")
+
 _decoding_large = threading.RLock()
+_measuring = ContextVar("measuring", default=False)
+_pillows_check = Image._decompression_bomb_check
+
+
+def _check_unless_measuring(*arguments: Any, **options: Any) -> None:
+    if not _measuring.get():
+        _pillows_check(*arguments, **options)
+
+
+Image._decompression_bomb_check = _check_unless_measuring
+
+
+@contextmanager
+def any_size(kind: str) -> Iterator[None]:
+    """Lets this thread read a header of any size, for `check_size` to judge. Other threads keep Pillow's limit."""
+    token = _measuring.set(kind in _ONLY_MEASURED)
+    try:
+        yield
+    finally:
+        _measuring.reset(token)
 
 
 def check_size(image: Image.Image, max_pixels: int | None, file_bytes: int) -> None:
