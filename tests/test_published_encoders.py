@@ -117,6 +117,7 @@ def test_a_busy_hub_is_asked_again(tmp_path):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         address = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "NO_PROXY": "127.0.0.1"}
         environment = os.environ | address | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0"}
+        environment["HF_HUB_ETAG_TIMEOUT"] = "1500000000"  # more than a socket can be polled for
         assert subprocess.check_output([sys.executable, "-c", code], env=environment, timeout=60) == b"file\n"
         server.shutdown()
 

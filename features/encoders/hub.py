@@ -15,6 +15,7 @@ PATIENCE = 10  # seconds for the hub to answer
 BUSY_WAITS = (1, 2, 4, 8, 16)  # after an answer of 429 or 5xx that names no wait itself
 SILENT_WAITS = (1, 2)  # after no answer: a machine without a network should fail soon
 LONGEST_WAIT = 300  # the hub counts requests in windows of this length
+LONGEST_TIMEOUT = 86_400  # a far longer HF_HUB_ETAG_TIMEOUT overflows in the hub's HTTP library
 
 
 class Refused(InputError):
@@ -115,15 +116,18 @@ def _wait_after(error: BaseException, failures: int) -> float | None:
 
 
 def _quieten(hub: Any) -> Callable[[], None]:
-    """Turns off the hub client's telemetry, log and progress bars, and returns a function that restores them."""
+    """Silences the hub's client and bounds its timeout, and returns a function that restores its settings."""
     telemetry, verbosity = hub.constants.HF_HUB_DISABLE_TELEMETRY, hub.logging.get_verbosity()
     had_bars = not hub.utils.are_progress_bars_disabled()
+    timeout = hub.constants.HF_HUB_ETAG_TIMEOUT
+    hub.constants.HF_HUB_ETAG_TIMEOUT = min(timeout, LONGEST_TIMEOUT)
     hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     hub.logging.set_verbosity_error()
     hub.utils.disable_progress_bars()
 
     def restore() -> None:
         hub.constants.HF_HUB_DISABLE_TELEMETRY = telemetry
+        hub.constants.HF_HUB_ETAG_TIMEOUT = timeout
         hub.logging.set_verbosity(verbosity)
         if had_bars:
             hub.utils.enable_progress_bars()
