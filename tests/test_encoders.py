@@ -10,9 +10,11 @@ import pytest
 from encoder_inputs import WIDTH, encode, identity, noise, png, tiny_dinov2
 from safetensors.numpy import save_file
 from scipy.special import erf, softmax
+from threadpoolctl import threadpool_limits
 
 from tagmine.features.encoders import cache, dinov2
 from tagmine.features.encoders.graphs import runtime
+from tagmine.features.encoders.graphs.patches import Patches
 from tagmine.features.encoders.graphs.quantise import quantise
 from tagmine.features.encoders.graphs.transformer import Graph, Linear
 from tagmine.features.encoders.settings import EncoderSettings
@@ -139,6 +141,14 @@ def test_a_network_is_built_once_unless_its_cache_entry_is_damaged(tmp_path, mon
     assert run() == [[1, 2, 6]] and len(built) == 2
     monkeypatch.setattr(cache, "read", lambda *_: b"whole, but not for this processor")
     assert run() == [[1, 2, 6]] and len(built) == 3
+
+
+def test_a_position_table_is_the_same_on_any_number_of_threads():
+    cut, positions = Patches(16, 12), np.random.default_rng(0).normal(size=(196, 768)).astype(np.float32)
+    with threadpool_limits(1):
+        alone = cut.tables(positions)
+    with threadpool_limits(2):
+        np.testing.assert_array_equal(cut.tables(positions), alone)
 
 
 def test_a_cache_that_cannot_be_written_is_passed_by(tmp_path):

@@ -74,9 +74,10 @@ class PatchEncoder:
 
 
 def _interpolated(positions: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """Resizes a position table. In 32 bits the sums would depend on BLAS's threads, and 8-bit layers magnify that."""
     side = math.isqrt(len(positions))
     across = _bicubic(side, columns) @ positions.reshape(side, side, -1)
-    return (_bicubic(side, rows) @ across.reshape(side, -1)).reshape(rows * columns, -1)
+    return (_bicubic(side, rows) @ across.reshape(side, -1)).reshape(rows * columns, -1).astype(np.float32)
 
 
 def _bicubic(old: int, new: int) -> np.ndarray:
@@ -85,6 +86,6 @@ def _bicubic(old: int, new: int) -> np.ndarray:
     taps = np.floor(centres).astype(int)[:, None] + np.arange(-1, 3)
     d = np.abs(taps - centres[:, None])
     weights = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
-    matrix = np.zeros((new, old), np.float32)
+    matrix = np.zeros((new, old))
     np.add.at(matrix, (np.arange(new)[:, None], np.clip(taps, 0, old - 1)), weights)
     return matrix
