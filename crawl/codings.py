@@ -31,7 +31,7 @@ def decompressed(body: bytes, codings: list[str], limit: int) -> bytes:
     for coding in reversed(codings):
         try:
             body = _inflated(body, limit) if coding in ("gzip", "deflate") else _read(body, coding, limit)
-        except (zlib.error, OSError, pa.ArrowInvalid):
+        except zlib.error, OSError, pa.ArrowInvalid:
             if body.startswith((_GZIP, _ZSTD)):
                 raise Failure("bad_response", f"the body's {coding} compression is damaged") from None
         if len(body) > limit:

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from queue import SimpleQueue
 from threading import Thread
-from typing import TypeVar
 
 from ..store.process import cores
 from .backlog import Backlog
@@ -15,20 +14,18 @@ from .download import Download, Request
 from .scheduler import Scheduler
 from .settings import FetchSettings
 
-T = TypeVar("T")
-
 WINDOW = 300_000  # requests read ahead, so that a long run of one slow host's URLs does not starve the others
 _BATCH = 1000
 _DNS_THREADS = 64
 
 
-def fetch(
+def fetch[T](
     requests: Iterable[Request],
     settings: FetchSettings,
     process: Callable[[Download], T],
     *,
     owns: Callable[[str], bool] = lambda host: True,
-) -> Generator[T, None, None]:
+) -> Generator[T]:
     """Downloads each request, and yields `process(download)` exactly once for each, in any order.
 
     A host's limits hold within one call, so a job gives each host to one call. A redirect to a host that this call

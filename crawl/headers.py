@@ -46,7 +46,7 @@ def _timestamp(text: str) -> float | None:
     try:
         parts = parsedate_tz(text)
         return mktime_tz(parts) if parts else None
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 

@@ -32,7 +32,7 @@ class _Canvas:
         self.shade = 0.0
         self.at(0, 0)
 
-    def at(self, x: float, y: float, size: float = 1) -> "_Canvas":
+    def at(self, x: float, y: float, size: float = 1) -> _Canvas:
         self.x, self.y, self.size = x, y, size
         return self
 

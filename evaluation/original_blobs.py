@@ -30,6 +30,6 @@ def _read_arff(location: str) -> tuple[sparse.csr_array, sparse.csr_array]:
     try:
         pairs = np.array([(row, int(cell.split()[0])) for row, cells in enumerate(rows) for cell in cells if cell])
         matrix = sparse.csr_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), shape=(len(rows), len(is_blob)))
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         raise InputError(f"{location} is not sparse ARFF") from None
     return matrix[:, is_blob], matrix[:, ~is_blob]

@@ -31,9 +31,9 @@ class _Element:
     closing: int = 0  # where its end tag starts, which is `end` if it has none
     end: int = 0
     text: str = ""
-    children: list["_Element"] = field(default_factory=list)
+    children: list[_Element] = field(default_factory=list)
 
-    def find(self, *name: str) -> Iterator["_Element"]:
+    def find(self, *name: str) -> Iterator[_Element]:
         for child in self.children:
             yield from [child] if child.name == name else child.find(*name)
 

@@ -30,7 +30,7 @@ class Signer:
     share: float  # the largest share of their bits in which near-duplicates differ
 
     @classmethod
-    def measure(cls, sample: np.ndarray) -> "Signer":
+    def measure(cls, sample: np.ndarray) -> Signer:
         """Fits the signatures to a fair sample of the vectors."""
         # As if a few more had been seen: two images have no centre.
         centre = unit(sample).sum(axis=0) / (len(sample) + 20)
@@ -40,7 +40,7 @@ class Signer:
         return cls.within(1 - float(np.clip(_SHARE * usual, 0, _WIDEST)), centre)
 
     @classmethod
-    def within(cls, cosine: float, centre: np.ndarray) -> "Signer":
+    def within(cls, cosine: float, centre: np.ndarray) -> Signer:
         return cls(centre, math.acos(cosine) / math.pi)
 
     def sign(self, vectors: np.ndarray, bits: int) -> np.ndarray:

@@ -34,7 +34,7 @@ class Candidates(NamedTuple):
     hashes: np.ndarray
     places: np.ndarray  # (hits, keywords so far): rank - 1 under each
 
-    def take(self, rows: np.ndarray) -> "Candidates":
+    def take(self, rows: np.ndarray) -> Candidates:
         return Candidates(self.ids.take(to_arrow(rows)), self.scores[rows], self.hashes[rows], self.places[rows])
 
 

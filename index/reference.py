@@ -93,7 +93,7 @@ class ShardedReference:
         self._lock = threading.Lock()
         self._held: list[_Shards] | None = None
 
-    def held(self) -> "ShardedReference":
+    def held(self) -> ShardedReference:
         """Reads all shards into memory now, whatever their size, and returns itself. Searches give the same results."""
         self._held = [loaded for loaded in self._load() if loaded.index is not None]
         return self

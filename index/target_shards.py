@@ -39,13 +39,13 @@ class TargetShard:
         return len(self._rows)
 
     @classmethod
-    def of_targets(cls, targets: Piece) -> "TargetShard":
+    def of_targets(cls, targets: Piece) -> TargetShard:
         """Reads a piece of the prepared targets. It has no codes, so it is searched exactly."""
         table = read_shard([targets], columns=["key", "vector", "image_id", "uri"])
         return cls(table.drop_columns("key").combine_chunks().to_batches()[0])
 
     @classmethod
-    def open(cls, stored: Piece) -> "TargetShard":
+    def open(cls, stored: Piece) -> TargetShard:
         """Opens what `with_codes` wrote. A local file is mapped, and stays readable if a later run deletes it."""
         open_file = pa.memory_map if files.is_local(stored.location) else files.open_input
         with open_file(stored.location) as stream:
@@ -54,7 +54,7 @@ class TargetShard:
             rows = pa.ipc.open_file(data).get_batch(0)
             rows.validate(full=True)
             shard = cls(rows, files.is_local(stored.location))
-        except (OSError, ValueError, KeyError):
+        except OSError, ValueError, KeyError:
             raise damaged(stored.location) from None
         if shard._is_mapped:  # reading ahead of each vector would fetch the whole file for one shortlist
             _advise(mmap.MADV_RANDOM, [shard._halves.ctypes.data], shard._halves.nbytes)

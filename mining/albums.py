@@ -22,7 +22,7 @@ class Albums:
     main_owner: int  # the owner of nearly all the reference, or -1. That owner is the collection, not one album in it
 
     @classmethod
-    def measure(cls, reference: Reference) -> "Albums":
+    def measure(cls, reference: Reference) -> Albums:
         """Measures the near-duplicate cosine and the main owner on a sample of the reference.
 
         No fixed cosine would do: in some embeddings, images that only share a subject are at 0.99.

@@ -31,16 +31,16 @@ class Sums:
     products: np.ndarray  # (d, w) X'Y
 
     @classmethod
-    def of(cls, images: Images, words: np.ndarray) -> "Sums":
+    def of(cls, images: Images, words: np.ndarray) -> Sums:
         x, y = images.vectors, images.tags[:, words]
         parts = x.sum(axis=0, dtype=np.float64), y.sum(axis=0), x.T @ x, (y.T @ x).T
         return cls(len(images), *(np.asarray(part, np.float64) for part in parts))
 
-    def __add__(self, other: "Sums") -> "Sums":
-        return Sums(*map(operator.add, vars(self).values(), vars(other).values()))
+    def __add__(self, other: Sums) -> Sums:
+        return Sums(*map(operator.add, vars(self).values(), vars(other).values(), strict=True))
 
     @staticmethod
-    def total(parts: Iterable["Sums"]) -> "Sums":
+    def total(parts: Iterable[Sums]) -> Sums:
         return functools.reduce(operator.add, parts)
 
 
@@ -57,7 +57,7 @@ class Estimate:
     mass: np.ndarray  # (n,) the sum of the weights in `tags`
 
     @classmethod
-    def stacked(cls, blocks: Iterable["Estimate"]) -> "Estimate":
+    def stacked(cls, blocks: Iterable[Estimate]) -> Estimate:
         vectors, tags, mass = zip(*(vars(block).values() for block in blocks), strict=True)
         return cls(np.vstack(vectors), sparse.csr_array(sparse.vstack(tags)), np.concatenate(mass))
 
@@ -74,7 +74,7 @@ class Head:
     whitening: np.ndarray  # (d, d) damps the directions in which the reference varies most
 
     @classmethod
-    def fit(cls, sums: Sums, words: np.ndarray) -> "Head":
+    def fit(cls, sums: Sums, words: np.ndarray) -> Head:
         centre, rates = sums.vectors / sums.images, sums.tags / sums.images
         variances, axes = np.linalg.eigh(sums.squares - np.outer(sums.vectors, centre))
         variances = np.maximum(variances, 0)
@@ -88,7 +88,7 @@ class Head:
         nothing = sparse.csr_array(images.tags.shape, dtype=np.float32)
         return Estimate(images.vectors - self.centre, nothing, np.zeros(len(images), np.float32))
 
-    def only(self, words: np.ndarray) -> "Head":
+    def only(self, words: np.ndarray) -> Head:
         """Returns the head restricted to some of its words."""
         columns = np.searchsorted(self.words, words)
         return replace(self, words=words, rates=self.rates[columns], weights=self.weights.take(columns, axis=1))

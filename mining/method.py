@@ -61,7 +61,7 @@ class WordVectors:
     @classmethod
     def of(
         cls, names: Sequence[str], words: np.ndarray, vectors: np.ndarray, listed: np.ndarray, mean: np.ndarray
-    ) -> "WordVectors":
+    ) -> WordVectors:
         """Joins the vectors of some of the named words, and the `listed` ones of the everyday list, with that list."""
         found, lines = (
             (everyday.find(names[int(word)]) for word in words),

@@ -31,7 +31,7 @@ METHODS = {
 SWITCHES = ("reinforce", "progressive", "word_relation", "exclusive")
 
 
-def make_method(settings: MiningSettings) -> "Method":
+def make_method(settings: MiningSettings) -> Method:
     """Returns the method that the settings name, and refuses any switch that it does not take.
 
     A class that lists `switches` is built from the settings. Any other takes no switch and no argument.

@@ -92,7 +92,7 @@ class ModelFiles:
         }
         return json.dumps(listing, indent=1).encode()
 
-    def with_limits(self, top_k: int | None, min_score: float | None) -> "ModelFiles":
+    def with_limits(self, top_k: int | None, min_score: float | None) -> ModelFiles:
         """Returns the model with `top_k` and `min_score` in place of its own, where they are given."""
         given = {name: value for name, value in {"top_k": top_k, "min_score": min_score}.items() if value is not None}
         return replace(self, settings=replace(self.settings, **given))
@@ -140,7 +140,7 @@ def _read_model(folder: str) -> ModelFiles:
         model = _from_listing(listing, folder)
     except FileNotFoundError:
         raise damaged_model(location, "is missing") from None
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise damaged_model(location) from None
     sizes = {file.location: file.size for file in files.list_files(folder, recursive=False)}
     for piece in model.pieces:

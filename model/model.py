@@ -40,7 +40,7 @@ class Model:
             self._scoring = _lowered(self._scoring, own.words, self.usual_cuts)
 
     @classmethod
-    def read(cls, stored: ModelFiles, reference: ShardedReference) -> "Model":
+    def read(cls, stored: ModelFiles, reference: ShardedReference) -> Model:
         fitted = read_data(stored.fitted)
         words = replace(read_words(stored.words, stored.correlations), wordnet=fitted["wordnet"])
         context = Context(reference, words, parts.restore_clusters(fitted["clusters"]), stored.settings)
@@ -52,7 +52,7 @@ class Model:
         """Returns the (words,) scores from which the words are given, without --min-score."""
         return np.broadcast_to(self.fitted.arrays.get("cuts", self.fitted.min_score), len(self.names))
 
-    def reaching(self, words: np.ndarray) -> "Model":
+    def reaching(self, words: np.ndarray) -> Model:
         """Returns a model whose `scores` go well below the cuts of some words, as corrections to those need."""
         model = Model(self.context, self.fitted, self._feedback)
         model._scoring = _lowered(self._scoring, words, self.usual_cuts)

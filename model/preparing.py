@@ -20,11 +20,11 @@ class Centring:
     length: float | None = None  # the vectors' usual length in format 1, which centres them without scaling first
 
     @classmethod
-    def measure(cls, sample: np.ndarray) -> "Centring":
+    def measure(cls, sample: np.ndarray) -> Centring:
         return cls(unit(sample).mean(axis=0, dtype=np.float64).astype(np.float32))
 
     @classmethod
-    def read(cls, trained: Piece) -> "Centring":
+    def read(cls, trained: Piece) -> Centring:
         arrays = read_data(trained)
         if "squares" not in arrays:
             return cls(arrays["mean"])

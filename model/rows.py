@@ -66,7 +66,7 @@ def known_hash(row: Row) -> str | None:
 def given_vectors(rows: Sequence[Row]) -> list[np.ndarray]:
     try:
         return [np.asarray(row["embedding"] if has_vector(row) else [], np.float32).ravel() for row in rows]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("a row has an embedding that is not a list of numbers") from None
 
 

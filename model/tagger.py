@@ -55,7 +55,7 @@ class Tagger:
         encoder: str | None = None,
         weights: str | None = None,
         device: str = "auto",
-    ) -> "Tagger":
+    ) -> Tagger:
         """Reads all of a model into memory, from an output folder or a copy of its `model/`. Raises `InputError`.
 
         `top_k` and `min_score` replace the model's own. `encoder` and `weights` say where its ONNX file or its folder
@@ -64,7 +64,7 @@ class Tagger:
         return cls.read(choose_model(model, top_k, min_score, encoder, weights, device))
 
     @classmethod
-    def read(cls, stored: ModelFiles) -> "Tagger":
+    def read(cls, stored: ModelFiles) -> Tagger:
         try:
             return cls(stored, Model.read(stored, ShardedReference(stored.reference).held()))
         except RunError as error:
@@ -98,7 +98,9 @@ class Tagger:
             outcomes, best = self._tag(batch)
             starts = np.searchsorted(best["image"].to_numpy(), np.arange(len(batch) + 1)).tolist()
             keywords, scores = best["keyword"].to_pylist(), best["score"].to_pylist()
-            for row, outcome, own in zip(batch, outcomes, map(slice, starts, starts[1:]), strict=True):
+            for row, outcome, own in zip(
+                batch, outcomes, map(slice, starts[:-1], starts[1:], strict=True), strict=True
+            ):
                 results = {"keywords": keywords[own], "scores": scores[own]}
                 tagged.append({**row, "status": outcome.status, "error": outcome.error, **results})
         return tagged

@@ -61,7 +61,7 @@ def _box(row: dict, location: str) -> tuple[int, ...]:
         page, left, top, right, bottom = (round(float(value)) for value in typed)
         if page >= 1 and left < right and top < bottom and max(page, right, bottom, -left, -top) < 2**31:
             return page - 1, left, top, right, bottom
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         pass
     raise InputError(
         f"{location}: {row['uri'] or row['id']} has the box {typed[1:]} on page {typed[0]}; "

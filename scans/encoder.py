@@ -26,7 +26,7 @@ def identity(settings: EncoderSettings) -> str:
     return f"words {VERSION}"
 
 
-def load(settings: EncoderSettings) -> "WordEncoder":
+def load(settings: EncoderSettings) -> WordEncoder:
     return WordEncoder(load_projection())
 
 

@@ -64,7 +64,7 @@ def glance(location: str, encoding: str) -> list[str]:
     """Returns the first lines of a file that may be of no concern, and so refuses none: it need not even be text."""
     try:
         return _head(location, encoding).replace("\0", "").lstrip("\ufffd").split("\n")[:100]
-    except (OSError, pa.ArrowInvalid):
+    except OSError, pa.ArrowInvalid:
         return []
 
 

@@ -2,18 +2,16 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import pyarrow as pa
 
 from .shards import Piece, scaled
 from .work import Work
 
-T = TypeVar("T")
 PIECE_BYTES, SECONDS = 32 << 20, 20  # the most that a crash can lose
 
 
-def timed_batches(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+def timed_batches[T](items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
     """Groups items as they come. A batch ends when it fills a piece, or has taken `SECONDS`."""
     held, size, due = list[T](), 0, time.monotonic() + SECONDS
     for item in items:

@@ -140,7 +140,7 @@ def _rows(lines: list[str], header: _Header, location: str) -> Iterator[tuple[st
         where, row = f"{location}, row {number}", _row_lines(line, rest)
         try:
             cells = next(csv.reader(row, delimiter=header.delimiter, skipinitialspace=True))
-        except (csv.Error, EOFError):
+        except csv.Error, EOFError:
             cells = None
         if cells is None or any(map(_HOLDS_A_ROW.search, cells)):
             raise InputError(f"{where}: a quote opens a cell and does not close it")

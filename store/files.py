@@ -102,7 +102,7 @@ def open_input(location: str) -> pa.NativeFile:
     return filesystem.open_input_file(path)
 
 
-def open_dataset(locations: Sequence[str], schema: pa.Schema | None = None) -> "ds.Dataset":
+def open_dataset(locations: Sequence[str], schema: pa.Schema | None = None) -> ds.Dataset:
     """Opens Parquet files of one file system as one table."""
     import pyarrow.dataset as ds  # it imports pandas, which would double the time of a query
 

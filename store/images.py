@@ -16,7 +16,7 @@ class Regions:
     boxes: np.ndarray | None = None  # (regions, 5) int32: page from 0, then left, top, right and bottom in pixels
 
     @classmethod
-    def of(cls, items: Sequence[np.ndarray]) -> "Regions":
+    def of(cls, items: Sequence[np.ndarray]) -> Regions:
         """Builds regions from one array of vectors for each item."""
         return cls(np.cumsum([0, *map(len, items)]), np.concatenate(items))
 
@@ -31,7 +31,7 @@ class Regions:
         """Returns the item that each region belongs to, as (regions,)."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
-    def take(self, items: np.ndarray) -> "Regions":
+    def take(self, items: np.ndarray) -> Regions:
         counts = np.diff(self.offsets)[items]
         offsets = np.concatenate([[0], np.cumsum(counts)])
         rows = np.repeat(self.offsets[items] - offsets[:-1], counts) + np.arange(offsets[-1])
@@ -52,13 +52,13 @@ class Images:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def take(self, rows: np.ndarray) -> "Images":
+    def take(self, rows: np.ndarray) -> Images:
         regions = None if self.regions is None else self.regions.take(rows)
         return Images(
             self.keys[rows], self.vectors[rows], self.tags[rows], self.owners[rows], self.captions[rows], regions
         )
 
-    def blocks(self, size: int) -> Iterator["Images"]:
+    def blocks(self, size: int) -> Iterator[Images]:
         return (self.take(np.arange(start, min(start + size, len(self)))) for start in range(0, len(self), size))
 
 

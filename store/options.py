@@ -1,14 +1,12 @@
 """Declares the fields of settings dataclasses, from which both the command line and the TOML file are made."""
 
 from dataclasses import field, fields
-from typing import Any, TypeVar
+from typing import Any
 
 from .errors import InputError
 
-T = TypeVar("T")
 
-
-def option(default: T, help: str, *, metavar: str | None = None, **limits: Any) -> T:
+def option[T](default: T, help: str, *, metavar: str | None = None, **limits: Any) -> T:
     """Declares a field as the option `--field-name`. `limits` may hold `choices`, `least` and `most`.
 
     A field is a bool, int, float or str, one of those or None, or a tuple of str (a repeatable option).

@@ -67,7 +67,7 @@ def _read_pack(
                     held, pictures = group, pack.read_row_group(group, ["data"], use_threads=False)["data"]
                 is_done[place] = True
                 yield hashes[row].as_py(), pictures[row - starts[group]].as_py()
-        except (OSError, pa.ArrowInvalid):
+        except OSError, pa.ArrowInvalid:
             raise damaged(location) from None
 
 

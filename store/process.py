@@ -6,9 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _opened: dict[str, tuple[Any, Any]] = {}
 _opening = threading.RLock()
@@ -19,14 +17,14 @@ _borrowing = threading.Lock()
 
 def cores() -> int:
     """Counts the cores that this process may use: in a container, no more than its CPU limit allows."""
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    count = os.process_cpu_count() or 1
     with suppress(OSError, ValueError):  # no cgroup, or a quota of "max"
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         count = min(count, -(-quota // period))
     return count
 
 
-def open_once(slot: str, key: Any, make: Callable[[], T]) -> T:
+def open_once[T](slot: str, key: Any, make: Callable[[], T]) -> T:
     """Returns the result of `make`, which is cached for the process, since some runners set each task up anew.
 
     Each `slot` holds one result, and a different `key` replaces it.

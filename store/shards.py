@@ -99,7 +99,7 @@ def read_shard(
         table = _dataset(pieces, shard, schema).to_table(
             columns=None if columns is None else list(columns), filter=wanted, fragment_readahead=2
         )
-    except (OSError, pa.ArrowInvalid):
+    except OSError, pa.ArrowInvalid:
         for piece in _touched(pieces, shard):
             _check_parquet(piece.location)
         raise
@@ -114,7 +114,7 @@ def _check_parquet(location: str) -> None:
     data = files.read_bytes(location)
     try:
         pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True).read()
-    except (OSError, pa.ArrowInvalid):
+    except OSError, pa.ArrowInvalid:
         raise damaged(location) from None
 
 

@@ -48,11 +48,11 @@ class Snapshot:
         names = self.manifest["files"] | ({MODEL: self.manifest[MODEL]} if MODEL in self.manifest else {})
         return {folder: [f"{self.out}/{name}" for name in own] for folder, own in names.items()}
 
-    def last_run(self) -> "Snapshot":
+    def last_run(self) -> Snapshot:
         """Returns the snapshot that the keywords belong to: this one, unless a crawl has been published since."""
         return Snapshot(self.out, self.manifest.get("run", self.manifest))
 
-    def dataset(self, table: str) -> "ds.Dataset":
+    def dataset(self, table: str) -> ds.Dataset:
         try:
             return files.open_dataset(self.locations(table))
         except FileNotFoundError:
@@ -112,7 +112,7 @@ def _read_manifest(folder: str) -> dict[str, Any] | None:
     location = f"{folder}/manifest.json"
     try:
         data = files.read_bytes(location).rstrip(b"\0")
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     try:
         manifest = json.loads(data)

@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import pyarrow as pa
@@ -27,7 +27,6 @@ from .overview import describe_run, summarise
 from .sorted_copy import SortedCopy
 from .thumbnails import has_picture, make_thumbnails, view_of
 
-T = TypeVar("T")
 SIZES = {"small": 128, "tile": 320, "large": 1024}  # the longest side of a picture
 _COUNTED = 10_000  # the hits of several words are counted this far
 _DEEPEST_RANK = 10_000  # of a ranking by text or by likeness, which has no end of its own
@@ -225,7 +224,7 @@ class Library:
 
         return self._once((table, column, collection), copy)
 
-    def _once(self, name: Any, make: Callable[[], T]) -> T:
+    def _once[T](self, name: Any, make: Callable[[], T]) -> T:
         with self._locks.setdefault(name, threading.Lock()):
             if name not in self._kept:
                 self._kept[name] = make()

@@ -128,7 +128,7 @@ def make_app(out: str, corrections: str | None) -> web.Application:
         try:
             fields = json.loads(await request.read())
             fields = {name: [value.encode().decode()] for name, value in fields.items()}
-        except (ValueError, AttributeError, RecursionError):
+        except ValueError, AttributeError, RecursionError:
             return _refusal(400, "the body must be a JSON object whose values are strings")
         return await in_a_thread(correct, fields)
 

@@ -57,7 +57,7 @@ def make_thumbnails(originals: Originals, views: Sequence[View]) -> dict[View, b
         try:
             data = originals.read(*image, places.get(image[1]))
             return _thumbnails(data, by_image[image]) if data else {}
-        except (OSError, BadImage, RunError):
+        except OSError, BadImage, RunError:
             return {}
 
     with ThreadPoolExecutor(min(cores(), 8)) as pool:

@@ -18,7 +18,7 @@ def identity(settings: EncoderSettings) -> str:
     return "classic v1"
 
 
-def load(settings: EncoderSettings) -> "Classic":
+def load(settings: EncoderSettings) -> Classic:
     return Classic()
 
 

@@ -15,7 +15,7 @@ class Encoded:
     regions: Regions | None = None
 
     @classmethod
-    def stacked(cls, parts: Sequence["Encoded"]) -> "Encoded":
+    def stacked(cls, parts: Sequence[Encoded]) -> Encoded:
         """Joins the results of several calls of one encoder."""
         vectors, regions = np.vstack([part.vectors for part in parts]), [part.regions for part in parts if part.regions]
         if not regions:

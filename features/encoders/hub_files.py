@@ -25,7 +25,7 @@ class HubFiles:
     folder: str | None  # read in place of the hub
 
     @classmethod
-    def of(cls, settings: EncoderSettings) -> "HubFiles":
+    def of(cls, settings: EncoderSettings) -> HubFiles:
         """`settings` name this encoder alone."""
         if not (named := _NAME.fullmatch(settings.encoder or "")):
             raise InputError(f"--encoder {settings.encoder} is not of the form hf:OWNER/NAME or hf:OWNER/NAME@REVISION")

@@ -79,7 +79,7 @@ def load(settings: EncoderSettings) -> Encoder:
     return picture_encoder(settings)
 
 
-def text_tower(settings: EncoderSettings) -> "TextTower | None":
+def text_tower(settings: EncoderSettings) -> TextTower | None:
     if not family(files := HubFiles.of(settings)).has_text:
         return None
     return TextTower((files.config().get("text_config") or {}).get("vocab_size", 0) >= _MANY_LANGUAGES)

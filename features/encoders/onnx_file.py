@@ -31,7 +31,7 @@ def identity(settings: EncoderSettings) -> str:
     return f"onnx file={whole[:12]} {_precision(settings)} {settings.image_size or 'own '}px v1"
 
 
-def load(settings: EncoderSettings) -> "OnnxFile":
+def load(settings: EncoderSettings) -> OnnxFile:
     try:
         return OnnxFile(settings)
     except (RuntimeError, runtime.openvino().frontend.GeneralFailure) as error:

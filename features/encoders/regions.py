@@ -29,7 +29,7 @@ def identity(settings: EncoderSettings) -> str:
     return "regions v2"
 
 
-def load(settings: EncoderSettings) -> "RegionEncoder":
+def load(settings: EncoderSettings) -> RegionEncoder:
     return RegionEncoder()
 
 

@@ -78,7 +78,7 @@ def build(cut: Patches, graph: Graph, weights: Weights, merge: Merge | None = No
 
     # The head: one learnt probe attends to all the patches.
     packed = (np.split(weights[f"vision_model.head.attention.in_proj_{part}"], 3) for part in ("weight", "bias"))
-    to_query, *to_key_and_value = map(Linear, *packed)
+    to_query, *to_key_and_value = map(Linear, *packed, strict=True)
     query = (to_query.weight @ weights["vision_model.head.probe"][0, 0] + to_query.bias) * HEAD_WIDTH**-0.5
     key, value = (layer.after(*read("post_layernorm")) for layer in to_key_and_value)
     x = graph.linear(graph.pool(graph.normalise(x), query, key, value, mask), read("head.attention.out_proj"))

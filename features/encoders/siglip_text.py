@@ -69,7 +69,7 @@ class TextTower:
         version = file_hash(self.shortcut_file)[:6] if shortcut else "v2"
         return f"{self.checkpoint.identity(settings, self.name(shortcut))} {version}"
 
-    def reader(self, settings: EncoderSettings) -> "TextReader":
+    def reader(self, settings: EncoderSettings) -> TextReader:
         return TextReader(self, settings)
 
     def encode(self, settings: EncoderSettings, words: Sequence[str]) -> np.ndarray:

@@ -27,7 +27,7 @@ def reading(data: bytes) -> Iterator[None]:
     """Turns whatever a decoder raises for this file into `BadImage`."""
     try:
         yield
-    except (BadImage, MemoryError, ImportError):
+    except BadImage, MemoryError, ImportError:
         raise
     except Image.DecompressionBombError as error:
         raise BadImage("too_many_pixels", "the file holds a part that claims too many pixels") from error

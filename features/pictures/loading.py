@@ -38,7 +38,7 @@ def file_stamp(uri: str, settings: PictureSettings, *, copies: bool) -> str | No
     side = settings.stored_side if copies or settings.stored_side == WHOLE else 0
     try:
         return f"{files.stamp(uri)}-{settings.max_pixels}-{side}"
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 
@@ -57,7 +57,7 @@ def load_file(uri: str, settings: PictureSettings, *, copies: bool, keep: bool =
             loaded = load_original(uri, stream.read(), settings, copies=copies)
             stamp = judged_stamp(stamp) if stamp and loaded.status != "ok" else stamp
             return replace(loaded, stamp=stamp, data=loaded.data if keep or loaded.side else None)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return Loaded(uri, "not_found", "no such file")
     except (OSError, ValueError) as error:
         return Loaded(uri, "unreadable", str(error))

@@ -85,7 +85,7 @@ def preview(data: bytes, max_pixels: int | None) -> bytes:
         check_pixels(sensor.raw_width, sensor.raw_height, max_pixels)
         with room_for(sensor.raw_width * sensor.raw_height), rawpy.imread(io.BytesIO(data)) as raw:
             return _as_tiff(raw.postprocess(half_size=True, use_camera_wb=True), 1)
-    except (rawpy.LibRawError, BadImage):
+    except rawpy.LibRawError, BadImage:
         if found:
             return found
         raise

@@ -35,4 +35,4 @@ def audit(images: Images, judge: Judge) -> Audit:
     is_likely = ~is_own & (chances >= np.maximum(arrays["cuts"][word], SURELY_MISSING))
     likely = sparse.csr_array((chances[is_likely], (image[is_likely], word[is_likely])), images.tags.shape)
     image, _, word, chances = best_keywords(likely, context.words, context.settings.top_k, pad=False)
-    return Audit(*map(np.append, given, (image, word, np.full(len(image), MISSING), chances)))
+    return Audit(*map(np.append, given, (image, word, np.full(len(image), MISSING), chances), strict=True))

@@ -41,7 +41,7 @@ class Scorer:
         return dict(zip(_STORED, vars(self).values(), strict=True))
 
     @classmethod
-    def of(cls, arrays: Mapping[str, np.ndarray]) -> "Scorer":
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> Scorer:
         return cls(*(arrays[name] for name in _STORED))
 
     def odds(self, answers: np.ndarray, vectors: np.ndarray, votes: sparse.csr_array, own: slice) -> np.ndarray:

@@ -76,7 +76,7 @@ class Related(Neighbourhood):
     queries: Images
     reference: Reference
 
-    def nearest(self, k: int, hidden: np.ndarray | bool = False) -> "Related":
+    def nearest(self, k: int, hidden: np.ndarray | bool = False) -> Related:
         """Keeps each query's k nearest neighbours that are not hidden, and drops the images that no query needs."""
         distances = np.where(hidden, np.inf, self.distances)
         order = np.argsort(distances, axis=1, kind="stable")[:, :k]

@@ -48,7 +48,7 @@ class Wishes:
         if (count := len(self.listed or ()) + len(self.keep)) > MOST_WORDS:
             raise InputError(f"the vocabulary lists {count:,} words; the limit is {MOST_WORDS:,}")
 
-    def keeping_confirmed(self, vocabulary: "Vocabulary") -> "Wishes":
+    def keeping_confirmed(self, vocabulary: Vocabulary) -> Wishes:
         """Adds the confirmed words to `keep`, by their names in a vocabulary that was chosen without them."""
         found, key = vocabulary.find(pa.array(self.confirmed, pa.string())), Lexicon({}).key
         names = (
@@ -169,7 +169,7 @@ def _sums_in_any_case(counts: pa.Table) -> dict[str, tuple[int, ...]]:
     columns = (counts[name].to_pylist() for name in ("term", "images", "owner", "owner_squared"))
     for typed, *own in zip(*columns, strict=True):
         term = normalise(typed)
-        sums[term] = tuple(map(operator.add, sums[term], own)) if term in sums else tuple(own)
+        sums[term] = tuple(map(operator.add, sums[term], own, strict=True)) if term in sums else tuple(own)
     return dict(sorted(sums.items(), key=lambda item: (-item[1][0], item[0])))
 
 

@@ -77,10 +77,10 @@ class _Job(FlinkBeamJob):
         if self._flink_job_id:
             self.request(requests.patch, f"v1/jobs/{self._flink_job_id}")
 
-    def get_message_stream(self) -> Generator[Any, None, None]:
+    def get_message_stream(self) -> Generator[Any]:
         yield from ()
 
-    def get_state_stream(self) -> Generator[Any, None, None]:
+    def get_state_stream(self) -> Generator[Any]:
         """Yields the job's state every second, and raises its failure. No restart would mend one of our own errors."""
         yield from self._state_history
         answered = time.monotonic()

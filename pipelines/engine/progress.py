@@ -20,7 +20,7 @@ class Underway(NamedTuple):
     tallies: str
 
     @classmethod
-    def of(cls, order: Order) -> "Underway":
+    def of(cls, order: Order) -> Underway:
         return cls(order.stage.title, order.items, order.tallies)
 
 

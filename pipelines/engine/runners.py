@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import (
@@ -30,7 +30,6 @@ from .progress import Progress, Watcher
 from .steps import Stepped
 from .stopping import interrupted_by_sigterm, stopping_job_server
 
-J = TypeVar("J", bound=Stepped)
 _DASK = "apache_beam.runners.dask.dask_runner.DaskRunner"
 _HOUR = 3_600_000  # in milliseconds
 
@@ -54,7 +53,7 @@ class Runner:
     spread: Callable[[], beam.PTransform] = beam.Reshuffle  # deals a step's tasks out to the workers
     gather: Callable[[], beam.PTransform] = lambda: beam.CombineGlobally(_any_one).without_defaults()
 
-    def run(self, job: J, progress: Progress | None) -> J:
+    def run[J: Stepped](self, job: J, progress: Progress | None) -> J:
         """Runs all of a job's steps as one Beam pipeline, and returns the job as they left it."""
         watcher = Watcher(job.executor.work, progress)
         try:

@@ -39,7 +39,7 @@ def measure(tower: TextTower) -> Shortcut:
     ids = ids[~is_own[:, end:].any(axis=1)]
     seen = model(torch.tensor(ids), output_attentions=True, output_hidden_states=True)
     entering, attentions = seen.hidden_states[:-1], [*seen.attentions[:-1], seen.attentions[-1][:, :, -1:]]
-    importance = torch.stack([*map(sway, model.encoder.layers, entering, attentions)]).sum(0).numpy()
+    importance = torch.stack([*map(sway, model.encoder.layers, entering, attentions, strict=True)]).sum(0).numpy()
     importance[first:end] = importance[-1] = np.inf
     is_computed = importance >= np.sort(importance)[-COMPUTED]
     means = [torch.nn.functional.layer_norm(x, x.shape[2:], eps=1e-6).mean(0).numpy() for x in entering]

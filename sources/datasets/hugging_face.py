@@ -72,7 +72,7 @@ def _is_metadata(location: str, found: Sequence[str], settings: ReadSettings) ->
         return False
     try:
         table = next(_tables(location, settings), pa.table({}))
-    except (InputError, OSError, pa.ArrowException):  # if the file is meant, reading it will name the cause
+    except InputError, OSError, pa.ArrowException:  # if the file is meant, reading it will name the cause
         return "file_name" in "".join(glance(location, settings.encoding))
     if not _file_column(table) or "SourceFile" in table.column_names:  # ExifTool has a `FileName` too
         return False
@@ -154,7 +154,7 @@ def name_classes(table: pa.Table, settings: ReadSettings) -> pa.Table:
     """Puts names in place of the numbers of `ClassLabel` columns. If none is named for tags, all are the tags."""
     try:
         features = dict(json.loads(table.schema.metadata[b"huggingface"])["info"]["features"])
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         return table
     found = {name: _class_names(whole(table[name]), features.get(name)) for name in table.column_names}
     labels = {name: column for name, column in found.items() if column is not None}

@@ -43,7 +43,7 @@ class Search:
     limit: int | None  # photos for each keyword
 
     @staticmethod
-    def parse(location: str, now: int | None = None) -> "Search":
+    def parse(location: str, now: int | None = None) -> Search:
         words, _, query = location.removeprefix("flickr:").partition("?")
         keywords = tuple(dict.fromkeys(filter(None, (unquote_plus(word).strip() for word in words.split(",")))))
         given = {name.replace("license", "licence"): value for name, value in parse_qsl(query, True)}

@@ -73,7 +73,7 @@ def _photos(request: urllib.request.Request, tls: ssl.SSLContext | None) -> dict
     except (OSError, http.client.HTTPException) as error:
         is_untrusted = isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError)
         raise _Refusal(str(error), may_pass=not is_untrusted) from None
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise _Refusal("the reply is cut off, or not Flickr's", may_pass=True) from None
     if code == "100":
         raise InputError("Flickr refused the key in FLICKR_API_KEY")

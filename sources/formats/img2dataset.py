@@ -98,9 +98,9 @@ def _sidecar_row(sidecars: dict[str, bytes], settings: ReadSettings) -> dict[str
         try:
             text = data.decode(settings.encoding)
             value = json.loads(text) if name.endswith(".json") else {"caption": text}
-        except (UnicodeError, LookupError):
+        except UnicodeError, LookupError:
             raise wrong_encoding(name, settings.encoding) from None
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise InputError(f"{name} is not valid JSON") from None
         row |= value if isinstance(value, dict) else {}
     return row

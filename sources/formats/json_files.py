@@ -51,7 +51,7 @@ def _read_with_arrow(data: bytes, schema: pa.Schema) -> pa.Table | None:
     try:
         table = arrow_json.read_json(pa.BufferReader(data), arrow_json.ReadOptions(False, len(data) + 1), strict)
         table.validate(full=True)  # Arrow builds a broken array from a list that starts with null
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return None
     for column in table.columns:
         if column.type == pa.float64() and pc.any(pc.greater(pc.abs(column), 2.0**53)).as_py():
@@ -72,7 +72,7 @@ def _records(block: str) -> list[Any]:
 def _record(line: str) -> Any:
     try:
         return json.loads(line.strip("\ufeff\t ,"))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {STATUS: "malformed_row", ERROR: f"not JSON: {line[:500]}"}
 
 

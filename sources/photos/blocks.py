@@ -43,7 +43,7 @@ def find_blocks(location: str) -> Blocks:
             _in_file(file, found)
         finally:
             file.close()
-    except (OSError, struct.error):  # it cannot be opened, or is cut short
+    except OSError, struct.error:  # it cannot be opened, or is cut short
         pass
     return found
 

@@ -17,7 +17,7 @@ class Description:
     owner: str | None = None
     licence: str | None = None
 
-    def add(self, weaker: "Description") -> None:
+    def add(self, weaker: Description) -> None:
         """Takes the tags of another source, and whatever else only that one has."""
         self.tags += weaker.tags
         self.caption = self.caption or weaker.caption

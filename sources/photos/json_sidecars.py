@@ -27,7 +27,7 @@ class Record(NamedTuple):
 def parse_record(text: str) -> dict[str, Any]:
     try:
         value = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise BadMetadata("is not valid JSON") from None
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return {"tags": value}

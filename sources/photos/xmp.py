@@ -113,7 +113,7 @@ def _parse(packet: bytes) -> ElementTree.Element:
         packet = packet[packet.find(b"<") : packet.find(b">", packet.rfind(b"</")) + 1]
     try:
         root = next(ElementTree.fromstring(packet).iter(_ROOT), None)
-    except (ElementTree.ParseError, LookupError, ValueError):
+    except ElementTree.ParseError, LookupError, ValueError:
         raise BadMetadata("is not well-formed XML") from None
     if root is None:
         raise BadMetadata("is not XMP")

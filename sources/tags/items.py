@@ -26,7 +26,7 @@ _COMPOUND = rf"[|;>›»/{OTHER_SCRIPTS}]|.[#＃]|{_PRINTED_ITEM}"
 def items_of_value(value: Any) -> list[str]:
     try:
         return [word.encode(errors="replace").decode() for word in words_in(value)]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return [UNREADABLE]
 
 

@@ -1,14 +1,10 @@
 """Puts tags in lower case for the published tables. Until then they stay as typed, for the keywords' spelling."""
 
-from typing import TypeVar
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..lists import lists, offsets_of, whole
 from .spelling import lowered
-
-Rows = TypeVar("Rows", pa.Table, pa.RecordBatch)
 
 
 def lower_texts(texts: pa.Array) -> pa.Array:
@@ -19,7 +15,7 @@ def lower_texts(texts: pa.Array) -> pa.Array:
     return pc.replace_with_mask(lower, is_other, changed.take(others.indices)) if len(others) else lower
 
 
-def with_lower_tags(rows: Rows) -> Rows:
+def with_lower_tags[Rows: (pa.Table, pa.RecordBatch)](rows: Rows) -> Rows:
     tags = whole(rows["tags"])
     lower = lists(offsets_of(tags), lower_texts(tags.flatten()))
     return rows.set_column(rows.column_names.index("tags"), "tags", lower)

@@ -17,17 +17,17 @@ class Linear(NamedTuple):
     bias: np.ndarray  # (outputs,)
 
     @classmethod
-    def read(cls, weights: Mapping[str, np.ndarray], name: str) -> "Linear":
+    def read(cls, weights: Mapping[str, np.ndarray], name: str) -> Linear:
         return cls(weights[f"{name}.weight"], weights[f"{name}.bias"])
 
-    def after(self, scale: np.ndarray, shift: np.ndarray) -> "Linear":
+    def after(self, scale: np.ndarray, shift: np.ndarray) -> Linear:
         """Returns a layer that does `x * scale + shift` and then this one."""
         return Linear(self.weight * scale, self.bias + self.weight @ shift)
 
     def of(self, x: np.ndarray) -> np.ndarray:
         return x @ self.weight.T + self.bias
 
-    def times(self, scale: np.ndarray | float) -> "Linear":
+    def times(self, scale: np.ndarray | float) -> Linear:
         return Linear((self.weight.T * scale).T, self.bias * scale)
 
 

@@ -88,7 +88,7 @@ class Batcher:
             self._idle.put(replica)
 
     @classmethod
-    def on_gpus(cls, build: Build, gpus: Sequence[str]) -> "Batcher":
+    def on_gpus(cls, build: Build, gpus: Sequence[str]) -> Batcher:
         return cls([Replica(build, gpu, torch.float16, GPU_BATCH) for gpu in gpus])
 
     def submit(self, inputs: Inputs) -> Future[np.ndarray]:

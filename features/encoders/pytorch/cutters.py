@@ -59,7 +59,7 @@ class _Helper:
         try:
             _send(self._process.stdin, (cut, files))
             return pickle.load(self._process.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             raise RunError("a process that decodes pictures has died, perhaps for lack of memory") from None
 
 
