@@ -98,10 +98,8 @@ class Tagger:
             outcomes, best = self._tag(batch)
             starts = np.searchsorted(best["image"].to_numpy(), np.arange(len(batch) + 1)).tolist()
             keywords, scores = best["keyword"].to_pylist(), best["score"].to_pylist()
-            for row, outcome, own in zip(
-                batch, outcomes, map(slice, starts[:-1], starts[1:], strict=True), strict=True
-            ):
-                results = {"keywords": keywords[own], "scores": scores[own]}
+            for row, outcome, start, end in zip(batch, outcomes, starts[:-1], starts[1:], strict=True):
+                results = {"keywords": keywords[start:end], "scores": scores[start:end]}
                 tagged.append({**row, "status": outcome.status, "error": outcome.error, **results})
         return tagged
 
