@@ -20,6 +20,7 @@ from .shards import EVERYTHING, ROW_GROUPS, Piece, Shard, by_key, read_shard, sc
 
 Span = tuple[Shard, ...]
 _RUN_BYTES = 64 << 20  # sorted at once
+_BUFFER_BYTES = 4096  # a shard's slices lie apart, so Python's usual 128 kB would mostly read those of other shards
 
 
 def spans(shards: Sequence[Shard], workers: int, most: int = ROW_GROUPS) -> list[Span]:
@@ -48,7 +49,7 @@ def read_span(
     runs = constrained_batches(wide, scaled(_RUN_BYTES), get_len=lambda piece: _bytes_in(piece, whole), strict=False)
     # Beside the pieces there is room for as much again, while the system's temporary folder may be small, or in memory.
     folder = posixpath.dirname(wide[0].location) if files.is_local(wide[0].location) else None
-    with tempfile.TemporaryFile(dir=folder) as spill:
+    with tempfile.TemporaryFile(dir=folder, buffering=_BUFFER_BYTES) as spill:
         numbers = _write_slices((read_shard(run, whole, columns, schema) for run in runs), firsts, spill)
         slices = pa.ipc.open_file(spill)
         for shard, own in zip(span, numbers, strict=True):
