@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from collection import make_collection
 from huggingface_hub.constants import HF_HOME
-from measure import TAGMINE, measure, stage_times
+from measure import HUB, TAGMINE, measure, stage_times
 from PIL import Image
 
 from tagmine.features.encoders import dinov2, siglip, siglip2
@@ -42,7 +42,7 @@ def ask_peer(settings: EncoderSettings, photos: list[Path], **request: Any) -> d
         "pictures": [(str(path), [n * cut.pixels for n in cut.grid(Image.open(path))[::-1]]) for path in photos],
     }
     command = [sys.executable, str(Path(__file__).parent / "peers/torch_encoder.py")]
-    environment = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1", "OMP_NUM_THREADS": str(cores())}
+    environment = os.environ | HUB | {"OMP_NUM_THREADS": str(cores())}
     done = subprocess.run(command, input=json.dumps(request).encode(), stdout=subprocess.PIPE, env=environment)
     done.check_returncode()
     return json.loads(done.stdout)

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from measure import TAGMINE, manifest, measure, stage_times
+from measure import HUB, TAGMINE, manifest, measure, stage_times
 from more_itertools import chunked
 from photos import make_photos
 
@@ -47,7 +47,7 @@ def peer(checkpoint: Any, paths: list[Path], count: int, device: str) -> dict[st
         "batches": [count] if device == "cpu" else [64, 128, 256],
     }
     command = [sys.executable, str(Path(__file__).parent / "peers/torch_loader.py")]
-    return json.loads(subprocess.check_output(command, input=json.dumps(request).encode()))
+    return json.loads(subprocess.check_output(command, input=json.dumps(request).encode(), env=os.environ | HUB))
 
 
 def compare(name: str, paths: list[Path], count: int, device: str) -> None:

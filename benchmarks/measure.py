@@ -14,6 +14,8 @@ from typing import Any
 import psutil
 
 TAGMINE = Path(sys.executable).with_name("tagmine")
+# For a peer that loads a model from the hub. A far longer timeout, as mirrors ask for, overflows in the hub's client.
+HUB = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_ETAG_TIMEOUT": "86400"}
 
 
 @dataclass(frozen=True)

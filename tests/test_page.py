@@ -52,7 +52,7 @@ def scenes(tmp_path_factory, publish):
 @pytest.fixture(scope="module")
 def photos(tmp_path_factory, publish):
     out, folder = tmp_path_factory.mktemp("photos"), data("nuswide")
-    run(folder / "reference.csv", targets=folder / "targets.csv", out=out)
+    run(folder / "reference.csv", targets=folder / "targets.csv", out=out, settings=settings(encoder="dinov2"))
     return publish(out)
 
 
