@@ -92,7 +92,7 @@ def focused(page):
     ("collection", "queries"),
     [
         ("scenes", ["Cities", "sea boats", "snow -night", "sunset -sea -mountain"]),
-        ("photos", ["sky -clouds", "sea fish", "Animals water -bird", "german shepherd", 'white -"polar bears"']),
+        ("photos", ["sky -clouds", "sea fish", "Animals water -bird", "polar bears", 'white -"polar bears"']),
     ],
 )
 def test_the_page_answers_as_the_commands_do(browser, request, capsys, kind, collection, queries):
