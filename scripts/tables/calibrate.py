@@ -20,6 +20,7 @@ from tagmine.features.encoders.settings import EncoderSettings
 from .samples import pictures, words
 
 MARGIN = 2  # other pictures go past the range seen here, and clipping costs far more than rounding
+MARGINS = {"siglip2": 1.4}  # it is measured on more pictures, and suffers the most from rounding
 # These layers stay in floats. In siglip2, a few tokens have huge values there, and 8 bits would leave the others with
 # an error of a third. In siglip-text, they would cause two thirds of all the error.
 UNROUNDED = {
@@ -46,7 +47,7 @@ def observe(graph: Graph, samples: Sequence[Sequence[Any]]) -> dict[str, np.ndar
     return statistics
 
 
-def choose_ranges(statistics: np.ndarray, layers: Sequence[Linear]) -> np.ndarray:
+def choose_ranges(statistics: np.ndarray, layers: Sequence[Linear], margin: float) -> np.ndarray:
     """Widen the narrow channels as far as lowers the rounding error of inputs and weights together."""
     least, most, mean, deviation = statistics
     weight, bias = map(np.concatenate, zip(*layers, strict=True))
@@ -55,7 +56,7 @@ def choose_ranges(statistics: np.ndarray, layers: Sequence[Linear]) -> np.ndarra
     balanced = np.sqrt(deviation / influence)  # the widths that would be best if nothing were ever clipped
 
     def ranges(quantile: float) -> np.ndarray:
-        width = np.maximum(MARGIN * seen, balanced * np.quantile(MARGIN * seen / balanced, quantile))
+        width = np.maximum(margin * seen, balanced * np.quantile(margin * seen / balanced, quantile))
         low = mean - width * (mean - least) / seen
         found = np.array([low, low + width, mean], np.float32)
         return found.astype(np.float16) if np.abs(found).max() < np.finfo(np.float16).max else found
@@ -74,7 +75,7 @@ def calibrate(
     graph = Graph({})
     build(graph, Weights(checkpoint.file(EncoderSettings())))
     seen = {name: own for name, own in observe(graph, samples).items() if name not in UNROUNDED.get(tower, ())}
-    ranges = {name: choose_ranges(own, graph.taps[name][1]) for name, own in seen.items()}
+    ranges = {name: choose_ranges(own, graph.taps[name][1], MARGINS.get(tower, MARGIN)) for name, own in seen.items()}
     np.savez_compressed(ranges_file(tower), allow_pickle=False, **ranges)
 
 
@@ -89,7 +90,7 @@ def main() -> None:
             samples = [reader.inputs(own, shortcut) for own in fitting]
             calibrate(tower, text.checkpoint, functools.partial(siglip_text.build, shortcut), samples)
             continue
-        module, count = {"dinov2": (dinov2, 100), "siglip": (siglip, 48), "siglip2": (siglip2, 48)}[tower]
+        module, count = {"dinov2": (dinov2, 100), "siglip": (siglip, 48), "siglip2": (siglip2, 200)}[tower]
         cut = module.patches(EncoderSettings())
         calibrate(tower, module.CHECKPOINT, functools.partial(module.build, cut), [*map(cut.cut, pictures(count))])
 
