@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from measure import TAGMINE
 from more_itertools import map_reduce
+from rig.measure import TAGMINE
 
 from tagmine.mining.vocabulary import everyday
 from tagmine.store.text.spelling import word_key

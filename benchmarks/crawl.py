@@ -18,9 +18,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from measure import TAGMINE
-from nginx import serve
-from photos import make_photos
+from rig.measure import TAGMINE
+from rig.nginx import serve
+from rig.photos import make_photos
 
 from tagmine.store.process import cores
 

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from measure import TAGMINE, measure
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
+from rig.measure import TAGMINE, measure
 
 COPIED = 300
 

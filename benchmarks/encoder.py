@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from collection import make_collection
 from huggingface_hub.constants import HF_HOME
-from measure import HUB, TAGMINE, measure, stage_times
 from PIL import Image
+from rig.collection import make_collection
+from rig.measure import HUB, TAGMINE, measure, stage_times
 
 from tagmine.features.encoders import dinov2, siglip, siglip2
 from tagmine.features.encoders.graphs import runtime

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from photos import DATA
+from rig.photos import DATA
 
 from tagmine.features.encoders.settings import EncoderSettings
 from tagmine.model import encoders

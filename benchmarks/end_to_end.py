@@ -11,9 +11,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from measure import TAGMINE, measure, stage_times
-from nginx import serve
-from photos import DATA
+from rig.measure import TAGMINE, measure, stage_times
+from rig.nginx import serve
+from rig.photos import DATA
 from scipy import sparse
 
 from tagmine.evaluation.evaluate import evaluate

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from measure import TAGMINE, measure
 from PIL import Image
+from rig.measure import TAGMINE, measure
 
 from tagmine.store import files
 from tagmine.store.records import Loaded, store_pictures

@@ -14,9 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from measure import HUB, TAGMINE, manifest, measure, stage_times
 from more_itertools import chunked
-from photos import make_photos
+from rig.measure import HUB, TAGMINE, manifest, measure, stage_times
+from rig.photos import make_photos
 
 from tagmine.features.encoders import devices
 from tagmine.features.encoders.encoder import Encoder

@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pyarrow.parquet as pq
-from measure import TAGMINE, Measured, manifest, measure, stage_times
+from rig.measure import TAGMINE, Measured, manifest, measure, stage_times
 from scale import STEP, draw, table
 
 DIMENSIONS = 128

@@ -15,8 +15,8 @@ import faiss
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from measure import TAGMINE, manifest, measure
-from photos import DATA
+from rig.measure import TAGMINE, manifest, measure
+from rig.photos import DATA
 
 from tagmine.features.encoders import dinov2
 from tagmine.features.encoders.settings import EncoderSettings

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from collection import CAMERA, make_collection
-from measure import TAGMINE, manifest, measure, stage_times
+from rig.collection import CAMERA, make_collection
+from rig.measure import TAGMINE, manifest, measure, stage_times
 
 from tagmine.api import (
     EncoderSettings,

@@ -17,9 +17,9 @@ import statistics
 import subprocess
 from pathlib import Path
 
-from measure import TAGMINE, manifest, measure
-from photos import WORDS, originals, vary
 from PIL import Image
+from rig.measure import TAGMINE, manifest, measure
+from rig.photos import WORDS, originals, vary
 
 LARGE, DISTINCT_LARGE = 1000, 100
 CAMERA = {"Make": "Acme", "Model": "Zoom 3", "Orientation#": 1, "ISO": 200, "FNumber": 4, "ExposureTime": 0.004}

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from photos import DATA
+from rig.photos import DATA
 from threadpoolctl import threadpool_limits
 
 from tagmine.evaluation.in_memory import Trial, encode_rows, prepare_trial, read_data_set

@@ -21,10 +21,10 @@ from unittest import mock
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from measure import TAGMINE, manifest, measure, stage_times
 from more_itertools import chunked
-from photos import vary
 from PIL import Image
+from rig.measure import TAGMINE, manifest, measure, stage_times
+from rig.photos import vary
 
 from tagmine.api import Tagger, run
 from tagmine.model import encoders

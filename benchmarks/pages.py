@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import washington
-from measure import TAGMINE
-from photos import DATA
 from PIL import Image, ImageFilter
-from printed_pages import DAMAGE, choose_keywords, words_in, write_pages
+from rig.measure import TAGMINE
+from rig.photos import DATA
+from rig.printed_pages import DAMAGE, choose_keywords, words_in, write_pages
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 

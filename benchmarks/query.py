@@ -21,7 +21,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from measure import TAGMINE
+from rig.measure import TAGMINE
 
 from tagmine.index.keywords import TOP, open_index
 from tagmine.store.columns import pack

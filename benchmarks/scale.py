@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from measure import TAGMINE, Measured, manifest, measure, stage_times
+from rig.measure import TAGMINE, Measured, manifest, measure, stage_times
 from scipy import sparse
 
 WORDS, TOPICS, DIMENSIONS, LATENT = 20_000, 5_000, 384, 48

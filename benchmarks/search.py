@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from measure import TAGMINE, measure
+from rig.measure import TAGMINE, measure
 
 from tagmine.api import open_searcher
 from tagmine.index.target_shards import TargetShard

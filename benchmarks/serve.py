@@ -18,7 +18,7 @@ from urllib.parse import urlencode
 
 import psutil
 import pyarrow.parquet as pq
-from measure import TAGMINE, manifest, measure
+from rig.measure import TAGMINE, manifest, measure
 from scale import STEP, draw, table
 
 REFERENCE = 20_000

@@ -5,7 +5,7 @@ import random
 
 from PIL import Image, ImageDraw, ImageOps
 
-from benchmarks.photos import originals
+from benchmarks.rig.photos import originals
 from tagmine.features.encoders.siglip_text import TextTower
 from tagmine.mining.vocabulary import everyday
 

@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from photos import DATA, vary
 from PIL import Image
 
 from tagmine.store.process import cores
+
+from .photos import DATA, vary
 
 SOURCES = ("nuswide/reference.csv", "flickr8k/reference.csv")  # raw Flickr tags; captions
 CAMERA = 4032

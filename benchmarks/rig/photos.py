@@ -1,4 +1,4 @@
-"""Any number of distinct 500 px JPEGs with made-up tags, for timing: python benchmarks/photos.py FOLDER COUNT"""
+"""Any number of distinct 500 px JPEGs with made-up tags, for timing: python benchmarks/rig/photos.py FOLDER COUNT"""
 
 import csv
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-DATA = Path(os.environ.get("TAGMINE_DATA", Path(__file__).parents[1] / "../shared/data")).resolve()
+DATA = Path(os.environ.get("TAGMINE_DATA", Path(__file__).parents[2] / "../shared/data")).resolve()
 WORDS = [f"{a}{b}{c}o" for a in ("ba", "ke", "mi", "lo", "su") for b in ("ra", "ni", "to", "ve") for c in "dgklmnprtz"]
 
 

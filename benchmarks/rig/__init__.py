@@ -1,0 +1,1 @@
+"""What the benchmarks share: their photos and pages, a web server, and the timing of commands."""
