@@ -258,6 +258,19 @@ def test_the_served_page_ranks_by_text_and_likeness_and_shows_the_audit(browser,
         expect(page.locator("dt:text('Wrong tags') + dd")).to_contain_text(wrong[0]["tag"])
 
 
+def test_the_served_page_finds_a_picture_by_words_that_are_no_keyword(browser, tmp_path, publish):
+    for colour in ("red", "green", "blue"):
+        Image.new("RGB", (200, 200), colour).save(tmp_path / f"{colour}.png")
+    rows = [{"id": colour, "path": f"{colour}.png"} for colour in ("red", "green", "blue")]
+    (tmp_path / "words.txt").write_text("red\n")
+    options = settings(encoder="siglip", vocabulary=str(tmp_path / "words.txt"))
+    run(write_csv(tmp_path / "list.csv", rows), out=tmp_path / "out", settings=options)
+    with opened(browser, publish(tmp_path / "out")["served"]) as page:
+        for colour in ("green", "blue"):
+            type_query(page, f"a plain {colour} background")
+            assert shown_ids(page)[0] == colour
+
+
 def test_marks_show_at_once_and_reach_the_file(browser, scenes):
     file = scenes["out"] / "corrections.csv"
     with opened(browser, scenes["served"] + "#q=boats") as page:
