@@ -95,8 +95,8 @@ def main() -> None:
         env |= {"SSL_CERT_FILE": str(server.authorities), "NO_ALBUMENTATIONS_UPDATE": "1", "HF_HUB_OFFLINE": "1"}
         job = [write(folder / "reference.csv", reference, ["id", "url", "tags"]), "--allow-private-hosts"]
         job += ["--targets", write(folder / "targets.csv", targets, ["id", "url"])]
+        theirs = peers(folder, reference, targets, options, env)  # first, since they are the likelier to be broken
         seconds = {encoder: ours(folder / f"out-{encoder}", job, encoder, env) for encoder in options.encoders}
-        theirs = peers(folder, reference, targets, options, env)
         for encoder, time in seconds.items():
             ratios = ", ".join(f"{total / time:.1f}x the peers in {kind}" for kind, total in theirs.items())
             print(f"{len(rows):,} URLs, {encoder}: tagmine is {ratios}")

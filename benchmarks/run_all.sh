@@ -2,26 +2,28 @@
 # Every benchmark, or only those named, one after another. Run it on an otherwise idle machine.
 # Needs TAGMINE_DATA and, from Debian: libimage-exiftool-perl nginx libnginx-mod-http-echo tesseract-ocr wordnet-base fonts-liberation
 # fonts-urw-base35 fonts-crosextra-carlito. SCRATCH keeps the photos, and an environment for each peer.
-# autofaiss needs NumPy 1, and so Python 3.12: AUTOFAISS_PYTHON names one if `python3.12` is not on the PATH.
+# The peers need Python 3.12, img2dataset for `imghdr` and autofaiss for NumPy 1. PEER_PYTHON names one that is not on the PATH.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scratch=$(realpath -m "${SCRATCH:-.tools/benchmarks}")
 wanted=" $* "
 
 peer() {
-  local home=$scratch/$1 python=$2
-  shift 2
+  local home=$scratch/$1
+  shift
   [ -f "$home/ready" ] && return
-  "$python" -m venv --clear "$home" && "$home/bin/pip" install -q "$@" && touch "$home/ready"
+  # pyenv would hide every Python but that of .python-version
+  PYENV_VERSION=3.12 "${PEER_PYTHON:-python3.12}" -m venv --clear "$home" &&
+    "$home/bin/pip" install -q "$@" && touch "$home/ready"
 }
 
 # Installs the peers that a benchmark's arguments name.
 peers_of() {
   if [[ " $* " == *" --img2dataset "* ]]; then
-    peer img2dataset .venv/bin/python img2dataset==1.47.0 || return
+    peer img2dataset img2dataset==1.47.0 || return
   fi
-  if [[ " $* " == *" --autofaiss "* ]]; then  # pyenv would hide every Python but that of .python-version
-    PYENV_VERSION=3.12 peer autofaiss "${AUTOFAISS_PYTHON:-python3.12}" autofaiss==2.18.0 pyarrow==25.0.1 scipy
+  if [[ " $* " == *" --autofaiss "* ]]; then
+    peer autofaiss autofaiss==2.18.0 pyarrow==25.0.1 scipy
   fi
 }
 img2dataset=(--img2dataset "$scratch/img2dataset")
