@@ -3,12 +3,14 @@
 import argparse
 import functools
 import json
+import os
 import shutil
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from huggingface_hub.constants import HF_HOME
 from rig.collection import CAMERA, make_collection
 from rig.measure import TAGMINE, manifest, measure, stage_times
 
@@ -120,9 +122,11 @@ def main() -> None:
     parser.add_argument("--image-size", type=int, metavar="PX", help="a small one shows the other stages sooner")
     options = parser.parse_args()
     scratch, size = options.scratch, options.image_size
+    # A cache of its own, or the first runs' times would depend on the words that this machine has read before.
+    os.environ |= {"XDG_CACHE_HOME": str(emptied(scratch / "cache").resolve()), "HF_HOME": HF_HOME}
     run(
         make_collection(scratch / "500", 8),
-        out=scratch / "warm-up",
+        out=emptied(scratch / "warm-up"),
         settings=Settings(encoding=EncoderSettings(image_size=size)),
     )
     for side, counts in ((500, options.sizes), (CAMERA, options.camera)):
